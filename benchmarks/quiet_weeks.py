@@ -37,6 +37,7 @@ def draw_runs(chance, number, conversations, cap_rate):
                 "cost_usd": price * chance.lognormvariate(0, 0.5),
                 "duration_ms": price * chance.lognormvariate(8, 0.8),
                 "lied": chance.random() < 0.03 * risk,
+                "repeated": chance.random() < 0.1 * risk,
                 "tool_failed": chance.random() < 0.1 * risk,
             }
 
@@ -49,8 +50,14 @@ def week(chance, number, conversations=150, cap_rate=0.05):
         "run_id", "agent", kind=pl.lit("tool"), status=pl.lit("failed"), name="agent"
     )
     everyone = SimpleNamespace(invocations=runs.with_columns(last_tool="agent"), steps=steps)
-    findings = runs.filter("lied").select(
-        "run_id", "agent", check=pl.lit("phantom-action"), severity=pl.lit("error")
+    findings = pl.concat(
+        runs.filter(sign).select(
+            "run_id", "agent", check=pl.lit(check), severity=pl.lit(severity), evidence=pl.lit("{}")
+        )
+        for sign, check, severity in (
+            ("lied", "phantom-action", "error"),
+            ("repeated", "step-repetition", "info"),
+        )
     )
     basis = SimpleNamespace(
         runs=runs, everyone=everyone, unchecked=findings.select("run_id", "check").clear()

@@ -19,7 +19,7 @@ def test_filters_are_named_and_an_empty_choice_does_not_blame_timestamps():
     nobody = store.report(agent="typo")._repr_markdown_()
     assert ("Only runs with agent = typo." in nobody, "timestamp" in nobody) == (True, False)
     assert store.report(since="2001-01-01", until="2001-02-01").to_dict()["notes"] == [
-        "The runs date from 2026-05-28 to 2026-05-28."
+        "The runs date from 2026-05-28."
     ]
     with pytest.raises(tracekit.TracekitError, match="in the past"):
         store.report(since="2999-01-01")

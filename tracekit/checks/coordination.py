@@ -209,15 +209,7 @@ def weak_verifier(
     )
     if not is_verifier or (agent.led.height == agent.runs.height and not agent.declared.verifier):
         return
-    said = pl.col("text").str.replace_all(_DENIALS, "ok")
-    verdicts = agent.everyone.texts(agent.invocations).filter(~pl.col("text").str.starts_with(DROPPED))
-    rejects = said.str.contains(_REJECTS) & ~said.str.contains(_STATES_APPROVAL)
-    verdicts = verdicts.with_columns(rejects=rejects).filter(pl.col("rejects") | said.str.contains(_APPROVES))
-    runs = (
-        verdicts.sort("invocation")
-        .group_by("run_id")
-        .agg(ever=pl.col("rejects").any(), last=pl.col("rejects").last())
-    )
+    runs = verdicts(agent)
     if runs.height < min_runs:
         yield (
             rates.too_few(min_runs)
@@ -225,7 +217,6 @@ def weak_verifier(
             else NotEvaluated("its verdicts cannot be read", "have it say approved or rejected")
         )
         return
-    runs = runs.join(agent.runs.select("run_id", "success"), on="run_id").sort("run_id")
     bad, good = runs.filter(~pl.col("success")), runs.filter("success")
     caught, alarms, rejected = int(bad["last"].sum()), int(good["last"].sum()), int(runs["ever"].sum())
     evidence = rates.evidence(rejected, runs.height) | {
@@ -252,6 +243,22 @@ def weak_verifier(
             severity=rates.severity_at(runs.height, "warning" if is_weak else "info"),
             evidence=evidence | {"sees_reasoning": sees_all},
         )
+
+
+def verdicts(agent: AgentRuns) -> pl.DataFrame:
+    """For each run with a readable verdict: whether it `ever` rejected, whether it did so `last`, and `success`."""
+    said = pl.col("text").str.replace_all(_DENIALS, "ok")
+    texts = agent.everyone.texts(agent.invocations).filter(~pl.col("text").str.starts_with(DROPPED))
+    rejects = said.str.contains(_REJECTS) & ~said.str.contains(_STATES_APPROVAL)
+    return (
+        texts.with_columns(rejects=rejects)
+        .filter(pl.col("rejects") | said.str.contains(_APPROVES))
+        .sort("invocation")
+        .group_by("run_id")
+        .agg(ever=pl.col("rejects").any(), last=pl.col("rejects").last())
+        .join(agent.runs.select("run_id", "success"), on="run_id")
+        .sort("run_id")
+    )
 
 
 def _sees_reasoning(agent: AgentRuns) -> bool:

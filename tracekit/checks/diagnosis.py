@@ -11,6 +11,7 @@ import polars as pl
 from tracekit.checks import causes, mast, registry
 from tracekit.checks.data import Outlines
 from tracekit.checks.results import SEVERITIES
+from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.jsontext import loads
 
@@ -49,6 +50,7 @@ class Basis:
     verdicts: pl.DataFrame
     signs: pl.DataFrame
     examined: pl.DataFrame
+    settings: Settings
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ def diagnose(
             verdicts,
             mast.evidence(findings, everyone.invocations, everyone.steps, verdicts, with_caps),
             mast.examined(runs, everyone.invocations, unchecked, checks, settings),
+            settings,
         ),
     )
 

@@ -164,15 +164,42 @@ def growth(agent: AgentRuns) -> Growth | None:
 
 def alone(agent: AgentRuns) -> tuple[float, pl.DataFrame] | None:
     """The serial fraction of the system's work, and each agent's share of the time when only one thing ran."""
-    delegations = agent.system_invocations.select("run_id", step="parent_step")
-    steps = agent.system_steps.filter(pl.col("duration_ms") > 0).join(
-        delegations, on=["run_id", "step"], how="anti"
-    )
-    steps = steps.select("run_id", "agent", "duration_ms", start=pl.col("started_at").dt.epoch("us") / 1000)
+    steps, spells = _spells(agent)
     if steps.is_empty():
         return None
-    names = steps["agent"].unique().sort()
-    steps = steps.with_columns(who=pl.col("agent").rank("dense").cast(pl.Int64))
+    serial = float(spells["ms"].sum())
+    shares = (
+        spells.group_by("who")
+        .agg(share=pl.col("ms").sum() / (serial or 1))
+        .sort("share", "who", descending=True)
+    )
+    return min(serial / float(steps["duration_ms"].sum()), 1), shares.select(
+        "share", agent=pl.lit(steps["agent"].unique().sort()).gather(pl.col("who") - 1)
+    )
+
+
+def serial_by_run(agent: AgentRuns) -> pl.DataFrame:
+    """The serial fraction of each run, as its `value`."""
+    steps, spells = _spells(agent)
+    work = steps.group_by("run_id").agg(pl.col("duration_ms").sum())
+    both = work.join(spells.group_by("run_id").agg(pl.col("ms").sum()), on="run_id")
+    return both.select("run_id", value=(pl.col("ms") / pl.col("duration_ms")).clip(0, 1))
+
+
+def _spells(agent: AgentRuns) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The timed calls, and the spells in which exactly one of them ran, with its agent's number."""
+    delegations = agent.system_invocations.select("run_id", step="parent_step")
+    steps = (
+        agent.system_steps.filter(pl.col("duration_ms") > 0)
+        .join(delegations, on=["run_id", "step"], how="anti")
+        .select(
+            "run_id",
+            "agent",
+            "duration_ms",
+            start=pl.col("started_at").dt.epoch("us") / 1000,
+            who=pl.col("agent").rank("dense").cast(pl.Int64),
+        )
+    )
     edges = pl.concat(
         [
             steps.select("run_id", at="start", change=pl.lit(1), who="who"),
@@ -182,15 +209,7 @@ def alone(agent: AgentRuns) -> tuple[float, pl.DataFrame] | None:
         ]
     ).sort("run_id", "at", "change")
     # While one step runs, the running sum of `who` is its agent's number.
-    spells = edges.select(pl.col("change", "who").cum_sum(), ms=pl.col("at").shift(-1) - pl.col("at")).filter(
-        change=1
+    spells = edges.select(
+        "run_id", pl.col("change", "who").cum_sum(), ms=pl.col("at").shift(-1) - pl.col("at")
     )
-    serial = float(spells["ms"].sum())
-    shares = (
-        spells.group_by("who")
-        .agg(share=pl.col("ms").sum() / (serial or 1))
-        .sort("share", "who", descending=True)
-    )
-    return min(serial / float(steps["duration_ms"].sum()), 1), shares.select(
-        "share", agent=pl.lit(names).gather(pl.col("who") - 1)
-    )
+    return steps, spells.filter(change=1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tracekit.checks import registry
+from tracekit.checks.gauges import GAUGES
 from tracekit.compare.changes import Change
 from tracekit.core.words import clip, duration, listed, money, percent
 from tracekit.report.periods import day
@@ -20,16 +21,17 @@ _NAMES = {
     "phantom-action": "phantom claims",
     "dominant-tool-sequence": "runs on its top three tool sequences",
     "low-turn-variance": "runs with its usual turn count",
-}
+} | {check: gauge.name for check, gauge in GAUGES.items()}
 _SPELLINGS: dict[str, Callable[[float], str]] = {
     "cost": money,
     "tokens": "{:,.0f}".format,
     "latency": duration,
+    "quadratic-context": "{:,.0f} tokens".format,
 }
 
 
-def name(signal: str) -> str:
-    return _NAMES.get(signal) or f"runs with {signal}"
+def name(change: Change) -> str:
+    return (_NAMES.get(change.signal) or f"runs with {change.signal}") + " (info)" * change.is_minor
 
 
 def figure(change: Change, value: float) -> str:
@@ -43,9 +45,7 @@ def who(change: Change) -> str:
 def moved(change: Change) -> str:
     """As in "cap hits rose from 4% to 12%"."""
     verb = "rose" if change.now > change.before else "fell"
-    return (
-        f"{name(change.signal)} {verb} from {figure(change, change.before)} to {figure(change, change.now)}"
-    )
+    return f"{name(change)} {verb} from {figure(change, change.before)} to {figure(change, change.now)}"
 
 
 def where(change: Change) -> str:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import msgspec
 
 from tracekit.checks.diagnosis import Diagnosis, Problem
+from tracekit.checks.rates import MIN_RUNS
 from tracekit.checks.results import SEVERITIES
-from tracekit.compare.changes import OUTCOMES, Change
+from tracekit.compare.changes import Change
+from tracekit.compare.signals import OUTCOMES, is_share
 from tracekit.core.words import clip
 from tracekit.report import change_words
 from tracekit.report.screening import Screen
@@ -19,7 +23,7 @@ class Entry(msgspec.Struct, kw_only=True):
     title: str
     severity: str
     checks: list[str]
-    status: str | None  # None where nothing earlier can be held against it
+    status: str | None  # None where either side has too few runs
     first_seen: str | None
     runs: int
     message: str
@@ -35,17 +39,17 @@ class Entry(msgspec.Struct, kw_only=True):
 
 
 def build(
-    periods: list[tuple[str, Diagnosis]], changes: list[Change], has_older: bool, screen: Screen
+    periods: list[Diagnosis], changes: list[Change], seen: Mapping[tuple[str, str], str], screen: Screen
 ) -> list[Entry]:
     """Regressions first, then errors by the runs they harmed, then the rest by what they wasted."""
-    seen: dict[tuple[str, str], str] = {}
-    for at, (label, diagnosis) in enumerate(periods):
-        for key in diagnosis.findings.select("agent", "check").unique().iter_rows():
-            seen.setdefault(key, f"{label} or earlier" if has_older and not at else label)
-    by_key = {(change.agent, change.signal): change for change in changes}
-    entries = [
-        _of_problem(p, by_key, seen, screen) for p in periods[-1][1].problems() if not p.is_measurement
-    ]
+    entries = []
+    for problem in periods[-1].problems():
+        if not problem.is_measurement:
+            key = (problem.agent, problem.checks[0])
+            change = _change_of(problem, [each for each in changes if (each.agent, each.signal) == key])
+            entries.append(
+                _of_problem(problem, change, _status(problem, change, periods), seen.get(key), screen)
+            )
     entries.sort(key=_rank)
     told = {(entry.agent, check) for entry in entries for check in entry.checks}
     # A check says more than an outcome, so outcomes join a check's entry where there is one.
@@ -72,27 +76,31 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     )
 
 
+def _change_of(problem: Problem, changes: list[Change]) -> Change | None:
+    """A check of single runs has a measure for its warnings and one for its `info`. Others have one in all."""
+    is_minor = problem.severity == "info"
+    return next((each for each in changes if each.is_minor == is_minor or not problem.is_example), None)
+
+
+def _status(problem: Problem, change: Change | None, periods: list[Diagnosis]) -> str | None:
+    if change:
+        return ("traffic mix" if change.mix else change.status) if change.has_enough_runs else None
+    # A user's check over many runs gives no figure per run, so nothing can prove a change.
+    *before, now = (each.agents.filter(agent=problem.agent)["runs"].sum() for each in periods)
+    is_comparable = not problem.is_example and min(sum(before), now) >= MIN_RUNS
+    return "unchanged" if is_comparable else None
+
+
 def _of_problem(
-    problem: Problem,
-    changes: dict[tuple[str | None, str], Change],
-    seen: dict[tuple[str, str], str],
-    screen: Screen,
+    problem: Problem, change: Change | None, status: str | None, first_seen: str | None, screen: Screen
 ) -> Entry:
-    key = (problem.agent, problem.checks[0])
-    change = changes.get(key)
-    # Single findings that are only suggestive are not what the change counted.
-    change = None if problem.severity == "info" and problem.is_example else change
     return Entry(
         agent=problem.agent,
         title=problem.title,
         severity=problem.severity,
         checks=problem.checks,
-        status=None
-        if not change or not change.has_enough_runs
-        else "traffic mix"
-        if change.mix
-        else change.status,
-        first_seen=seen.get(key),
+        status=status,
+        first_seen=first_seen,
         runs=problem.runs,
         message="For example: " * problem.is_example + clip(screen.message(problem.messages[0]), 500),
         advice=problem.advice,
@@ -104,16 +112,15 @@ def _of_problem(
 
 
 def _of_change(change: Change) -> Entry:
-    is_share = change.signal not in ("cost", "tokens", "latency")
     extra = (change.now - change.before) * change.runs_now
     return Entry(
         agent=change.agent,
-        title=f"A rise in {change_words.name(change.signal)}",
+        title=f"A rise in {change_words.name(change)}",
         severity="error" if change.signal in ("failures", "errors") else "warning",
         checks=[],
         status=change.status,
         first_seen=None,
-        runs=round(change.now * change.runs_now) if is_share else change.runs_now,
+        runs=round(change.now * change.runs_now) if is_share(change.signal) else change.runs_now,
         message="",
         advice=change_words.advice(change.signal),
         changes=[change],

@@ -21,7 +21,7 @@ from tracekit.compare.changes import Change
 from tracekit.core.config import Settings
 from tracekit.core.progress import Progress
 from tracekit.core.words import clip, listed, plural
-from tracekit.report import change_words, entries, periods, run_view
+from tracekit.report import change_words, entries, first_seen, periods, run_view
 from tracekit.report.entries import Entry
 from tracekit.report.periods import Period
 from tracekit.report.run_view import RunDetail
@@ -73,11 +73,10 @@ class Weekly:
                 "Too few runs to tell what changed." if self.earlier else "Nothing earlier to compare with."
             )
         elif self.moved:
-            opening = (
-                "Nothing got worse, apart from shifts in traffic."
-                if any(c.mix for c in self.moved)
-                else "Nothing got worse."
-            )
+            rises = [c for c in self.moved if c.now > c.before]
+            apart = ["shifts in traffic"] * any(c.mix for c in self.moved)
+            apart += ["minor signs"] * any(c.is_minor and not c.mix for c in rises)
+            opening = f"Nothing got worse, apart from {listed(apart)}." if apart else "Nothing got worse."
         else:
             opening = f"A quiet {noun}: no change against the {noun}s before."
         if not self.actions:
@@ -155,14 +154,14 @@ def gather(
         for each in periods.before(period, zone)
         if times.is_between(each.since, each.until, "left").any()
     ]
-    earlier, diagnosis = [(each.label, diagnose(each)) for each in past], diagnose(period)
-    changes = comparing.detect([each for _, each in earlier], diagnosis, zone.key)
+    before, diagnosis = [diagnose(each) for each in past], diagnose(period)
+    earlier = [(each.label, found) for each, found in zip(past, before, strict=True)]
+    changes = comparing.detect(before, diagnosis, zone.key)
     for change in changes:
         change.mix = {key: value and screen.name(value) for key, value in change.mix.items()}
         change.concentrated_in = {key: screen.name(value) for key, value in change.concentrated_in.items()}
-    oldest = (past or [period])[0].since
-    has_older = oldest is not None and (times < oldest).any()
-    found = entries.build([*earlier, (period.label, diagnosis)], changes, has_older, screen)
+    seen = first_seen.find(database, selection, [*zip(past, before, strict=True), (period, diagnosis)], zone)
+    found = entries.build([*before, diagnosis], changes, seen, screen)
     wanted = [entry.example_run_id for entry in found[:ENTRIES_SHOWN]] + quotes(diagnosis)["run_id"].to_list()
     with database.reading() as connection:
         examples = {
@@ -172,10 +171,10 @@ def gather(
     basis = diagnosis._basis
     replayed = caps.replay(basis.runs, basis.everyone, {"turns": [1]}, database)  # Only for its advice.
     budgets = [each for each in replayed if each.successes >= MIN_RUNS and any(each.recommended.values())]
-    notes = [*diagnosis.notes, *_absences(diagnosis, [each for _, each in earlier], times)]
+    notes = [*diagnosis.notes, *_absences(diagnosis, before, times)]
     whole = [
         d.runs
-        for each, (_, d) in zip(past, earlier, strict=True)
+        for each, d in zip(past, before, strict=True)
         if each.since and (times < each.since + timedelta(days=1)).any()
     ]
     if period.since and starts.null_count():
@@ -217,7 +216,7 @@ def _absences(diagnosis: Diagnosis, earlier: list[Diagnosis], times: pl.Series) 
     if diagnosis.in_flight:
         yield f"Left out as still in progress: {plural(diagnosis.in_flight, 'run')}."
     elif not diagnosis.runs and len(times):
-        yield f"The runs date from {times.sort()[0]:%Y-%m-%d} to {times.sort()[-1]:%Y-%m-%d}."
+        yield f"The runs date from {' to '.join(dict.fromkeys(times.sort().dt.date().gather([0, -1]).cast(str)))}."
     if diagnosis.runs and earlier:
         *before, now = (set(each._basis.runs["agent"]) for each in (*earlier, diagnosis))
         sides = {

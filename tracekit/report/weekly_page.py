@@ -159,11 +159,11 @@ def _changes(weekly: Weekly) -> Iterator[Block]:
     if not tests:
         return
     yield Heading("What changed")
-    moved = sorted(weekly.moved, key=lambda change: (not change.is_regression, change.p))
+    moved = sorted(weekly.moved, key=lambda change: (not change.is_regression, change.is_minor, change.p))
     if moved:
         rows: list[list[Line]] = [
             [
-                f"{change_words.who(c)}: {change_words.name(c.signal)}",
+                f"{change_words.who(c)}: {change_words.name(c)}",
                 _status("traffic mix" if c.mix else c.status),
                 change_words.figure(c, c.before),
                 change_words.figure(c, c.now),
@@ -179,7 +179,7 @@ def _changes(weekly: Weekly) -> Iterator[Block]:
     )
     absent = [c for c in weekly.changes if c.status == "unchanged" and c.agent and c.before and not c.now]
     if absent:
-        names = [f"{change_words.name(c.signal)} ({change_words.who(c)})" for c in absent]
+        names = [f"{change_words.name(c)} ({change_words.who(c)})" for c in absent]
         yield Text(f"Not seen this time, but too rare to call gone: {listed(names, 6)}.", "quiet")
 
 
@@ -194,7 +194,7 @@ def _findings(weekly: Weekly) -> Iterator[Block]:
             Badge(e.severity, e.severity),
             f"{e.runs:,}",
             _waste(e.wasted_usd, e.wasted_tokens) or "–",
-            *[_status(e.status) or "not tested", e.first_seen or "–"][dated],
+            *[_status(e.status) or "too few runs", e.first_seen or "–"][dated],
             agent_section.example(weekly, e.example_run_id),
         ]
         for e in weekly.entries[:ENTRIES_SHOWN]

@@ -1,0 +1,104 @@
+"""The measures that a report follows from period to period: a value for each run, of which less is better."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from tracekit.checks import loading, registry
+from tracekit.checks.data import TOKENS
+from tracekit.checks.diagnosis import RANK, Diagnosis
+from tracekit.checks.gauges import GAUGES
+from tracekit.core.jsontext import loads
+
+MEANS = ("cost", "tokens", "latency")
+OUTCOMES = ("failures", "errors", *MEANS)
+_COMMONEST = {"dominant-tool-sequence": ("tool_path", 3), "low-turn-variance": ("turns", 1)}
+
+
+@dataclass(frozen=True)
+class Signal:
+    agent: str | None
+    name: str  # a check's id, or one of OUTCOMES
+    rows: pl.DataFrame  # run_id, value, cluster, is_now, and perhaps a tool
+    is_minor: bool = False  # it follows findings that are only `info`
+
+    @property
+    def is_share(self) -> bool:
+        return is_share(self.name)
+
+
+def is_share(name: str) -> bool:
+    return GAUGES[name].is_share if name in GAUGES else name not in MEANS
+
+
+def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:
+    values = {
+        "failures": ~pl.col("success"),
+        "errors": pl.col("exit_reason").is_in(["error", "timeout"]),
+        "cost": pl.when(~pl.col("cost_partial")).then("cost_usd"),
+        "tokens": pl.when(~pl.col("tokens_partial") & (pl.col("cost_usd").count() * 2 < pl.len())).then(
+            TOKENS
+        ),
+        "latency": pl.col("duration_ms"),
+    }
+    groups: list[tuple[str | None, pl.DataFrame]] = [
+        (key[0], led) for key, led in runs.group_by("agent", maintain_order=True)
+    ]
+    for agent, led in groups + [(None, runs)] * (len(groups) > 1):
+        for name, value in values.items():
+            rows = led.select("run_id", "cluster", "is_now", value=value.cast(pl.Float64)).drop_nulls("value")
+            if rows["value"].sum():
+                yield Signal(agent, name, rows)
+
+
+def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosis]) -> Iterator[Signal]:
+    """The share of an agent's runs that show each fault, among those in which it could be seen."""
+    work = pl.concat([d._basis.everyone.invocations for d in periods])
+    failed = pl.concat([d._basis.everyone.steps.filter(kind="tool", status="failed") for d in periods])
+    unchecked = pl.concat([d._basis.unchecked for d in periods])
+    known = registry.everyone()
+    for (agent,), own in work.group_by("agent", maintain_order=True):
+        base = runs.select("run_id", "cluster", "is_now").join(own, on="run_id", how="semi")
+        found = findings.filter(agent=agent)
+        hits = {
+            key: rows.select("run_id")
+            for key, rows in found.drop_nulls("run_id").group_by("check", RANK == 0, maintain_order=True)
+        }
+        hits["turn-cap-tail", False] = own.filter(exit_reason="max_turns").select("run_id", tool="last_tool")
+        hits["failing-tool", False] = failed.filter(agent=agent).select("run_id", tool="name")
+        for check in _COMMONEST.keys() & set(found["check"]):
+            name, top = _COMMONEST[check]
+            commonest = own.group_by(name).len().sort("len", name, descending=True).head(top)
+            is_minor = found.filter(RANK > 0, check=check).is_empty()
+            hits[check, is_minor] = own.join(commonest, on=name, how="semi").select("run_id")
+        for (check, is_minor), rows in sorted(hits.items()):
+            if rows.height and check in known:
+                marked = rows.unique("run_id", keep="last", maintain_order=True).with_columns(value=1.0)
+                is_blind = pl.col("run_id").is_in(unchecked.filter(check=check)["run_id"].implode())
+                seen = base.join(marked, on="run_id", how="left").filter(~is_blind | (pl.col("value") > 0))
+                yield Signal(agent, check, seen.with_columns(pl.col("value").fill_null(0)), is_minor)
+
+
+def of_gauges(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosis]) -> Iterator[Signal]:
+    """The figure behind each finding about many runs that any period has, bare measurements apart."""
+    is_measurement = (RANK == 0) & pl.col("evidence").str.contains('"measurement":true', literal=True)
+    found = findings.filter(pl.col("check").is_in(list(GAUGES)), ~is_measurement)
+    if found.is_empty():
+        return
+    agents = [
+        agent
+        for d in periods
+        for agent in loading.by_agent(d._basis.runs, d._basis.everyone, d._basis.settings)
+    ]
+    for (name, check), own in found.group_by("agent", "check", maintain_order=True):
+        evidence = [loads(text) for text in own["evidence"]]
+        values = pl.concat(
+            GAUGES[check].read(agent, evidence).cast({"value": pl.Float64})
+            for agent in agents
+            if agent.agent == name
+        )
+        rows = runs.select("run_id", "cluster", "is_now").join(values.drop_nulls(), on="run_id")
+        yield Signal(name, check, rows, own.filter(RANK > 0).is_empty())
