@@ -7,7 +7,7 @@ from builders import Trace, any_value
 from derive.support import agents, asks, derived, event, run_of, steps
 
 from tracekit.core import plugins
-from tracekit.derive import dialects
+from tracekit.derive import describing
 
 CHAT = {"gen_ai.operation.name": "chat"}
 CALL = {"id": "c1", "function": {"name": "lookup", "arguments": '{"q": 1}'}}
@@ -184,7 +184,7 @@ def acme_plugin(tmp_path, monkeypatch):
     plugins.load.cache_clear()
     yield
     plugins.load.cache_clear()
-    dialects.matching.cache_clear()
+    describing.known.cache_clear()
 
 
 @pytest.mark.usefixtures("acme_plugin")

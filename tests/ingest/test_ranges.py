@@ -7,9 +7,9 @@ import pytest
 from builders import Trace, otlp
 
 import tracekit
-from tracekit.core.privacy import Privacy
-from tracekit.ingest import pipeline, ranges, sources
+from tracekit.ingest import batches, pipeline, ranges, sources
 from tracekit.ingest.sources import Source
+from tracekit.read.base import Reading
 
 
 def messy_log(ending):
@@ -39,30 +39,46 @@ def loaded(db, log, workers=1):
     return summary, [store.sql(f"SELECT * EXCLUDE (batch) FROM {t} ORDER BY 1, 2").rows() for t in tables]
 
 
-@pytest.mark.parametrize(("workers", "ending"), [(1, "\r\n"), (2, "\n")])
+@pytest.mark.parametrize(("workers", "ending"), [(2, "\r\n"), (4, "\n")])
 def test_byte_ranges_equal_streaming(monkeypatch, workers, ending):
     log = messy_log(ending)
     streamed = loaded("streamed.duckdb", log)
     assert ([problem.line for problem in streamed[0].problems], streamed[0].total_runs) == ([5, 21, 37], 12)
-    monkeypatch.setattr(ranges, "RANGE_BYTES", 7000)
-    assert len(ranges.split(sources.find([log])[0], None)) >= 6
+    monkeypatch.setattr(pipeline, "SHARED_FROM", 1)
+    assert len(ranges.stretches([ranges.rest_of(sources.find([log])[0], None)], workers)) == workers
     assert loaded("ranged.duckdb", log, workers) == streamed
+
+
+def test_workers_share_many_files_and_remember_each(monkeypatch):
+    lines = Path(messy_log("\n")).read_text().splitlines(keepends=True)
+    Path("logs").mkdir()
+    for start in range(0, len(lines), 7):
+        Path(f"logs/{start:02}.jsonl").write_text("".join(lines[start : start + 7]))
+    alone = loaded("alone.duckdb", "logs")
+    monkeypatch.setattr(pipeline, "SHARED_FROM", 1)
+    assert loaded("shared.duckdb", "logs", 2) == alone
+    assert loaded("shared.duckdb", "logs", 2)[0].unchanged_files == 3  # Those without a bad line
 
 
 def test_small_batches_equal_one_batch(monkeypatch):
     log = messy_log("\n")
     whole = loaded("whole.duckdb", log)
-    monkeypatch.setattr(pipeline, "_BATCH_SPANS", 7)
+    monkeypatch.setattr(batches, "SPANS", 7)
     assert loaded("batched.duckdb", log) == whole
 
 
 def test_a_cut_at_or_beside_a_line_end_reads_each_line_once():
     path = Path(messy_log("\r\n"))
-    edge, rules = path.read_bytes().index(b"\n") + 1, tracekit.open()._database.rules()
+    edge = path.read_bytes().index(b"\n") + 1
     for cut in range(edge - 2, edge + 2):
         parts = [
             ranges.Range(Source("log", path), "otlp", *span)
             for span in ((0, cut), (cut, path.stat().st_size))
         ]
-        read = [ranges.read(part, rules, {}, Privacy()) for part in parts]
-        assert (sum(each.staged.spans.height for each in read), sum(each.lines for each in read)) == (36, 40)
+        readings = [Reading("log"), Reading("log")]
+        found = [
+            span
+            for part, reading in zip(parts, readings, strict=True)
+            for span in ranges.spans(part, reading)
+        ]
+        assert (len(found), sum(each.memory["lines"] for each in readings)) == (36, 40)

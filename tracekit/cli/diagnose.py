@@ -44,7 +44,7 @@ def command(
 ) -> None:
     """Say what is wrong with each agent, and what to do about it."""
     from tracekit.cli.diagnosis_view import print_diagnosis
-    from tracekit.ingest.pool import default_workers
+    from tracekit.core.workers import default_count
 
     if paths and db:
         raise TracekitError(
@@ -53,7 +53,7 @@ def command(
     filters = options.filters(agent, since, until, where)
     with options.store(db, config, scratch=bool(paths), group_by=group_by) as store:
         read = (
-            store.ingest(paths, format=format, map=options.pairs(map, "--map"), workers=default_workers())
+            store.ingest(paths, format=format, map=options.pairs(map, "--map"), workers=default_count())
             if paths
             else None
         )

@@ -42,7 +42,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Load log files into the store. Loading a file again adds nothing twice."""
-    from tracekit.ingest.pool import default_workers
+    from tracekit.core.workers import default_count
 
     how: dict[str, Any] = {
         "format": format,
@@ -53,7 +53,7 @@ def command(
         if follow:
             _follow(store.follow(paths, **how), store.path.name, json)
             return
-        summary = store.ingest(paths, workers=workers or default_workers(), **how)
+        summary = store.ingest(paths, workers=workers or default_count(), **how)
     _print(summary, store.path.name, json)
     if report_problems(summary):
         raise typer.Exit(2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from tracekit.core import attrs
@@ -44,6 +45,18 @@ _RESULT_KEYS = (
     "output.value",
     "traceloop.entity.output",
 )
+# Attributes that nothing here reads. One that is missing from the list only costs time.
+_WORDLESS = re.compile(
+    r"gen_ai\.(?:operation\.name|system|provider\.name|conversation\.id|output\.type|(?:request|response|usage)\..*"
+    r"|(?:agent|workflow)\.(?:name|id|version)|tool\.(?:name|type|status|call\.id))"
+    r"|llm\.(?:model_name|provider|system|token_count\..*)|openinference\.span\.kind|tool\.(?:name|id)"
+    r"|(?:error|server|session|user|http|url|code|thread|tracekit\.tag)\..*"
+)
+
+
+def is_wordless(keys: Iterable[str]) -> bool:
+    """Whether the functions below are sure to find nothing in attributes of these names."""
+    return all(map(_WORDLESS.fullmatch, keys))
 
 
 def anywhere(span: Span, key: str) -> Any:
@@ -167,9 +180,8 @@ def tool_result(span: Span) -> Result | None:
 def tool_catalogue(span: Span) -> Any:
     """The tools on offer, in a form for `read_tools`; None where the span does not say."""
     values = span.attributes
-    if (
-        found := anywhere(span, attrs.TOOL_DEFINITIONS) or values.get(attrs.KEPT_TOOLS)
-    ) or attrs.CONTENT_DROPPED in values:
+    found = anywhere(span, attrs.TOOL_DEFINITIONS) or values.get(attrs.KEPT_TOOLS)
+    if found or attrs.CONTENT_DROPPED in values:
         return found
     if "llm.tools.0.tool.json_schema" in values:
         return [item.get("json_schema") for item in _unflatten(values, "llm.tools.")]

@@ -72,7 +72,7 @@ def loads(raw: str | bytes) -> Any:
 
 def parsed(value: Any) -> Any:
     """The object or array that a string spells in JSON; any other value as it is."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return loads(value)
         except ValueError:

@@ -26,9 +26,9 @@ _OPENING = re.compile(
       | (?:http[/\d. ]*\s|status[: ]+)[45]\d\d\b
       | [45]\d\d:?\ (?:bad\ |unauth|forbid|not\ (?:found|allowed)|conflict|too\ many|internal|service|gateway
             |unproc|payment\ req)
-      | (?:\w+\ ){1,3}(?:failed|failure)\s*(?:[:.!]|$)(?<!0\ failed)
+      | (?:\w++\ ){1,3}(?:failed|failure)\s*(?:[:.!]|$)(?<!0\ failed)
       | (?:unknown|invalid)\ (?:tool|action|function|argument|parameter)
-      | (?:[\w/.-]+:\ ){1,3}[^\n]{0,160}(?:command\ not\ found|no\ such\ file\ or\ directory|permission\ denied)
+      | (?:[\w/.-]++:\ ){1,3}[^\n]{0,160}(?:command\ not\ found|no\ such\ file\ or\ directory|permission\ denied)
       | your\ proposed\ edit\ has\ introduced | no\ (?:replacement|changes?)\ (?:was|were)\ (?:performed|made|applied)
       | \d+\ validation\ errors?\b
     )""",

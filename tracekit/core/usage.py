@@ -59,21 +59,26 @@ _FIELDS = {_fold(name): field for field, names in enumerate(_SPELLINGS) for name
 
 
 @functools.lru_cache(maxsize=4096)
-def _usage_keys(keys: tuple[str, ...]) -> list[tuple[str, int]]:
+def keys_among(keys: tuple[str, ...]) -> tuple[tuple[str, int], ...]:
+    """The attributes that hold usage, each with the number of its field."""
     names = (
         (key, _fold(key[len(prefix) :])) for key in keys for prefix in _PREFIXES if key.startswith(prefix)
     )
-    return [(key, _FIELDS[name]) for key, name in names if name in _FIELDS]
+    return tuple((key, _FIELDS[name]) for key, name in names if name in _FIELDS)
 
 
 def from_attributes(attributes: Mapping[str, Any]) -> Usage | None:
-    keys = _usage_keys(tuple(attributes))
-    if not keys:
-        return None
+    return from_keys(attributes, keys_among(tuple(attributes)))
+
+
+def from_keys(attributes: Mapping[str, Any], keys: tuple[tuple[str, int], ...]) -> Usage | None:
     counts: list[int | None] = [None] * 6
     for key, field in keys:
-        _keep_largest(counts, field, attributes[key])
-    return _settle(counts, cache_is_extra=False)
+        if counts[field] is None:
+            counts[field] = as_count(attributes[key])
+        else:
+            _keep_largest(counts, field, attributes[key])
+    return _settle(counts, False)
 
 
 def from_response(usage: Any) -> Usage | None:

@@ -13,7 +13,7 @@ from tracekit.core.config import Price
 from tracekit.core.jsontext import as_float, first
 from tracekit.core.usage import Usage
 
-_STATED = (attrs.COST, "gen_ai.usage.cost", "llm.cost.total", "operation.cost")
+STATED = (attrs.COST, "gen_ai.usage.cost", "llm.cost.total", "operation.cost")
 _NS_PER_DAY = 86_400 * 10**9
 
 # Dollars per million tokens for input, output, cache reads and cache writes.
@@ -21,7 +21,7 @@ Rates = tuple[float, float, float, float]
 
 
 def stated_cost(values: dict[str, Any]) -> float | None:
-    stated = first(values, *_STATED)
+    stated = first(values, *STATED)
     cost = None if stated is None else as_float(stated)
     return cost if cost is not None and 0 <= cost < 1e9 else None
 
@@ -40,10 +40,11 @@ def cost_of(
     if rates is None:
         if stated is not None:
             return stated
-        tiers = _listed_rates(model, provider, time_ns // _NS_PER_DAY if time_ns else None)
-        if not tiers:
+        for start, rates in _listed_rates(model, provider, time_ns // _NS_PER_DAY if time_ns else None):  # noqa: B007
+            if usage.input > start:
+                break
+        else:
             return None
-        rates = next(rates for start, rates in tiers if usage.input > start)
     read, written = usage.cache_read or 0, usage.cache_write or 0
     fresh = usage.input - read - written
     return (fresh * rates[0] + usage.output * rates[1] + read * rates[2] + written * rates[3]) / 1e6

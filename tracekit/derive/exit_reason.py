@@ -22,24 +22,25 @@ def settle(work: Work, own: list[Node], finished: bool, run_turns: int, rules: R
     """Fill in the exit reason and turn cap. `own` are the spans that stand for the invocation itself."""
     row = work.row
     speakers = [*own, *work.scope.plumbing]
-    row.hides_cap = any(node.hides_cap for node in own)
-    capped = next((node for node in speakers if node.cap), None)
+    capped = None
+    for node in speakers:
+        capped = capped or (node if node.cap else None)
+        row.hides_cap = row.hides_cap or (node.hides_cap and node in own)
     if capped:
         row.turn_cap, row.cap_scope = capped.cap, capped.cap_scope or "invocation"
     elif row.agent in rules.caps:
         row.turn_cap, row.cap_scope = rules.caps[row.agent]
-    last = next(
-        (e for e in reversed(work.entries) if isinstance(e, Step) and e.kind in ("model", "tool")), None
-    )
-    closes = any(_CLOSING.match(s.name or "") or HANDOFF.match(s.name or "") for s in work.awaited)
-    if last and last.kind == "tool" and not closes and not work.hands_to:
+    last = _last_call(work)
+    if last and last.kind == "tool" and not work.hands_to and not _closes(work.awaited):
         row.last_tool = last.name
     if not work.is_last_of_scope:
         return
 
-    stating = next((n for n in speakers if n.exit_reason and _stopped_it(n, last)), None)
-    failing = next((node for node in own if node.error), None)
-    stating = stating or (None if failing else next((node for node in own if node.exit_reason), None))
+    stating = failing = None
+    if [node for node in speakers if node.exit_reason or node.error]:
+        stating = next((n for n in speakers if n.exit_reason and _stopped_it(n, last)), None)
+        failing = next((node for node in own if node.error), None)
+        stating = stating or (None if failing else next((node for node in own if node.exit_reason), None))
     row.error = failing.error if failing else None
     if stating and stating.exit_reason:
         row.exit_reason, row.exit_stated = stating.exit_reason, not stating.exit_inferred
@@ -61,6 +62,17 @@ def settle(work: Work, own: list[Node], finished: bool, run_turns: int, rules: R
         row.error = last.error if last and last.kind == "model" else None
     if row.exit_reason == "max_turns" and row.turn_cap is None and row.turns:
         row.turn_cap, row.cap_scope = row.turns, "invocation"
+
+
+def _last_call(work: Work) -> Step | None:
+    for entry in reversed(work.entries):
+        if isinstance(entry, Step) and entry.kind in ("model", "tool"):
+            return entry
+    return None
+
+
+def _closes(calls: list[Step]) -> bool:
+    return any(_CLOSING.match(call.name or "") or HANDOFF.match(call.name or "") for call in calls)
 
 
 def _stopped_it(node: Node, last: Step | None) -> bool:

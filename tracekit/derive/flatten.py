@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from tracekit.core import attrs
@@ -17,10 +16,11 @@ from tracekit.derive.work import Work
 Number = TypeVar("Number", int, float)
 
 
-def total(values: Iterable[Number | None]) -> Number | None:
+def total(values: list[Number | None]) -> Number | None:
     """The sum of what is known; None if nothing is."""
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
+    if None in values:
+        values = [value for value in values if value is not None]
+    return sum(values) if values else None  # type: ignore[arg-type]
 
 
 _DECLARATIONS = frozenset(
@@ -82,10 +82,12 @@ class Flat:
                 if turn is None:
                     rounds.append([])
                 rounds[-1].append(entry.name or "")
-                for child in self.under.get(entry, ()):
+                for child in self.under.get(entry, ()) if self.under else ():
                     self.add(child, row, entry.step)
         row.turns = len(turns) or None
-        row.tool_path = [" + ".join(sorted(names)) for names in rounds if names]
+        row.tool_path = [
+            names[0] if len(names) == 1 else " + ".join(sorted(names)) for names in rounds if names
+        ]
         row.input_tokens = total([turn.input_tokens for turn in turns])
         row.output_tokens = total([turn.output_tokens for turn in turns])
         row.cost_usd = total([turn.cost_usd for turn in turns])

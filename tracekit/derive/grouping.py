@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from tracekit.core.jsontext import as_text, digest
 from tracekit.core.span import Span
-from tracekit.derive import tree
+from tracekit.derive import summaries, tree
 from tracekit.derive.rules import Rules
 
 
@@ -23,7 +23,8 @@ def run_id_of(trace_id: str, spans: Collection[Span], rules: Rules) -> str:
 def groups(traces: Mapping[str, Collection[Span]], rules: Rules) -> dict[str, list[Span]]:
     grouped: dict[str, list[Span]] = {}
     for trace_id, spans in traces.items():
-        grouped.setdefault(run_id_of(trace_id, spans, rules), []).extend(spans)
+        kept = summaries.prefer_detail(spans)
+        grouped.setdefault(run_id_of(trace_id, kept, rules), []).extend(kept)
     return grouped
 
 
@@ -41,13 +42,13 @@ def trees(run_id: str, spans: list[Span], rules: Rules) -> Iterator[tuple[str, t
             inside += each.children
         yield (
             digest(run_id, node.span.span_id, size=16),
-            tree.Tree(tree.Scope(None, 0, [agent]), inside, [node], False),
+            tree.of_nodes(tree.Scope(None, 0, [agent]), inside, [node], False),
         )
     if loose := [item for item in whole.top.items if not tree.is_agent(item)]:
         nodes = [*whole.roots, *map(tree.head, loose)]
         yield (
             run_id,
-            tree.Tree(
+            tree.of_nodes(
                 tree.Scope(None, 0, loose, whole.top.plumbing), nodes, whole.roots, whole.spans_missing
             ),
         )

@@ -36,6 +36,15 @@ def duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
     return (end_ns - start_ns) / 1e6 if start_ns and end_ns and end_ns >= start_ns else None
 
 
+def conclude(step: Step, span: Span, result: Result | None) -> None:
+    failed = span.attributes.get(attrs.TOOL_FAILED)
+    if result:
+        step.result = shortened(result.text)
+        if failed is None:
+            failed = result.failed or reports_failure(result.text)
+    step.status = "failed" if failed or step.error else "succeeded"
+
+
 class Ledger:
     """The tool calls of one run. Ids may repeat, so each sighting goes to the newest turn that awaits it."""
 
@@ -48,12 +57,17 @@ class Ledger:
         """Open one turn's requests."""
         steps: list[Step] = []
         for request in requests:
-            step = Step(kind, request.name, status="requested", call_id=request.id)
-            step.arguments = arguments_text(request.arguments)
+            step = Step(kind, request.name)
+            step.status, step.call_id, step.arguments = (
+                "requested",
+                request.id,
+                arguments_text(request.arguments),
+            )
             self._by_call[step.name, step.arguments] = step
             if request.id:
-                same_turn = self._by_id[request.id] if steps and request.id in self._by_id else []
-                self._by_id[request.id] = [*(each for each in same_turn if each in steps), step]
+                before = self._by_id.get(request.id)
+                same_turn = before and steps and [each for each in before if each in steps]
+                self._by_id[request.id] = [*same_turn, step] if same_turn else [step]
             steps.append(step)
         return steps
 
@@ -62,12 +76,16 @@ class Ledger:
 
     def execution(self, node: Node, awaited: list[Step]) -> tuple[Step, bool]:
         """The step for a tool span, and whether a model had requested it. `awaited` is the last turn's."""
-        nodes = (node, *node.twins)
         call_id = node.call_id or next((twin.call_id for twin in node.twins if twin.call_id), None)
-        step = self._requested(node, call_id, awaited)
+        step = (
+            self._requested(node, call_id, awaited)
+            if awaited or not call_id or call_id in self._by_id
+            else None
+        )
         requested = step is not None
         if step is None:
-            step = Step("tool", node.name or "unknown", call_id=call_id)
+            step = Step("tool", node.name or "unknown")
+            step.call_id = call_id
             if call_id:
                 self._by_id[call_id] = [step]
         if node.exit_reason == "needs_input":
@@ -75,17 +93,13 @@ class Ledger:
             return step, requested
         timed(step, node.span)
         result = None
-        for each in nodes:
-            if step.arguments is None:
-                step.arguments = arguments_text(content.tool_arguments(each.span))
-            result = result or content.tool_result(each.span)
+        for each in (node, *node.twins):
+            if not each.is_wordless:
+                if step.arguments is None:
+                    step.arguments = arguments_text(content.tool_arguments(each.span))
+                result = result or content.tool_result(each.span)
             step.error = step.error or each.error
-        failed = node.span.attributes.get(attrs.TOOL_FAILED)
-        if result:
-            step.result = shortened(result.text)
-            if failed is None:
-                failed = result.failed or reports_failure(result.text)
-        step.status = "failed" if failed or step.error else "succeeded"
+        conclude(step, node.span, result)
         if step.status == "succeeded" and node.span.start_ns and node.span.end_ns is None and not result:
             step.status = "requested"  # It began, and nothing says how it ended.
         return step, requested
@@ -109,7 +123,9 @@ class Ledger:
 
     def _requested(self, node: Node, call_id: str | None, awaited: list[Step]) -> Step | None:
         if call_id in self._by_id:
-            same_id = [step for step in self._by_id[call_id] if step.span_id is None]
+            same_id = self._by_id[call_id]
+            if len(same_id) > 1 or same_id[0].span_id is not None:
+                same_id = [step for step in same_id if step.span_id is None]
             if len(same_id) == 1:
                 return same_id[0]
             if same_id:

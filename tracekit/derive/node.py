@@ -13,6 +13,18 @@ from tracekit.core.usage import Usage
 Role = Literal["agent", "workflow", "model", "tool", "answer"]
 
 
+class Shape(msgspec.Struct, frozen=True, gc=False):
+    """What follows from the names of a span's attributes. A log has millions of spans and few shapes."""
+
+    usage_keys: tuple[tuple[str, int], ...] = ()
+    cost_keys: tuple[str, ...] = ()
+    finish_keys: tuple[str, ...] = ()
+    is_wordless: bool = False  # no attribute can hold a message, an argument, a result or a catalogue
+    # For the shortcut: the GenAI conventions say all there is to know.
+    is_standard_call: bool = False
+    is_standard_agent: bool = False
+
+
 class Node(msgspec.Struct, eq=False):
     """Dialects fill in the first groups of fields; the tree fills in the last.
 
@@ -41,6 +53,8 @@ class Node(msgspec.Struct, eq=False):
     hands_to: str | None = None  # on a tool: the agent that it passes control to
     hides_handoff: bool = False  # its handoffs leave no span
 
+    shape: Shape = Shape()
+    is_wordless: bool = False  # neither its attributes nor its events hold content
     children: list[Node] = []
     twins: list[Node] = []  # other spans that describe the same call or agent
 

@@ -73,46 +73,46 @@ class Run(msgspec.Struct, kw_only=True, gc=False):
     trace_id: str
     trace_ids: list[str]
     source: str
-    source_id: str | None
+    source_id: str | None = None
     agent: str
-    environment: str | None
-    version: str | None
-    model: str | None
-    conversation_id: str | None
+    environment: str | None = None
+    version: str | None = None
+    model: str | None = None
+    conversation_id: str | None = None
     started_at: int | None
     duration_ms: float | None
     last_seen_at: int | None
     turns: int | None
-    tool_calls: int
-    tool_errors: int
-    tool_sequence: list[str]
-    agents: int
-    depth: int
-    input_tokens: int | None
-    output_tokens: int | None
-    cache_read_tokens: int | None
-    cache_write_tokens: int | None
-    reasoning_tokens: int | None
-    cost_usd: float | None
-    tokens_partial: bool
-    cost_partial: bool
+    tool_calls: int = 0
+    tool_errors: int = 0
+    tool_sequence: list[str] = []
+    agents: int = 0
+    depth: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    tokens_partial: bool = False
+    cost_partial: bool = False
     exit_reason: str
     exit_stated: bool
     error: str | None
     turn_cap: int | None
     cap_scope: str | None
-    task_id: str | None
-    variant: str | None
-    score: float | None
-    success: bool | None
-    tags: str
+    task_id: str | None = None
+    variant: str | None = None
+    score: float | None = None
+    success: bool | None = None
+    tags: str = "{}"
     finished: bool
     spans_missing: bool
     attributes_dropped: bool
     has_agent_span: bool
-    has_content: bool
+    has_content: bool = False
     records_tools: bool
-    sampled: bool
+    sampled: bool = False
 
 
 class Derived(msgspec.Struct):

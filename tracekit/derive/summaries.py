@@ -21,7 +21,7 @@ def prefer_detail(spans: Collection[Span]) -> Collection[Span]:
     """Where a trace has both a summary row and its steps, the row adds only what the steps do not say."""
     rows = [span for span in spans if span.scope == attrs.SUMMARY_SCOPE]
     detail = [span for span in spans if span.scope != attrs.SUMMARY_SCOPE] if rows else []
-    if not any(span.name for span in detail):
+    if not detail or not any(span.name for span in detail):
         return spans
     stated = next((span.attributes for span in rows if span.parent_id is None), {})
     wanted = _LABELS if stated.get(attrs.EXIT_INFERRED) else _LABELS + _ENDING

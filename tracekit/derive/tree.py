@@ -5,18 +5,21 @@ Plumbing falls away here, and spans that describe one call become one node with 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from tracekit.core import attrs, exits, usage
+from tracekit.core import attrs
 from tracekit.core.jsontext import as_float
-from tracekit.core.span import ERROR, Span
-from tracekit.derive import dialects
+from tracekit.core.span import Span
+from tracekit.derive.describing import describe
 from tracekit.derive.node import Node
 
 # Agents and tools nested deeper than this are counted with their ancestor at this depth.
 MAX_NESTING = 100
+
+_IN_TIME = operator.attrgetter("span.start_ns", "span.end_ns", "span.trace_id", "span.span_id")
 
 
 class Scope(msgspec.Struct, eq=False):
@@ -30,9 +33,16 @@ class Scope(msgspec.Struct, eq=False):
 
 class Tree(msgspec.Struct):
     top: Scope
-    nodes: list[Node]  # parents before children
+    spans: list[Span]  # parents before children
     roots: list[Node]
     spans_missing: bool  # some span names a parent that is not there
+    records_tools: bool  # a tool call would have left a span
+
+
+def of_nodes(top: Scope, nodes: list[Node], roots: list[Node], spans_missing: bool) -> Tree:
+    return Tree(
+        top, [node.span for node in nodes], roots, spans_missing, any(node.records_tools for node in nodes)
+    )
 
 
 def build(spans: Iterable[Span]) -> Tree:
@@ -40,44 +50,46 @@ def build(spans: Iterable[Span]) -> Tree:
     top = Scope(None)
     scopes, nodes = [top], []
     inner_calls: dict[Node, list[Node]] = {}
-    stack: list[tuple[Node, Scope, Node | None]] = [(root, top, None) for root in reversed(roots)]
+    stack: list[tuple[Iterator[Node], Scope, Node | None]] = [(iter(roots), top, None)]
     while stack:
-        node, scope, outer_call = stack.pop()
-        nodes.append(node)
-        _describe(node)
-        role = node.role
-        if role == "model":
-            if outer_call:
-                inner_calls.setdefault(outer_call, []).append(node)
-            scope.items.append(node)
-            outer_call = node
-        elif role in ("tool", "agent"):
-            outer_call = None
-            if role == "tool" and not node.children:
+        siblings, scope, outer_call = stack[-1]
+        for node in siblings:
+            nodes.append(node)
+            describe(node)
+            role, inner, call = node.role, scope, outer_call
+            if role == "model":
+                if outer_call:
+                    inner_calls.setdefault(outer_call, []).append(node)
                 scope.items.append(node)
-            elif role == "tool" and scope.node and _same_tool(scope.node, node):
-                scope.node.twins.append(node)
-            elif scope.depth < MAX_NESTING:
-                inner = Scope(node, scope.depth + 1)
-                scope.items.append(inner)
-                scope = inner
-                scopes.append(scope)
-            elif role == "tool":
+                call = node
+            elif role == "answer" or (role == "tool" and not node.children):
                 scope.items.append(node)
-        elif role == "answer":
-            scope.items.append(node)
+            elif role in ("tool", "agent"):
+                call = None
+                if role == "tool" and scope.node and _same_tool(scope.node, node):
+                    scope.node.twins.append(node)
+                elif scope.depth < MAX_NESTING:
+                    inner = Scope(node, scope.depth + 1)
+                    scope.items.append(inner)
+                    scopes.append(inner)
+                elif role == "tool":
+                    scope.items.append(node)
+            else:
+                scope.plumbing.append(node)
+            if node.children:
+                stack.append((iter(node.children), inner, call))
+                break
         else:
-            scope.plumbing.append(node)
-        if node.children:
-            stack.extend([(child, scope, outer_call) for child in reversed(node.children)])
-    _fold_wrappers(inner_calls)
+            stack.pop()
+    if inner_calls:
+        _fold_wrappers(inner_calls)
     for scope in reversed(scopes):
         _tidy(scope, inner_calls)
-    return Tree(top, nodes, roots, spans_missing)
+    return of_nodes(top, nodes, roots, spans_missing)
 
 
 def is_agent(item: Node | Scope) -> bool:
-    return isinstance(item, Scope) and head(item).role == "agent"
+    return isinstance(item, Scope) and item.node is not None and item.node.role == "agent"
 
 
 def head(item: Node | Scope) -> Node:
@@ -106,7 +118,7 @@ def _link(nodes: list[Node]) -> tuple[list[Node], bool]:
     else:
         roots += orphans
     for node in nodes:
-        if len(node.children) > 1:
+        if node.children:
             _sort(node.children)
     _sort(roots)
     return roots, bool(orphans)
@@ -136,25 +148,18 @@ def _cut_cycles(by_id: dict[tuple[str, str], Node], reached: set[Node]) -> list[
 
 
 def _sort(nodes: list[Node]) -> None:
-    if nodes and all(attrs.INDEX in node.span.attributes for node in nodes):
+    if len(nodes) < 2:
+        return
+    if attrs.INDEX in nodes[0].span.attributes and all(attrs.INDEX in node.span.attributes for node in nodes):
         nodes.sort(
             key=lambda n: (n.span.trace_id, as_float(n.span.attributes[attrs.INDEX]) or 0, n.span.span_id)
         )
         if nodes[0].span.trace_id == nodes[-1].span.trace_id or any(n.span.start_ns is None for n in nodes):
             return
-    nodes.sort(key=lambda n: (n.span.start_ns or 0, n.span.end_ns or 0, n.span.trace_id, n.span.span_id))
-
-
-def _describe(node: Node) -> None:
-    span = node.span
-    if span.status == ERROR or attrs.ERROR_TYPE in span.attributes:
-        node.error = exits.error_of(span)
-    for dialect in dialects.matching(span.scope, tuple(span.attributes)):
-        dialect.describe(node)
-    if node.error and exits.is_pause(node.error):
-        node.error, node.exit_reason = None, "needs_input"
-    if node.usage is None and node.role in ("model", "agent"):
-        node.usage = usage.from_attributes(span.attributes)
+    try:
+        nodes.sort(key=_IN_TIME)
+    except TypeError:  # Some have no time.
+        nodes.sort(key=lambda n: (n.span.start_ns or 0, n.span.end_ns or 0, n.span.trace_id, n.span.span_id))
 
 
 def _fold_wrappers(inner_calls: dict[Node, list[Node]]) -> None:
@@ -174,7 +179,7 @@ def _same_tool(a: Node, b: Node) -> bool:
 
 def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
     items = [item for item in scope.items if item not in wrappers] if wrappers else scope.items
-    if len(items) > 1:
+    if len(items) > 1 and not _are_in_turn(items):
         spans = [(item if type(item) is Node else head(item)).span for item in items]
         starts = [span.start_ns for span in spans if span.start_ns and attrs.INDEX not in span.attributes]
         if len(starts) == len(items) and starts != sorted(starts):
@@ -190,6 +195,17 @@ def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
         scope.plumbing += inner.plumbing
         items = inner.items
     scope.items = items
+
+
+def _are_in_turn(items: list[Node | Scope]) -> bool:
+    """Whether each began after the one before had ended. Then they are in order, and none is a double."""
+    end = 0
+    for item in items:
+        span = (item if type(item) is Node else head(item)).span
+        if not span.start_ns or not span.end_ns or not end <= span.start_ns < span.end_ns:
+            return False
+        end = span.end_ns
+    return True
 
 
 def _same_agent(outer: Node, inner: Node) -> bool:

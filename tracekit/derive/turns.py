@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core import attrs, content
+from tracekit.core import content
 from tracekit.core.jsontext import as_list, first
 from tracekit.core.messages import Message
+from tracekit.core.span import Span
+from tracekit.core.usage import Usage
 from tracekit.derive import cost
 from tracekit.derive.ledger import shortened, timed
-from tracekit.derive.node import Node
+from tracekit.derive.node import Node, Shape
 from tracekit.derive.rows import Step
 from tracekit.derive.rules import Rules
 
@@ -20,8 +22,11 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
     The innermost span is believed; its twins supply what it lacks.
     """
     span, usage, answers = node.span, node.usage, node.answer_tools
-    step = Step("model", node.name, error=node.error)
-    reply, catalogue = content.output_message(span), content.tool_catalogue(span)
+    step = Step("model", node.name)
+    step.error = node.error
+    reply = catalogue = None
+    if not node.is_wordless:
+        reply, catalogue = content.output_message(span), content.tool_catalogue(span)
     for twin in node.twins:
         step.name, step.error = step.name or twin.name, step.error or twin.error
         usage, answers = usage or twin.usage, answers or twin.answer_tools
@@ -31,16 +36,30 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
         catalogue = catalogue or content.tool_catalogue(twin.span)
     timed(step, span)
     step.status = "failed" if step.error else "succeeded"
+    fill(step, span, node.shape, usage, node.provider, reply, rules)
+    return step, reply, catalogue, answers
+
+
+def fill(
+    step: Step,
+    span: Span,
+    shape: Shape,
+    usage: Usage | None,
+    provider: str | None,
+    reply: Message | None,
+    rules: Rules,
+) -> None:
+    """Give a model step its tokens, cost, text and finish reason."""
     if usage:
         step.input_tokens, step.output_tokens = usage.input, usage.output
         step.cache_read_tokens, step.cache_write_tokens = usage.cache_read, usage.cache_write
         step.reasoning_tokens = usage.reasoning
-    stated = cost.stated_cost(span.attributes)
-    step.cost_usd = cost.cost_of(usage, step.name, node.provider, span.start_ns, stated, rules.prices)
-    reason = first(span.attributes, attrs.FINISH_REASONS, "llm.finish_reason", "ai.response.finishReason")
+    stated = cost.stated_cost(span.attributes) if shape.cost_keys else None
+    step.cost_usd = cost.cost_of(usage, step.name, provider, span.start_ns, stated, rules.prices)
+    reason = first(span.attributes, *shape.finish_keys) if shape.finish_keys else None
     if reason is not None:
         reason = next(iter(as_list(reason)), reason)
     if reply:
         step.text, reason = shortened(reply.text), reason or reply.finish_reason
-    step.finish_reason = reason.lower() if isinstance(reason, str) else None
-    return step, reply, catalogue, answers
+    if isinstance(reason, str):
+        step.finish_reason = reason.lower()

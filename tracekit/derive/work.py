@@ -19,7 +19,7 @@ from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, head, is_agent
 
 HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_over)_?(?:back_)?to", re.IGNORECASE)
-_TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
+TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
 
 
 class Work(msgspec.Struct, eq=False):
@@ -50,31 +50,26 @@ class Walk:
     def scope(self, scope: Scope, via: str, name: str | None = None) -> list[Work]:
         """The invocations in one scope: one, or several where it holds a whole conversation."""
         node = scope.node
-        is_transcript = bool(node and node.span.attributes.get(attrs.TRANSCRIPT))
+        splits = node is None or bool(node.span.attributes.get(attrs.TRANSCRIPT))
         name = name or (node.name if node else None) or self.default_agent
         works = [Work(Invocation(name, via), scope)]
         previous_agent: Work | None = None
         for item in scope.items:
             work = works[-1]
-            if isinstance(item, Scope) and is_agent(item):
+            each = item if type(item) is Node else head(item)
+            if each.role == "agent" and isinstance(item, Scope):
                 previous_agent = self._agent(item, work, previous_agent)
                 continue
-            previous_agent, each = None, item if type(item) is Node else head(item)
+            previous_agent = None
             if each.role == "model":
-                self._turn(each, works, splits=is_transcript or node is None)
+                self._turn(each, works, splits)
             elif each.role == "answer":
                 self._answer(work, content.tool_arguments(each.span))
             else:
-                self._tool(item, work)
+                self._tool(item, each, work)
         if node and attrs.CLOSING_MESSAGES in node.span.attributes:
             self._hear(works[-1], read_messages(node.span.attributes[attrs.CLOSING_MESSAGES]))
-        if node and node.role == "agent":
-            for each in (node, *node.twins):
-                if catalogue := content.tool_catalogue(each.span):
-                    for work in works:
-                        work.catalogues.append(catalogue)
-        for work in works:
-            self._close_catalogue(work)
+        close_catalogues(works, self.descriptions)
         return works
 
     def _agent(self, scope: Scope, caller: Work, previous: Work | None) -> Work:
@@ -109,8 +104,7 @@ class Walk:
             caller.entries += works
         return works[-1]
 
-    def _tool(self, item: Node | Scope, work: Work) -> None:
-        node = head(item)
+    def _tool(self, item: Node | Scope, node: Node, work: Work) -> None:
         step, requested = self.ledger.execution(node, work.awaited)
         if not requested:
             work.entries.append(step)
@@ -121,11 +115,14 @@ class Walk:
             work.row.model_chose = False
         work.paused = work.paused or node.exit_reason == "needs_input"
         work.hands_to = node.hands_to or work.hands_to
-        description = first(node.span.attributes, attrs.TOOL_DESCRIPTION, "tool.description")
-        if isinstance(description, str) and step.name:
-            self.descriptions[step.name] = description
-        if not isinstance(item, Scope):
-            return
+        if not node.is_wordless:
+            description = first(node.span.attributes, attrs.TOOL_DESCRIPTION, "tool.description")
+            if isinstance(description, str) and step.name:
+                self.descriptions[step.name] = description
+        if isinstance(item, Scope):
+            self._inside_tool(item, step, work)
+
+    def _inside_tool(self, item: Scope, step: Step, work: Work) -> None:
         if any(head(inner).role == "model" for inner in item.items):
             uses_tools = any(head(inner).role != "model" for inner in item.items)
             owner = next((head(inner).owner for inner in item.items if head(inner).owner), None)
@@ -150,28 +147,18 @@ class Walk:
                 self.under.setdefault(step, []).extend(works)
                 previous = works[-1]
             elif head(inner).role == "tool":
-                self._tool(inner, work)
+                self._tool(inner, head(inner), work)
 
     def _turn(self, node: Node, works: list[Work], splits: bool) -> None:
         work = works[-1]
-        given = self._input(node, work)
-        cut = len(given)
-        while cut and given[cut - 1].role != "assistant":
-            cut -= 1
-        history, news = given[:cut], given[cut:]
-        if work.last_turn is None:
-            self._inherit(work, history)
-        elif history and work.last_reply is None and not work.awaited:
-            self._requests(work, history[-1].requests)  # The reply was recorded only as later input.
-        if splits:
-            work = self._split(works, node, news, continues=bool(history))
-        self._hear(work, news)
-
+        given = [] if node.is_wordless and not node.twins else self._input(node, work)
+        if given or splits:
+            work = self._listen(node, works, given, splits)
         step, reply, catalogue, answers = turns.read(node, self.rules)
         work.entries.append(step)
         work.last_turn, work.last_reply, work.awaited = step, reply, []
         work.paused, work.hands_to = False, None
-        if step.finish_reason in _TOOL_FINISHES:
+        if step.finish_reason in TOOL_FINISHES:
             work.row.model_chose = True
         if reply:
             requests = reply.requests
@@ -186,19 +173,29 @@ class Walk:
         if catalogue and catalogue not in work.catalogues[-4:]:
             work.catalogues.append(catalogue)
 
+    def _listen(self, node: Node, works: list[Work], given: list[Message], splits: bool) -> Work:
+        """Take in what a turn was given, and return the invocation that it belongs to."""
+        work = works[-1]
+        cut = len(given)
+        while cut and given[cut - 1].role != "assistant":
+            cut -= 1
+        history, news = given[:cut], given[cut:]
+        if work.last_turn is None:
+            self._inherit(work, history)
+        elif history and work.last_reply is None and not work.awaited:
+            self._requests(work, history[-1].requests)  # The reply was recorded only as later input.
+        if splits:
+            work = self._split(works, node, news, continues=bool(history))
+        self._hear(work, news)
+        return work
+
     def _input(self, node: Node, work: Work) -> list[Message]:
         raw = node.span.attributes.get(attrs.INPUT_MESSAGES)
         # A transcript's turn holds only what is new, so an equal input there is a repeated message.
         if isinstance(raw, str) and attrs.INDEX not in node.span.attributes:
-            # Each call repeats the conversation so far. Parsing only its new end keeps long runs linear.
-            before, work.last_input = work.last_input, raw[:-1]
-            if len(before) > 2 and raw.startswith(before):
-                rest = raw[len(before) :].lstrip()
-                is_known = work.last_reply and all(step.result is not None for step in work.awaited)
-                if rest == "]" or (is_known and '"user"' not in rest and '"role"' in rest):
-                    return []
-                if rest.startswith(","):
-                    return read_messages("[" + rest[1:])
+            news = new_messages(raw, work)
+            if news is not None:
+                return news
         given = content.input_messages(node.span)
         for twin in node.twins:
             given = given or content.input_messages(twin.span)
@@ -258,13 +255,36 @@ class Walk:
         if turn and text and not (turn.text or "").endswith(text):
             turn.text = shortened(f"{turn.text}\n{text}" if turn.text else text)
 
-    def _close_catalogue(self, work: Work) -> None:
+
+def new_messages(raw: str, work: Work) -> list[Message] | None:
+    """Each call repeats the conversation so far. Parsing only its new end keeps long runs linear.
+
+    None where the input does not carry on from the last one.
+    """
+    before, work.last_input = work.last_input, raw[:-1]
+    if len(before) <= 2 or not raw.startswith(before):
+        return None
+    rest = raw[len(before) :].lstrip()
+    is_known = work.last_reply and None not in [step.result for step in work.awaited]
+    if rest == "]" or (is_known and '"user"' not in rest and '"role"' in rest):
+        return []
+    return read_messages("[" + rest[1:]) if rest.startswith(",") else None
+
+
+def close_catalogues(works: list[Work], descriptions: dict[str, str]) -> None:
+    """Settle which tools the invocations of one scope were offered."""
+    node = works[0].scope.node
+    for each in (node, *node.twins) if node and node.role == "agent" else ():
+        if not each.is_wordless and (catalogue := content.tool_catalogue(each.span)):
+            for work in works:
+                work.catalogues.append(catalogue)
+    for work in works:
         if work.catalogues:
-            raw = tuple(c if isinstance(c, str) else dumps(c) for c in work.catalogues)
+            raw = tuple([c if isinstance(c, str) else dumps(c) for c in work.catalogues])
             work.row.tools_offered, work.row.tool_definitions = _catalogue(raw)
-        elif self.descriptions:
+        elif descriptions:
             called = {e.name for e in work.entries if isinstance(e, Step) and e.kind == "tool"}
-            known = [{"name": n, "description": d} for n, d in self.descriptions.items() if n in called]
+            known = [{"name": n, "description": d} for n, d in descriptions.items() if n in called]
             work.row.tool_definitions = dumps(known) if known else None
 
 
@@ -287,7 +307,7 @@ def _ran_by_code(work: Work) -> bool:
 
 
 def _hands_off(work: Work) -> bool:
-    return any(HANDOFF.match(step.name or "") for step in work.awaited)
+    return bool(work.awaited) and any(HANDOFF.match(step.name or "") for step in work.awaited)
 
 
 def _left_by_hidden_handoff(work: Work, successor: Node) -> bool:
@@ -297,7 +317,7 @@ def _left_by_hidden_handoff(work: Work, successor: Node) -> bool:
         return False
     if node.span.parent_id != successor.span.parent_id or node.name == successor.name:
         return False
-    if not work.awaited and turn.finish_reason in _TOOL_FINISHES and successor.name:
+    if not work.awaited and turn.finish_reason in TOOL_FINISHES and successor.name:
         work.awaited = [Step("tool", handoff_tool(successor.name), status="requested")]
         work.entries += work.awaited
     unanswered = [step for step in work.awaited if step.status == "requested"]

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterable
-from concurrent.futures import Executor
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import as_bool, as_float, canonical
 from tracekit.core.progress import Progress
-from tracekit.core.span import Span
-from tracekit.ingest import history, pool, ranges
+from tracekit.core.workers import Workers
+from tracekit.ingest import history, ranges
+from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats, streams
-from tracekit.read.base import MAX_PROBLEMS_KEPT, Problem, Reading
-from tracekit.store import staging, writing
+from tracekit.read.base import Problem, Reading
+from tracekit.store import writing
 from tracekit.store.connection import column
 from tracekit.store.database import Database
 
-_BATCH_BYTES = 32 * 2**20
-_BATCH_SPANS = 40_000
+SHARED_FROM = 64 * 2**20  # bytes. Less is read before another process has started.
+_GROUP_BYTES = 2**30  # Files count as read when their group is, so this is what an interruption can cost.
 
 
 @dataclass
@@ -56,17 +56,14 @@ class Ingest:
     def __init__(self, database: Database, options: Options, progress: Progress) -> None:
         _check_labels(options.labels)
         self.database, self.progress = database, progress
-        self.labels, self.mapping, self.workers = options.labels, options.mapping, options.workers
+        self.labels, self.mapping, self.workers = options.labels, options.mapping, Workers(options.workers)
         self.format = options.format and formats.named(options.format).name
         self.options = canonical([self.format, self.labels, self.mapping])
         self.summary = Ingested()
         self.history = history.History()
         self.rules = database.rules()
-        self._exits = contextlib.ExitStack()
-        self._executor: Executor | None = None
-        self._spans: list[Span] = []
-        self._files: list[history.FileRow] = []
-        self._bytes_held = self._bytes_done = 0
+        self._batches = Batches(database, self.rules, self.labels)
+        self._bytes_done = 0
         self._bytes_total: int | None = None
 
     def run(self, sources: list[Source]) -> Ingested:
@@ -79,10 +76,14 @@ class Ingest:
         changed = [source for source in sources if not self.history.is_unchanged(source, self.options)]
         self.summary.unchanged_files = len(sources) - len(changed)
         self._bytes_total = sum(source.size or 0 for source in changed) or None
-        with self._exits:
-            for source in changed:
-                self._read(source)
-            self._flush()
+        with self.workers:
+            for group in _groups(changed):
+                rests = {source.key: self._rest_of(source) for source in group}
+                shared = self._share([rest for rest in rests.values() if rest and not rest.source.opener])
+                for source in group:
+                    self._read(source, rests[source.key], shared.get(source.key))
+                self._batches.flush()
+        self._count(self._batches.written)
         if changed or not self.database.exists():
             self.database.sync(self.progress)
         with self.database.reading() as connection:
@@ -90,21 +91,50 @@ class Ingest:
         self.summary.new_runs = max(self.summary.total_runs - runs_before, 0)
         return self.summary
 
-    def _read(self, source: Source) -> None:
+    def _rest_of(self, source: Source) -> ranges.Range | None:
+        with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+            if not self.mapping:
+                return ranges.rest_of(source, self.format, self.history.resume(source, self.options)[0])
+        return None
+
+    def _share(self, rests: list[ranges.Range]) -> dict[str, list[Reading]]:
+        """Have all workers read these, if that pays. Returns what came of each file's ranges."""
+        readings: dict[str, list[Reading]] = {}
+        if self.workers.count > 1 and sum(rest.end - rest.start for rest in rests) >= SHARED_FROM:
+            stretches = ranges.stretches(rests, self.workers.count)
+            work = functools.partial(
+                ranges.load, database=self.database, rules=self.rules, labels=self.labels
+            )
+            here = functools.partial(work, advance=lambda size: self._advance(size * len(stretches)))
+            for stretch, (written, found) in zip(
+                stretches, self.workers.map(work, stretches, here), strict=True
+            ):
+                self._count(written)
+                for part, reading in zip(stretch, found, strict=True):
+                    readings.setdefault(part.source.key, []).append(reading)
+        return readings
+
+    def _read(self, source: Source, rest: ranges.Range | None, of_ranges: list[Reading] | None) -> None:
         variant = self.labels.get("variant", "")
         row = history.FileRow(source.key, source.fingerprint, self.options, None, variant, variant, None)
         variant_for_ids = functools.partial(self.history.id_variant, source, row)
         path = None if source.opener else source.path
         reading = Reading(source.name, variant_for_ids, self.format, path=path, mapping=self.mapping)
         try:
-            start, lines = self.history.resume(source, self.options)
-            parts = [] if self.mapping else ranges.split(source, self.format, start)
-            if len(parts) > 1 or (parts and start):
-                self._advance(start)
-                reading.memory["lines"] = self._read_ranges(parts, reading, lines)
+            if rest and rest.start and not of_ranges:
+                of_ranges = [Reading(source.name)]
+                self._batches.add(ranges.spans(rest, of_ranges[0], self._advance))
+            if rest and of_ranges:
+                self._advance(rest.start)
+                reading.format, reading.memory["lines"] = (
+                    rest.format,
+                    self.history.resume(source, self.options)[1],
+                )
+                for each in of_ranges:
+                    ranges.join(reading, each)
             else:
                 self._read_stream(source, reading)
-            if parts and source.size and not reading.rejected:
+            if rest and source.size and not reading.rejected:
                 row.read_bytes, row.read_lines = source.size, reading.memory.get("lines")
                 row.anchor = history.anchor(source, source.size) or ""
         except files.Unrecognised:
@@ -127,7 +157,7 @@ class Ingest:
             row.fingerprint = None
         if source.fingerprint:
             self.history.note(row)
-            self._files.append(row)
+            self._batches.finish(row)
 
     def _read_stream(self, source: Source, reading: Reading) -> None:
         with source.open() as stream:
@@ -141,52 +171,9 @@ class Ingest:
                 self._advance(len(data))
                 return data
 
-            self._add(files.read(streams.pulled(counted), reading))
+            self._batches.add(files.read(streams.pulled(counted), reading))
 
-    def _add(self, spans: Iterable[Span]) -> None:
-        for span in map(self.database.privacy.apply, spans):
-            # Cut between traces where the source keeps them together, so that each is derived once.
-            if self._is_full(1) and (self._is_full(2) or span.trace_id != self._spans[-1].trace_id):
-                self._flush()
-            self._spans.append(span)
-            self._bytes_held += sum(len(value) for value in span.attributes.values() if type(value) is str)
-
-    def _is_full(self, times: int) -> bool:
-        return self._bytes_held >= times * _BATCH_BYTES or len(self._spans) >= times * _BATCH_SPANS
-
-    def _read_ranges(self, parts: list[ranges.Range], reading: Reading, lines: int) -> int:
-        """`lines` come before the first range. Returns how many there are in all."""
-        reading.format = parts[0].format
-        work = functools.partial(
-            ranges.read, rules=self.rules, labels=self.labels, privacy=self.database.privacy
-        )
-        is_shared = self.workers > 1 and len(parts) > 1 and not parts[0].source.opener
-        if is_shared and self._executor is None:
-            self._executor = pool.start(self.workers)
-            self._exits.callback(self._executor.shutdown, cancel_futures=True)
-        answers = (
-            pool.in_order(self._executor, work, parts, self.workers)
-            if is_shared and self._executor
-            else map(work, parts)
-        )
-        for part, answer in zip(parts, answers, strict=True):
-            self._write(answer.staged, [])
-            reading.rejected += answer.rejected
-            moved = (dataclasses.replace(p, line=p.line and p.line + lines) for p in answer.problems)
-            reading.problems = [*reading.problems, *moved][:MAX_PROBLEMS_KEPT]
-            lines += answer.lines
-            self._advance(part.end - part.start)
-        return lines
-
-    def _flush(self) -> None:
-        if self._spans or self._files:
-            self._write(staging.stage(self._spans, self.rules, self.labels), self._files)
-            self._spans, self._files, self._bytes_held = [], [], 0
-
-    def _write(self, staged: staging.Staged, finished_files: list[history.FileRow]) -> None:
-        with self.database.writing() as connection:
-            written = writing.write(connection, staged, self.database.privacy)
-            history.save(connection, finished_files)
+    def _count(self, written: writing.Written) -> None:
         self.summary.new_spans += written.new
         self.summary.updated_spans += written.updated
         self.summary.duplicate_spans += written.duplicate
@@ -194,7 +181,15 @@ class Ingest:
 
     def _advance(self, size: int) -> None:
         self._bytes_done += size
-        self.progress("Reading", self._bytes_done, self._bytes_total)
+        self.progress(
+            "Reading", min(self._bytes_done, self._bytes_total or self._bytes_done), self._bytes_total
+        )
+
+
+def _groups(sources: list[Source]) -> Iterator[list[Source]]:
+    ends = itertools.accumulate(source.size or 0 for source in sources)
+    for _, group in itertools.groupby(zip(ends, sources, strict=True), lambda pair: pair[0] // _GROUP_BYTES):
+        yield [source for _, source in group]
 
 
 def _check_labels(labels: dict[str, str]) -> None:

@@ -1,19 +1,20 @@
-"""Read a large line-oriented file in byte ranges, which other processes can take."""
+"""Read line-oriented files in byte ranges, which other processes can take."""
 
 from __future__ import annotations
 
 import codecs
-import itertools
+import dataclasses
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tracekit.core.privacy import Privacy
+from tracekit.core.span import Span
 from tracekit.derive.rules import Rules
+from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats, records, streams
-from tracekit.read.base import BadRecord, Problem, Reading
-from tracekit.store.staging import Staged, stage
-
-RANGE_BYTES = 64 * 2**20
+from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
+from tracekit.store.database import Database
+from tracekit.store.writing import Written
 
 
 @dataclass(frozen=True)
@@ -26,26 +27,18 @@ class Range:
     end: int
 
 
-@dataclass
-class RangeRead:
-    staged: Staged
-    lines: int
-    rejected: int
-    problems: list[Problem]  # lines count from the start of the range
-
-
-def split(source: Source, format_name: str | None, start: int = 0) -> list[Range]:
-    """The ranges from byte `start` on. None unless the file is uncompressed and its lines stand alone."""
+def rest_of(source: Source, format_name: str | None, start: int = 0) -> Range | None:
+    """The file from byte `start` on. None unless it is uncompressed and its lines stand alone."""
     if not source.size or not source.fingerprint:
-        return []
+        return None
     with source.open() as stream:
         if not stream.read(4).removeprefix(codecs.BOM_UTF8).startswith(b"{"):
-            return []
+            return None
         stream.seek(0)
         head, content, compressed = streams.decompressed(stream)
         head, content, recoded = streams.as_utf8(head, content)
         if compressed or recoded or not head.startswith(b"{") or not records.is_json_lines(head):
-            return []
+            return None
         try:
             chosen = (
                 formats.named(format_name)
@@ -53,30 +46,70 @@ def split(source: Source, format_name: str | None, start: int = 0) -> list[Range
                 else files.detect(next(records.lines(content, Reading(""))))
             )
         except (BadRecord, StopIteration):
-            return []
-    if not chosen or not chosen.splittable:
-        return []
-    length = source.size - start
-    # An even number, so that two workers end together.
-    count = 1 if length <= RANGE_BYTES else 2 * -(-length // (2 * RANGE_BYTES))
-    edges = [start + length * index // count for index in range(count + 1)]
-    return [Range(source, chosen.name, a, b) for a, b in itertools.pairwise(edges)]
+            return None
+    return Range(source, chosen.name, start, source.size) if chosen and chosen.splittable else None
 
 
-def read(part: Range, rules: Rules, labels: dict[str, str], privacy: Privacy) -> RangeRead:
-    reading = Reading(part.source.name)
-    spans = []
-    with part.source.open() as stream:
-        if part.start:
-            stream.seek(part.start - 1)
-            while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):
-                pass
-        try:
+def stretches(whole: list[Range], count: int) -> list[list[Range]]:
+    """Lay the ranges end to end, and cut them into `count` stretches of equal length."""
+    length = -(-sum(part.end - part.start for part in whole) // count)
+    cut: list[list[Range]] = [[]]
+    room = length
+    for part in whole:
+        start = part.start
+        while start < part.end:
+            if not room:
+                cut.append([])
+                room = length
+            end = min(part.end, start + room)
+            cut[-1].append(dataclasses.replace(part, start=start, end=end))
+            room, start = room - (end - start), end
+    return cut
+
+
+def load(
+    stretch: list[Range],
+    database: Database,
+    rules: Rules,
+    labels: dict[str, str],
+    advance: Callable[[int], None] | None = None,
+) -> tuple[Written, list[Reading]]:
+    """Read ranges into the store. Whoever reads also writes, so that no span has to change process."""
+    batches, readings = Batches(database, rules, labels), [Reading(part.source.name) for part in stretch]
+    for part, reading in zip(stretch, readings, strict=True):
+        batches.add(spans(part, reading, advance))
+    batches.flush()
+    return batches.written, readings
+
+
+def join(reading: Reading, of_next_range: Reading) -> None:
+    """Add what came of a range to what came of the lines before it."""
+    lines = reading.memory.get("lines", 0)
+    moved = (dataclasses.replace(p, line=p.line and p.line + lines) for p in of_next_range.problems)
+    reading.problems = [*reading.problems, *moved][:MAX_PROBLEMS_KEPT]
+    reading.rejected += of_next_range.rejected
+    reading.memory["lines"] = lines + of_next_range.memory.get("lines", 0)
+
+
+def spans(part: Range, reading: Reading, advance: Callable[[int], None] | None = None) -> Iterator[Span]:
+    """Lines count from the start of the range. `advance` is told how many bytes each took."""
+
+    def counted(found: Iterator[Record]) -> Iterator[Record]:
+        for record in found:
+            yield record
+            if advance:
+                advance(len(record.raw or b""))
+
+    try:
+        with part.source.open() as stream:
+            if part.start:
+                stream.seek(part.start - 1)
+                while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):
+                    pass
             found = records.lines(stream, reading, limit=part.end - stream.tell())
-            for span in files.read_records(found, reading, formats.named(part.format)):
-                spans.append(privacy.apply(span))
-        except BadRecord as error:
-            reading.reject(str(error))
-    return RangeRead(
-        stage(spans, rules, labels), reading.memory.get("lines", 0), reading.rejected, reading.problems
-    )
+            yield from files.read_records(counted(found), reading, formats.named(part.format))
+    except BadRecord as error:
+        reading.reject(str(error))
+    except OSError as error:
+        reading.line = None
+        reading.reject(error.strerror or str(error))

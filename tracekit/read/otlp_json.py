@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ TOP_KEYS = frozenset(
     ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs", "resourceMetrics")
 )
 _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
+_is_span_id = re.compile(r"(?!0{16})[0-9a-f]{16}").fullmatch
 _OLD_NAMES = {
     "batches": "resourceSpans",
     "instrumentationLibrarySpans": "scopeSpans",
@@ -125,11 +127,11 @@ def spans(record: Record, reading: Reading) -> list[Span]:
     request = found or _lenient(record.value, reading)
     result = []
     for group in request.resource_spans:
-        resource = _attributes(group.resource.attributes)
+        resource, ids = _attributes(group.resource.attributes), _Ids()
         for scope in group.scope_spans:
             for raw in scope.spans:
                 try:
-                    result.append(_span(raw, resource, scope.scope.name, reading.name))
+                    result.append(_span(raw, resource, scope.scope.name, reading.name, ids))
                 except BadRecord as error:
                     reading.reject(str(error))
     logs = (log for group in request.resource_logs for scope in group.scope_logs for log in scope.log_records)
@@ -214,23 +216,42 @@ def _wrapped(value: Any) -> dict[str, Any]:
     return {{bool: "boolValue", int: "intValue", float: "doubleValue"}.get(type(value), "stringValue"): value}
 
 
-def _span(raw: _Span, resource: dict[str, Any], scope: str, source: str) -> Span:
-    code, kind = raw.status.code, raw.kind
+class _Ids:
+    """The trace and parent ids that have been read. Each comes many times."""
+
+    def __init__(self) -> None:
+        self.traces: dict[str, str] = {}
+        self.parents: dict[str, str | None] = {}
+
+
+def _span(raw: _Span, resource: dict[str, Any], scope: str, source: str, ids: _Ids) -> Span:
+    code, kind, start, end = raw.status.code, raw.kind, raw.start_time_unix_nano, raw.end_time_unix_nano
+    if not (trace_id := ids.traces.get(raw.trace_id)):
+        trace_id = ids.traces[raw.trace_id] = hex_id(raw.trace_id, 32, "traceId")
+    span_id = raw.span_id if _is_span_id(raw.span_id) else hex_id(raw.span_id, 16, "spanId")
+    if not (parent := ids.parents.get(raw.parent_span_id)) and raw.parent_span_id:
+        parent = ids.parents[raw.parent_span_id] = parent_id(raw.parent_span_id)
+    if not 0 < start <= end < 2**63:
+        start, end = valid_time(start), valid_time(end)  # type: ignore[assignment]
     span = Span(
-        hex_id(raw.trace_id, 32, "traceId"),
-        hex_id(raw.span_id, 16, "spanId"),
-        parent_id(raw.parent_span_id),
+        trace_id,
+        span_id,
+        parent,
         raw.name,
-        valid_time(raw.start_time_unix_nano),
-        valid_time(raw.end_time_unix_nano),
+        start,
+        end,
         status_code(code) if code else 0,
         raw.status.message,
         _attributes(raw.attributes),
-        resource=resource,
-        scope=scope,
-        kind=kind if type(kind) is int and 0 <= kind <= 5 else span_kind(kind),
-        trace_state=raw.trace_state,
-        source=source,
+        [],
+        resource,
+        scope,
+        kind if type(kind) is int and 0 <= kind <= 5 else span_kind(kind),
+        [],
+        raw.trace_state,
+        0,
+        0,
+        source,
     )
     if raw.dropped_attributes_count or raw.dropped_events_count:
         span.dropped_attributes = min(max(raw.dropped_attributes_count, 0), 2**31 - 1)
@@ -267,7 +288,12 @@ def span_kind(kind: Any) -> int:
 
 
 def _attributes(pairs: list[_Pair]) -> dict[str, Any]:
-    return {p.key: text if (text := p.value.string_value) is not None else _value(p.value) for p in pairs}
+    found = {}
+    for pair in pairs:
+        value = pair.value
+        # Spans share their few keys, which halves their memory and speeds up every look-up.
+        found[intern(pair.key)] = value.string_value or value.int_value or _value(value)
+    return found
 
 
 def _value(value: _Value) -> Any:

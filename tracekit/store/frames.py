@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import msgspec.inspect as shapes
@@ -13,7 +13,10 @@ import polars as pl
 from tracekit.core.jsontext import dumps, encode
 from tracekit.core.span import Event, Span
 
+Row = TypeVar("Row", bound=msgspec.Struct)
+
 SPAN_COLUMNS = Span.__struct_fields__
+_PIECE = 2048
 _JSON_COLUMNS = ("attributes", "events", "resource", "links")
 _SCALARS: dict[type, Any] = {
     shapes.StrType: pl.String,
@@ -46,35 +49,47 @@ def _columns(rows: Sequence[msgspec.Struct], names: Sequence[str]) -> dict[str, 
     return dict(zip(names, values, strict=True))
 
 
+def _in_pieces(convert: Callable[[Sequence[Row]], pl.DataFrame], rows: Sequence[Row]) -> pl.DataFrame:
+    """Rows that fit the processor's cache turn into columns twice as fast."""
+    starts = range(0, max(len(rows), 1), _PIECE)
+    return pl.concat([convert(rows[start : start + _PIECE]) for start in starts])
+
+
 def of_rows(rows: Sequence[msgspec.Struct], row_type: type) -> pl.DataFrame:
     """Columns named `*_at` hold nanoseconds in the rows and become timestamps."""
     schema = _schema(row_type)
-    series = []
-    for name, values in _columns(rows, list(schema)).items():
-        dtype = schema[name]
-        if isinstance(
-            dtype, pl.List
-        ):  # Polars builds a Series per row from Python lists; JSON is far quicker.
-            texts = [None if value is None else dumps(value) for value in values]
-            series.append(pl.Series(name, texts, pl.String).str.json_decode(dtype))
-        elif name.endswith("_at"):
-            series.append((pl.Series(name, values, dtype) // 1000).cast(pl.Datetime("us", "UTC")))
-        else:
-            series.append(pl.Series(name, values, dtype))
-    return pl.DataFrame(series)
+    lists = [name for name, dtype in schema.items() if isinstance(dtype, pl.List)]
+
+    def convert(piece: Sequence[msgspec.Struct]) -> pl.DataFrame:
+        columns = _columns(piece, list(schema))
+        for name in lists:  # Polars builds a Series per row from Python lists; JSON is far quicker.
+            columns[name] = [None if value is None else dumps(value) for value in columns[name]]
+        return _frame(columns, schema | dict.fromkeys(lists, pl.String))
+
+    return _in_pieces(convert, rows).with_columns(
+        *(pl.col(name).str.json_decode(schema[name]) for name in lists),
+        *((pl.col(name) // 1000).cast(pl.Datetime("us", "UTC")) for name in schema if name.endswith("_at")),
+    )
 
 
 def of_spans(spans: Sequence[Span]) -> pl.DataFrame:
-    columns = _columns(spans, SPAN_COLUMNS)
-    resources = {id(resource): resource for resource in columns["resource"]}  # Mostly one shared object
-    spelled = {key: dumps(resource) for key, resource in resources.items()}
-    columns["resource"] = [spelled[id(resource)] for resource in columns["resource"]]
-    columns["attributes"] = pl.Series(list(map(encode, columns["attributes"])), dtype=pl.Binary).cast(
-        pl.String
-    )
-    for name in ("events", "links"):
-        columns[name] = [dumps(value) if value else None for value in columns[name]]
-    schema = _schema(Span) | dict.fromkeys(_JSON_COLUMNS, pl.String)
+    schema = _schema(Span) | dict.fromkeys(_JSON_COLUMNS, pl.String) | {"attributes": pl.Binary}
+
+    def convert(piece: Sequence[Span]) -> pl.DataFrame:
+        columns = _columns(piece, SPAN_COLUMNS)
+        identities = list(map(id, columns["resource"]))  # Mostly one shared object
+        resources = dict(zip(identities, columns["resource"], strict=True))
+        spelled = {key: dumps(resource) for key, resource in resources.items()}
+        columns["resource"] = list(map(spelled.__getitem__, identities))
+        columns["attributes"] = list(map(encode, columns["attributes"]))
+        for name in ("events", "links"):
+            columns[name] = [dumps(value) if value else None for value in columns[name]]
+        return _frame(columns, schema)
+
+    return _in_pieces(convert, spans).cast({"attributes": pl.String})
+
+
+def _frame(columns: dict[str, Any], schema: dict[str, Any]) -> pl.DataFrame:
     return pl.DataFrame([pl.Series(name, values, schema[name]) for name, values in columns.items()])
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -18,7 +16,7 @@ from tracekit.store import frames
 
 @dataclass
 class Staged:
-    """Spans sorted by trace, and the runs they give if the store holds nothing more of those traces."""
+    """Spans, those of a trace together, and the runs they give if the store holds nothing more of those traces."""
 
     spans: pl.DataFrame
     derived: dict[str, pl.DataFrame]
@@ -27,34 +25,10 @@ class Staged:
     labels: dict[str, str]
     repeats: int  # spans that came more than once within the batch
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Between processes the frames travel as Parquet, in a fifth of the bytes and of the time."""
-        derived = {table: _packed(rows) for table, rows in self.derived.items()}
-        return _unpacked, (
-            _packed(self.spans),
-            derived,
-            self.not_derived,
-            self.rules,
-            self.labels,
-            self.repeats,
-        )
-
-
-def _packed(rows: pl.DataFrame) -> bytes:
-    packed = io.BytesIO()
-    rows.write_parquet(packed, compression="lz4", statistics=False)
-    return packed.getvalue()
-
-
-def _unpacked(spans: bytes, derived: dict[str, bytes], *rest: Any) -> Staged:
-    return Staged(
-        pl.read_parquet(spans), {table: pl.read_parquet(rows) for table, rows in derived.items()}, *rest
-    )
-
 
 def stage(spans: Iterable[Span], rules: Rules, labels: dict[str, str]) -> Staged:
     received = list(spans)
-    traces = {trace_id: list(found.values()) for trace_id, found in sorted(by_trace(received).items())}
+    traces = {trace_id: list(found.values()) for trace_id, found in by_trace(received).items()}
     # A trace without its root is likely to go on in the next batch. Deriving it now would be wasted.
     whole = {
         trace_id: found

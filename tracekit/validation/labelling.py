@@ -11,7 +11,7 @@ from tracekit.checks import loading, registry, runner
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import as_text, canonical, valid_text
 from tracekit.core.progress import Progress
-from tracekit.derive.runs import LABEL_COLUMNS
+from tracekit.derive.totals import LABEL_COLUMNS
 from tracekit.read.base import BadRecord, Problem
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold

@@ -5,8 +5,6 @@ To add one, write a `Dialect` and list it below, or name it under the `tracekit.
 
 from __future__ import annotations
 
-import functools
-
 from tracekit.core import plugins
 from tracekit.derive.dialects import (
     adk,
@@ -41,7 +39,6 @@ _BUILT_IN = (
 )
 
 
-@functools.lru_cache(maxsize=4096)
 def matching(scope: str, keys: tuple[str, ...]) -> tuple[Dialect, ...]:
     """The dialects that speak for a span with this instrumentation scope and these attribute names."""
     everyone = (*(module.DIALECT for module in _BUILT_IN), *plugins.load("tracekit.dialects"))

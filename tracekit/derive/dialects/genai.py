@@ -37,7 +37,7 @@ def describe(node: Node) -> None:
     if role == "model":
         node.name = text(values, attrs.RESPONSE_MODEL, attrs.REQUEST_MODEL)
         node.provider = text(values, attrs.PROVIDER, "gen_ai.system")
-        node.owner = text(values, attrs.AGENT_NAME)
+        node.owner = text(values, attrs.AGENT_NAME) if attrs.AGENT_NAME in values else None
     elif role == "tool":
         node.name = text(values, attrs.TOOL_NAME) or _after_operation(node, operation)
         node.call_id = text(values, attrs.CALL_ID)
