@@ -21,6 +21,7 @@ from tracekit.core import config
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.jsontext import as_text
 from tracekit.core.progress import Progress, no_progress
+from tracekit.core.workers import Workers
 from tracekit.ingest import sources
 from tracekit.ingest.follow import follow
 from tracekit.ingest.pipeline import Ingest, Ingested, Options
@@ -58,8 +59,10 @@ class Store:
     age such as "7d"), and `where` (columns or tags, and the values they must have).
     """
 
-    def __init__(self, settings: config.Settings, progress: Progress = no_progress) -> None:
-        self._database = Database(settings)
+    def __init__(
+        self, settings: config.Settings, progress: Progress = no_progress, workers: Workers | None = None
+    ) -> None:
+        self._database = Database(settings, workers)
         self._progress = progress
 
     def __repr__(self) -> str:
@@ -81,14 +84,12 @@ class Store:
         format: str | None = None,
         set: Mapping[str, Any] | None = None,
         map: Mapping[str, str] | None = None,
-        workers: int = 1,
     ) -> Ingested:
         """Load files, folders, globs or URLs. Bad records do not raise: they are in the result's `problems`.
 
-        `set` labels the runs; `map` names the columns of a home-made log. More than one worker starts
-        processes, so the calling script then needs a `__main__` guard.
+        `set` labels the runs; `map` names the columns of a home-made log.
         """
-        ingest = Ingest(self._database, _options(format, set, map, workers), self._progress)
+        ingest = Ingest(self._database, _options(format, set, map), self._progress)
         return ingest.run(sources.find(_flat(paths)))
 
     def follow(
@@ -100,7 +101,7 @@ class Store:
         seconds: float = 1.0,
     ) -> Iterator[Ingested]:
         """Ingest files as they grow, for as long as you iterate. Yields after each look, `seconds` apart."""
-        options = _options(format, set, map, 1)
+        options = _options(format, set, map)
         yield from follow(self._database, _flat(paths), options, seconds, self._progress)
 
     def prune(
@@ -368,22 +369,29 @@ def _flat(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:
 
 
 def _options(
-    format: str | None, labels: Mapping[str, Any] | None, mapping: Mapping[str, str] | None, workers: int
+    format: str | None, labels: Mapping[str, Any] | None, mapping: Mapping[str, str] | None
 ) -> Options:
     texts = {key: as_text(value) or "" for key, value in (labels or {}).items()}
-    return Options(format, texts, dict(mapping or {}), workers)
+    return Options(format, texts, dict(mapping or {}))
 
 
 def open(db: PathLike | None = None, *, config_file: PathLike | None = None, **settings: Any) -> Store:
-    """The store at `db`, or the configured one. Keywords override settings, as in `group_by="session.id"`."""
+    """The store at `db`, or the configured one. Keywords override settings, as in `group_by="session.id"`.
+
+    With `workers` above 1, large jobs start processes, so the calling script needs a `__main__` guard.
+    """
     return Store(config.load(config_file, db=db, **settings))
 
 
 @contextlib.contextmanager
-def scratch(settings: config.Settings, progress: Progress = no_progress) -> Iterator[Store]:
+def scratch(
+    settings: config.Settings, progress: Progress = no_progress, workers: Workers | None = None
+) -> Iterator[Store]:
     """A store that lasts as long as the block."""
     with tempfile.TemporaryDirectory(prefix="tracekit-") as folder:
-        yield Store(msgspec.structs.replace(settings, db=str(Path(folder, "scratch.duckdb"))), progress)
+        yield Store(
+            msgspec.structs.replace(settings, db=str(Path(folder, "scratch.duckdb"))), progress, workers
+        )
 
 
 def compare_stores(

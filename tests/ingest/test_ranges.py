@@ -33,8 +33,8 @@ def messy_log(ending):
 
 
 def loaded(db, log, workers=1):
-    store = tracekit.open(db)
-    summary = store.ingest(log, workers=workers, set={"variant": "v"})
+    store = tracekit.open(db, workers=workers)
+    summary = store.ingest(log, set={"variant": "v"})
     tables = ("spans", "runs", "invocations", "steps")
     return summary, [store.sql(f"SELECT * EXCLUDE (batch) FROM {t} ORDER BY 1, 2").rows() for t in tables]
 

@@ -36,8 +36,8 @@ def priced(turns: pl.DataFrame, steps: pl.DataFrame, invocations: pl.DataFrame) 
 
 
 def known_sum(values: pl.Expr) -> pl.Expr:
-    """Null, not zero, where no value is known."""
-    return pl.when(values.count() > 0).then(values.sum())
+    """Null, not zero, where no value is known. Rounded, so that the order of the rows leaves no trace."""
+    return pl.when(values.count() > 0).then(values.sum().round(10))
 
 
 def wasted_turns(findings: pl.DataFrame) -> pl.DataFrame:

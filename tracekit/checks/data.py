@@ -55,6 +55,12 @@ class Runs:
         return self.steps.filter(kind="model")
 
     @functools.cached_property
+    def without_arguments(self) -> list[str]:
+        """The runs that called one tool twice, where nothing tells whether the calls were the same."""
+        unknown = self.calls.filter(pl.col("call").is_null()).group_by("run_id", "name").len()
+        return unknown.filter(pl.col("len") > 1)["run_id"].unique().sort().to_list()
+
+    @functools.cached_property
     def teams(self) -> list[RunView]:
         """The runs in which work passed from one agent to another."""
         return self.view(self.invocations.filter(pl.col("via").is_in(["delegation", "handoff"])))
@@ -100,7 +106,7 @@ class Runs:
 
 @dataclass
 class Outlines:
-    """The invocations and steps of many runs, without content. `texts` fetches some on demand."""
+    """The invocations and steps of many runs, in order and without content. `texts` fetches some on demand."""
 
     invocations: pl.DataFrame  # with `has_marks`: the run's replies were dropped, but can still be compared
     steps: pl.DataFrame
@@ -141,8 +147,8 @@ class AgentRuns:
 
     @functools.cached_property
     def system_invocations(self) -> pl.DataFrame:
-        return self.everyone.invocations.join(self.led, on="run_id", how="semi").sort("run_id", "invocation")
+        return self.everyone.invocations.join(self.led, on="run_id", how="semi", maintain_order="left")
 
     @functools.cached_property
     def system_steps(self) -> pl.DataFrame:
-        return self.everyone.steps.join(self.led, on="run_id", how="semi").sort("run_id", "step")
+        return self.everyone.steps.join(self.led, on="run_id", how="semi", maintain_order="left")

@@ -36,10 +36,25 @@ def settled(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return runs.filter(pl.col("finished") | ~is_recent)
 
 
+def in_order(
+    connection: Connection, runs: pl.DataFrame, table: str, columns: str, number: str, where: str = "true"
+) -> pl.DataFrame:
+    """The rows of these runs, in the order of `runs` and then of the column `number`.
+
+    Each row's `run_id` shares its text with that in `runs`, which halves the memory of a table of steps.
+    """
+    register(connection, "places", runs.select("run_id").with_row_index("place"))
+    own = f"SELECT {columns} FROM {table} WHERE {in_batches(runs['batch'].unique())} AND {where}"
+    rows = frame(connection, f"SELECT * EXCLUDE (run_id) FROM ({own}) JOIN places USING (run_id)")
+    order = rows.select(pl.col("place").cast(pl.Int64) * 2**32 + pl.col(number)).to_series()
+    rows = rows if order.is_sorted() else rows[order.arg_sort()]
+    return rows.drop("place").insert_column(0, runs["run_id"].rechunk().gather(rows["place"]))
+
+
 def outlines(connection: Connection, runs: pl.DataFrame, database: Database) -> Outlines:
     register_ids(connection, "chosen", runs["run_id"])
     mine = f"WHERE {in_batches(runs['batch'].unique())} AND run_id IN (FROM chosen)"
-    invocations = frame(connection, f"SELECT * EXCLUDE (tool_definitions) FROM invocations {mine}")
+    invocations = in_order(connection, runs, "invocations", "* EXCLUDE (tool_definitions)", "invocation")
     wordless = in_batches(runs.filter(~pl.col("has_content"))["batch"].unique())
     marks = f"SELECT DISTINCT run_id FROM steps WHERE {wordless} AND kind = 'model' AND starts_with(text, ?)"
     invocations = invocations.with_columns(
@@ -48,8 +63,8 @@ def outlines(connection: Connection, runs: pl.DataFrame, database: Database) -> 
     left_out = ", ".join(
         (*CONTENT_COLUMNS, "span_id", "call_id", "finish_reason", "reasoning_tokens", "error", "batch")
     )
-    steps = frame(
-        connection, f"SELECT * EXCLUDE ({left_out}) FROM steps {mine} AND kind IN ('model', 'tool')"
+    steps = in_order(
+        connection, runs, "steps", f"* EXCLUDE ({left_out})", "step", "kind IN ('model', 'tool')"
     )
     catalogues = frame(
         connection,
@@ -99,14 +114,15 @@ def by_agent(runs: pl.DataFrame, everyone: Outlines, settings: Settings) -> Iter
     invocations, steps = everyone.invocations, everyone.steps
     if not runs["finished"].all():
         runs = runs.filter("finished")
-        invocations, steps = (rows.join(runs, on="run_id", how="semi") for rows in (invocations, steps))
+        invocations, steps = (
+            rows.join(runs, on="run_id", how="semi", maintain_order="left") for rows in (invocations, steps)
+        )
     working = invocations.filter(pl.col("via") != "tool")
     children = working.select("run_id", invocation="parent", child="agent")
     passing = (
         working.join(children, on=["run_id", "invocation"]).group_by("agent").agg(pl.col("run_id").n_unique())
     )
     delegates = dict(passing.iter_rows())
-    own_steps = steps.partition_by("agent", as_dict=True)
     own_runs = runs.join(
         working.select("run_id", worker="agent").unique(), on="run_id", maintain_order="left"
     )
@@ -116,7 +132,7 @@ def by_agent(runs: pl.DataFrame, everyone: Outlines, settings: Settings) -> Iter
             key[0],
             runs_of[key],
             work,
-            own_steps.get(key, steps.clear()),
+            steps.filter(agent=key[0]),
             delegates.get(key[0], 0),
             settings,
             everyone,

@@ -29,9 +29,7 @@ def _with_repeats(data: Runs, *keys: str) -> list[RunView]:
 
 
 def _without_arguments(data: Runs) -> Iterator[NotEvaluated]:
-    """Runs that called one tool twice, where nothing tells whether the calls were the same."""
-    unknown = data.calls.filter(pl.col("call").is_null()).filter(pl.struct("run_id", "name").is_duplicated())
-    for run_id in unknown["run_id"].unique():
+    for run_id in data.without_arguments:
         yield NotEvaluated("tool arguments are not recorded", _CAPTURE, run_id=run_id)
 
 

@@ -97,12 +97,12 @@ def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> It
     False alarms: re-reading a file on purpose after compaction.
     What to do: Make the summary keep what was tried and found.
     """
-    tokens, where = pl.col("input_tokens"), ("run_id", "invocation")
-    before, after = tokens.shift().over(where), tokens.shift(-1).over(where)
+    tokens, context = pl.col("input_tokens"), pl.struct("run_id", "invocation").rle_id()
+    before, after = (pl.when(context == context.shift(n)).then(tokens.shift(n)) for n in (1, -1))
+    turns = data.turns.filter(tokens > 0).select("run_id", "invocation", "step", "turn", "input_tokens")
+    turns = turns.sort(pl.col("run_id").rle_id(), "invocation", "step")
     # One small call on the side, after which the context is back, is no fall.
-    falls = data.turns.filter(tokens > 0).filter(
-        tokens <= shrinks_to * before, (after < before).fill_null(True)
-    )
+    falls = turns.filter(tokens <= shrinks_to * before, (after < before).fill_null(True))
     runs = {run.row["run_id"]: run for run in data.view(falls)}
     reported = set()
     for run_id, invocation, step, turn in falls.select("run_id", "invocation", "step", "turn").iter_rows():

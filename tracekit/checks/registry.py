@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -35,6 +36,7 @@ _BUILT_IN = (
 )
 _SECTION = re.compile(r"^(Why it matters|False alarms|What to do):", re.MULTILINE)
 _checks: dict[str, Check] = {}
+_from_plugins: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Check:
         """The docstring's parts: "What", then "Why it matters", "False alarms" and "What to do"."""
         parts = ["What", *_SECTION.split(inspect.getdoc(self.function) or self.id)]
         return {title: " ".join(text.split()) for title, text in zip(parts[::2], parts[1::2], strict=True)}
+
+    @property
+    def is_importable(self) -> bool:
+        """Whether any other process is sure to know this check too: it is ours, or came with a plug-in."""
+        return self.function.__module__.startswith("tracekit.checks.") or self.id in _from_plugins
 
     @property
     def title(self) -> str:
@@ -103,11 +110,19 @@ def check(
     return register
 
 
+@contextlib.contextmanager
+def _noting_plugins() -> Iterator[None]:
+    before = set(_checks)
+    yield
+    _from_plugins.update(_checks.keys() - before)
+
+
 def everyone() -> dict[str, Check]:
     """In one order, whichever module was imported first. The user's own come last."""
     for module in _BUILT_IN:
         importlib.import_module(f"tracekit.checks.{module}")
-    plugins.load("tracekit.checks")
+    with _noting_plugins():
+        plugins.load("tracekit.checks")
     place = {f"tracekit.checks.{module}": at for at, module in enumerate(_BUILT_IN)}
     return dict(sorted(_checks.items(), key=lambda item: place.get(item[1].function.__module__, len(place))))
 
@@ -122,8 +137,9 @@ def named(id: str) -> Check:
 def chosen(ids: Iterable[str], settings: Settings) -> list[Check]:
     """The checks asked for by id, or else those that are on for anyone. Refuses unknown settings."""
     everyone()
-    for name in settings.plugins:
-        plugins.load_module(name, Path(settings.file).parent if settings.file else Path.cwd())
+    with _noting_plugins():
+        for name in settings.plugins:
+            plugins.load_module(name, Path(settings.file).parent if settings.file else Path.cwd())
     agents = [None, *settings.agents]
     for id in (*settings.checks, *(id for agent in settings.agents.values() for id in agent.checks)):
         for agent in agents:

@@ -8,10 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import causes, coverage, ladder, loading, mast, outcomes, per_run, registry, systems
+from tracekit.checks import causes, coverage, ladder, loading, mast, outcomes, registry, systems
 from tracekit.checks.data import AgentRuns
 from tracekit.checks.diagnosis import RANK, Basis, Diagnosis
+from tracekit.checks.per_run import Checking
 from tracekit.checks.results import Finding, NotEvaluated
+from tracekit.checks.rounds import Checked, as_frame
 from tracekit.core.config import Settings
 from tracekit.core.progress import Progress, no_progress
 from tracekit.store.database import Database
@@ -50,20 +52,19 @@ def diagnose(
     with database.reading() as connection:
         everything = loading.select_runs(connection, selection)
         runs = loading.settled(everything, settings)
-        everyone = loading.outlines(connection, runs, database)
         dismissed, verdicts = loading.dismissed(connection), loading.verdicts(connection, runs)
-    checked = per_run.check_runs(
-        database, runs, [check for check in checks if check.scope == "run"], progress
-    )
+    with database.workers:
+        checking = Checking(database, runs, [check for check in checks if check.scope == "run"])
+        with database.reading() as connection:
+            everyone = loading.outlines(connection, runs, database)
+        across = _Across(checks, asked)
+        for agent in () if per_run_only else loading.by_agent(runs, everyone, settings):
+            across.check(agent)
+        checked = checking.result(progress)
     if not asked:
-        checked = per_run.Checked(
-            *(_switched_on(rows, settings) for rows in (checked.findings, checked.notes))
-        )
-    across = _Across(checks, asked)
-    for agent in () if per_run_only else loading.by_agent(runs, everyone, settings):
-        across.check(agent)
+        checked = Checked(*(_switched_on(rows, settings) for rows in (checked.findings, checked.notes)))
 
-    found = pl.concat([per_run.as_frame(across.findings), checked.findings])
+    found = pl.concat([as_frame(across.findings), checked.findings])
     findings = found.filter(~pl.col("finding_id").is_in(dismissed))
     turns = pl.concat([causes.wasted_turns(findings), *across.wasted]).unique()
     ledger = causes.priced(turns, everyone.steps, everyone.invocations)
@@ -105,9 +106,7 @@ def findings_of(database: Database, run_id: str) -> pl.DataFrame:
     with database.reading() as connection:
         runs = loading.select_runs(connection, Selection(where={"run_id": run_id}))
         dismissed = loading.dismissed(connection)
-    found = per_run.check_runs(
-        database, loading.settled(runs, database.settings), checks, no_progress
-    ).findings
+    found = Checking(database, loading.settled(runs, database.settings), checks).result(no_progress).findings
     return ranked(
         causes.joined(
             _switched_on(found, database.settings).filter(~pl.col("finding_id").is_in(dismissed)), runs
@@ -164,7 +163,7 @@ def _switched_on(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> tuple[Any, ...]:
-    work = agent.invocations.sort("run_id", "invocation")
+    work = agent.invocations
     ends = work.group_by("run_id").agg(pl.col("exit_reason").last(), pl.col("turns").sum())
     return (
         agent.agent,

@@ -118,20 +118,22 @@ def _critical_path(work: pl.DataFrame) -> list[str]:
 
 def growth(agent: AgentRuns) -> Growth | None:
     """A context is one sub-agent's, or the one that a run's outermost agents share."""
-    depths = agent.system_invocations.select(
-        *_KEY, context=pl.when(pl.col("depth") > 0).then("invocation").otherwise(0)
-    )
+    tokens = pl.col("input_tokens")
+    nested = agent.system_invocations.filter(pl.col("depth") > 0).select(*_KEY, context="invocation")
     turns = (
-        agent.system_steps.filter(pl.col("input_tokens") > 0, kind="model")
-        .join(depths, on=_KEY)
-        .sort("run_id", "context", "step")
+        agent.system_steps.select(*_KEY, "step", "agent", "kind", "input_tokens", "cache_read_tokens")
+        .filter(tokens > 0, kind="model")
+        .join(nested, on=_KEY, how="left", maintain_order="left")
+        .with_columns(pl.col("context").fill_null(0), run=pl.col("run_id").rle_id())
+        .sort("run", "context", "step")
+        .with_columns(context=pl.struct("run", "context").rle_id())
     )
-    tokens, where = pl.col("input_tokens"), ("run_id", "context")
+    where, place = "context", pl.int_range(pl.len())
+    is_next = pl.col(where) == pl.col(where).shift()
     turns = turns.with_columns(
-        t=pl.int_range(1, pl.len() + 1).over(where),
-        own_t=pl.int_range(1, pl.len() + 1).over(*where, "agent"),
+        t=place + 1 - pl.when(is_next).then(None).otherwise(place).forward_fill(),
         # A context that shrank was replaced, and nothing of it is read again.
-        reread=pl.when(tokens >= tokens.shift().over(where)).then(tokens.shift().over(where)).otherwise(0),
+        reread=pl.when(is_next, tokens >= tokens.shift()).then(tokens.shift()).otherwise(0),
     )
     spent = turns["input_tokens"].sum()
     if not spent or turns["t"].n_unique() < 2:
@@ -141,11 +143,12 @@ def growth(agent: AgentRuns) -> Growth | None:
     m, mean, mean_t = turns.select(
         m=(t * tokens).sum() / (t * t).sum(), mean=tokens.mean(), mean_t=pl.col("t").mean()
     ).row(0)
-    shared = int((turns["t"] - turns["own_t"]).sum())
+    own = turns.group_by(where, "agent").len()["len"].cast(pl.Int64)
+    shared = int(turns["t"].sum()) - int((own * (own + 1) // 2).sum())
     final = (
         turns.group_by(where)
-        .agg(tokens.last())
-        .group_by("run_id")
+        .agg(pl.col("run", "input_tokens").last())
+        .group_by("run")
         .agg(tokens.max())
         .select(tokens.median())
         .item()

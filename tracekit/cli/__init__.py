@@ -84,3 +84,5 @@ def main() -> None:
             f"{error.filename or 'a file'}: {error.strerror or error}.", "check the path and the disk."
         )
         sys.exit(2)
+    finally:
+        gc.freeze()  # Spares the exit a walk through every object.

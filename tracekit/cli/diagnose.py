@@ -38,29 +38,27 @@ def command(
     since: options.Since = None,
     until: options.Until = None,
     where: options.Where = None,
+    workers: options.Workers = None,
     db: options.Db = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Say what is wrong with each agent, and what to do about it."""
-    from tracekit.cli.diagnosis_view import print_diagnosis
-    from tracekit.core.workers import default_count
-
     if paths and db:
         raise TracekitError(
             "files are diagnosed without a store, so --db has no use.", "leave out one of the two."
         )
     filters = options.filters(agent, since, until, where)
-    with options.store(db, config, scratch=bool(paths), group_by=group_by) as store:
-        read = (
-            store.ingest(paths, format=format, map=options.pairs(map, "--map"), workers=default_count())
-            if paths
-            else None
-        )
+    with options.store(
+        db, config, scratch=bool(paths), reads=paths, checks=True, workers=workers, group_by=group_by
+    ) as store:
+        read = store.ingest(paths, format=format, map=options.pairs(map, "--map")) if paths else None
         diagnosis = store.diagnose(checks=check or (), **filters)
     if json:
         output.as_json(diagnosis.to_dict())
     else:
+        from tracekit.cli.diagnosis_view import print_diagnosis
+
         show = (
             "tracekit ingest PATH, then tracekit show RUN"
             if paths

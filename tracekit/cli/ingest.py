@@ -33,27 +33,22 @@ def command(
     content: options.Content = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep reading as the files grow.")] = False,
     group_by: options.GroupBy = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Processes for large files. [default: one per core, up to 4]"),
-    ] = None,
+    workers: options.Workers = None,
     db: options.Db = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Load log files into the store. Loading a file again adds nothing twice."""
-    from tracekit.core.workers import default_count
-
     how: dict[str, Any] = {
         "format": format,
         "set": options.pairs(set, "--set"),
         "map": options.pairs(map, "--map"),
     }
-    with options.store(db, config, group_by=group_by, content=content) as store:
+    with options.store(db, config, reads=paths, workers=workers, group_by=group_by, content=content) as store:
         if follow:
             _follow(store.follow(paths, **how), store.path.name, json)
             return
-        summary = store.ingest(paths, workers=workers or default_count(), **how)
+        summary = store.ingest(paths, **how)
     _print(summary, store.path.name, json)
     if report_problems(summary):
         raise typer.Exit(2)

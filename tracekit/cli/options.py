@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -52,6 +54,13 @@ GroupBy = Annotated[
     ),
 ]
 
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Processes for large jobs. [default: one per core, up to 4]"),
+]
+
+_LARGE_BYTES = 64 * 2**20
+
 
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
     found: dict[str, str] = {}
@@ -73,14 +82,29 @@ def filters(
 
 @contextlib.contextmanager
 def store(
-    db: str | None, config_file: str | None, *, scratch: bool = False, **settings: Any
+    db: str | None,
+    config_file: str | None,
+    *,
+    scratch: bool = False,
+    reads: list[str] | None = None,
+    checks: bool = False,
+    **settings: Any,
 ) -> Iterator[Store]:
-    """The store, with a progress bar for as long as the block lasts."""
-    from tracekit import api
-    from tracekit.core import config
+    """The store, with a progress bar and worker processes for as long as the block lasts.
+
+    Workers start early where the files that a command `reads`, or the store that it `checks`, are large.
+    """
+    from tracekit.core import config, workers
 
     loaded = config.load(config_file, db=db, **settings)
-    with output.progress_bar() as progress:
-        opened = api.scratch(loaded, progress) if scratch else api.Store(loaded, progress)
-        with opened as each:
-            yield each
+    with (
+        workers.Workers(loaded.workers or workers.default_count()) as pool,
+        output.progress_bar() as progress,
+    ):
+        files = reads or [loaded.db] * checks
+        if sum(Path(file).stat().st_size for file in files if os.path.isfile(file)) >= _LARGE_BYTES:  # noqa: PTH113
+            pool.warm_up("tracekit.ingest.ranges" if reads else "tracekit.checks.rounds")
+        from tracekit import api
+
+        with api.scratch(loaded, progress, pool) if scratch else api.Store(loaded, progress, pool) as opened:
+            yield opened

@@ -33,7 +33,7 @@ def command(
 
     for file in out or ():
         files.kind(file)
-    with options.store(db, config) as store:
+    with options.store(db, config, checks=True) as store:
         filters = options.filters(agent, since, until, where)
         report = store.report(week=week, tz=tz, content=not no_content, everything=everything, **filters)
     if not (out or json or markdown):

@@ -122,6 +122,12 @@ class Config(Section):
     lock_wait_seconds: Annotated[
         Amount, Meta(description="How long to wait for whoever holds the store.")
     ] = 60
+    workers: Annotated[
+        Positive | None,
+        Meta(
+            description="Processes for large jobs. Unset, commands use one per core, up to 4, and Python uses one."
+        ),
+    ] = None
     record: Annotated[bool, Meta(description="Whether `tracekit.run` stores spans by itself.")] = True
     drain: Annotated[bool, Meta(description="Whether recorders move their inbox into the store.")] = True
     inbox_max_mb: Annotated[Positive, Meta(description="The inbox size at which new spans are dropped.")] = (

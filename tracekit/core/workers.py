@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -28,22 +29,34 @@ def default_count() -> int:
 
 
 class Workers:
-    """`count` includes this process."""
+    """`count` includes this process. The others last until the outermost `with` block ends."""
 
     def __init__(self, count: int) -> None:
         self.count = count
         self._executor: Executor | None = None
+        self._users = 0
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[type[Workers], tuple[int]]:
+        return Workers, (1,)  # A worker starts no workers.
 
     def __enter__(self) -> Workers:
+        with self._lock:
+            self._users += 1
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
-        if self._executor:
-            if failure:
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._executor and not self._users:
                 self._lifeline.close()
-            self._executor.shutdown(cancel_futures=True)
-            self._lifeline.close()
-            self._executor = None
+                self._executor.shutdown(cancel_futures=True)
+                self._executor = None
+
+    def warm_up(self, module: str) -> None:
+        """Have the others load their libraries while this process loads its own."""
+        for _ in range(self.count - 1):
+            self._started().submit(_load, module)
 
     def map(
         self,
@@ -51,23 +64,32 @@ class Workers:
         items: Sequence[Item],
         here: Callable[[Item], Answer] | None = None,
     ) -> Iterator[Answer]:
-        """The answers in order. Whoever is free takes the next item; this process does so with `here`."""
+        """The answers in order. Whoever is free takes the next item.
+
+        The others begin at once. This process takes its items, with `here`, while it is asked for answers.
+        """
         answers: list[Future[Answer]] = [Future() for _ in items]
         waiting = deque(zip(items, answers, strict=True))
-        own = _take(waiting)
+        first = _take(waiting)
         for _ in range(min(self.count - 1, len(waiting))):
             threading.Thread(target=_feed, args=(self._started(), work, waiting), daemon=True).start()
-        try:
-            for answer in answers:
-                while not answer.done() and (own := own or _take(waiting)):
-                    own[1].set_result((here or work)(own[0]))
-                    own = None
-                yield answer.result()
-        except BrokenProcessPool:
-            hint = "run the command again, perhaps with --workers 1. What was done so far is kept."
-            raise TracekitError("a worker process was killed, perhaps for want of memory.", hint) from None
-        finally:
-            waiting.clear()
+
+        def in_order(own: tuple[Item, Future[Answer]] | None) -> Iterator[Answer]:
+            try:
+                for answer in answers:
+                    while not answer.done() and (own := own or _take(waiting)):
+                        own[1].set_result((here or work)(own[0]))
+                        own = None
+                    yield answer.result()
+            except BrokenProcessPool:
+                hint = "run the command again, perhaps with fewer workers. What was done so far is kept."
+                raise TracekitError(
+                    "a worker process was killed, perhaps for want of memory.", hint
+                ) from None
+            finally:
+                waiting.clear()
+
+        return in_order(first)
 
     def _started(self) -> Executor:
         if self._executor is None:
@@ -78,6 +100,10 @@ class Workers:
                 self.count - 1, context, _prepare, (theirs, gc.get_threshold())
             )
         return self._executor
+
+
+def _load(module: str) -> None:
+    importlib.import_module(module)
 
 
 def _take(waiting: deque[tuple[Item, Future[Answer]]]) -> tuple[Item, Future[Answer]] | None:
@@ -118,7 +144,7 @@ def _prepare(lifeline: Connection, thresholds: tuple[int, int, int]) -> None:
 
 
 def _exit_when_cut(lifeline: Connection) -> None:
-    """The parent has died or given up. Every write is one transaction, so any moment will do."""
+    """The parent is done, or has died. Every write is one transaction, so any moment will do."""
     with contextlib.suppress(EOFError, OSError):
         lifeline.recv()
     os._exit(1)

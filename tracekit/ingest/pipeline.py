@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import as_bool, as_float, canonical
 from tracekit.core.progress import Progress
-from tracekit.core.workers import Workers
 from tracekit.ingest import history, ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
@@ -49,14 +48,13 @@ class Options:
     format: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     mapping: dict[str, str] = field(default_factory=dict)
-    workers: int = 1
 
 
 class Ingest:
     def __init__(self, database: Database, options: Options, progress: Progress) -> None:
         _check_labels(options.labels)
         self.database, self.progress = database, progress
-        self.labels, self.mapping, self.workers = options.labels, options.mapping, Workers(options.workers)
+        self.labels, self.mapping, self.workers = options.labels, options.mapping, database.workers
         self.format = options.format and formats.named(options.format).name
         self.options = canonical([self.format, self.labels, self.mapping])
         self.summary = Ingested()

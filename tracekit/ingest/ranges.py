@@ -16,6 +16,8 @@ from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
 from tracekit.store.database import Database
 from tracekit.store.writing import Written
 
+_BUFFER_BYTES = 8 * 2**20  # Python looks for the end of a line byte by byte once it outgrows the buffer.
+
 
 @dataclass(frozen=True)
 class Range:
@@ -101,7 +103,7 @@ def spans(part: Range, reading: Reading, advance: Callable[[int], None] | None =
                 advance(len(record.raw or b""))
 
     try:
-        with part.source.open() as stream:
+        with part.source.open(_BUFFER_BYTES) as stream:
             if part.start:
                 stream.seek(part.start - 1)
                 while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):

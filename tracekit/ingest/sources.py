@@ -35,11 +35,11 @@ class Source:
     def key(self) -> str:
         return valid_text(str(self.path.resolve())) if self.path else self.name
 
-    def open(self) -> Opened:
+    def open(self, buffer: int = 1 << 20) -> Opened:
         if self.opener:
             return self.opener()
         return (
-            self.path.open("rb", buffering=1 << 20) if self.path else contextlib.nullcontext(sys.stdin.buffer)
+            self.path.open("rb", buffering=buffer) if self.path else contextlib.nullcontext(sys.stdin.buffer)
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import loading, per_run, registry
+from tracekit.checks import loading, per_run, registry, rounds
 from tracekit.core.config import Price
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import digest
@@ -272,13 +272,13 @@ class Job:
             prompt.messages(text, modes), prompt.schema(modes), self._max_output(modes)
         ), is_shortened
 
-    def _phantoms(self, table: pl.DataFrame) -> per_run.Checked:
+    def _phantoms(self, table: pl.DataFrame) -> rounds.Checked:
         asked = table.filter(pl.col("present").is_not_null(), mode=prompt.CLAIMS)
         if asked.is_empty():
-            return per_run.Checked(per_run.as_frame([]), pl.DataFrame(schema=per_run.NOTE_SCHEMA))
+            return rounds.Checked(rounds.as_frame([]), pl.DataFrame(schema=rounds.NOTE_SCHEMA))
         with self._database.reading() as connection:
             runs = loading.select_runs(connection, Selection()).join(asked, on="run_id", how="semi")
-        return per_run.check_runs(self._database, runs, [registry.named("phantom-action")], no_progress)
+        return per_run.Checking(self._database, runs, [registry.named("phantom-action")]).result(no_progress)
 
 
 def _tokens(messages: list[dict[str, str]]) -> int:

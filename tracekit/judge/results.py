@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.per_run import Checked
+from tracekit.checks.rounds import Checked
 from tracekit.core.stats import wilson
 from tracekit.judge.prompt import CLAIMS, NAMES
 

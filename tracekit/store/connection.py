@@ -131,7 +131,11 @@ def register(connection: Connection, name: str, rows: pl.DataFrame) -> None:
 
 def register_ids(connection: Connection, name: str, ids: Any) -> None:
     """Make `name` a table with the one column `id`."""
-    register(connection, name, pl.DataFrame({"id": pl.Series(list(ids), dtype=pl.String)}))
+    register(
+        connection,
+        name,
+        pl.DataFrame({"id": pl.Series(ids if isinstance(ids, pl.Series) else list(ids), dtype=pl.String)}),
+    )
 
 
 def insert(connection: Connection, table: str, rows: pl.DataFrame, batch: int | None = None) -> None:

@@ -17,6 +17,7 @@ from tracekit.core.errors import TracekitError
 from tracekit.core.privacy import Privacy
 from tracekit.core.progress import Progress, no_progress
 from tracekit.core.span import Span
+from tracekit.core.workers import Workers
 from tracekit.derive.rules import Rules
 from tracekit.record import inbox
 from tracekit.store import migrations, refresh, staging
@@ -33,8 +34,9 @@ log = logging.getLogger("tracekit")
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, workers: Workers | None = None) -> None:
         self.settings = settings
+        self.workers = workers or Workers(settings.workers or 1)
         self.inbox = inbox.Inbox(settings.db)
         self.path = self.inbox.db
         self.privacy = Privacy.of(settings)

@@ -1,0 +1,113 @@
+"""One round of checks on single runs. It can run in any process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from tracekit.checks import causes, outcomes, registry
+from tracekit.checks.data import Runs
+from tracekit.checks.loading import in_order
+from tracekit.checks.registry import Check
+from tracekit.checks.results import Finding, NotEvaluated
+from tracekit.core.config import Settings
+from tracekit.core.jsontext import dumps
+from tracekit.core.workers import rare_collection
+from tracekit.store.connection import Connection, column, frame, in_batches, register_ids
+from tracekit.store.database import Database
+
+FINDING_SCHEMA: dict[str, Any] = {
+    "check": pl.String,
+    "severity": pl.String,
+    "agent": pl.String,
+    "run_id": pl.String,
+    "turns": pl.List(pl.Int64),
+    "steps": pl.List(pl.Int64),
+    "mast": pl.String,
+    "message": pl.String,
+    "evidence": pl.String,
+    "advice": pl.String,
+    "cause_id": pl.String,
+    "finding_id": pl.String,
+    "wasted_turns": pl.List(pl.Int64),
+    "wasted_tokens": pl.Int64,
+    "wasted_usd": pl.Float64,
+    "wasted_ms": pl.Float64,
+}
+NOTE_SCHEMA = pl.Schema(dict.fromkeys(("run_id", "check", "agent", "kind", "subject", "detail"), pl.String))
+
+
+@dataclass(frozen=True)
+class Round:
+    """Runs that are due for the same checks."""
+
+    runs: pl.DataFrame
+    ids: list[str]
+    prefix: str  # of their mark in `checked`
+    kept: list[str]  # the keys of the checks that they have had
+
+
+@dataclass
+class Checked:
+    findings: pl.DataFrame
+    notes: pl.DataFrame
+
+    @property
+    def crashed(self) -> set[str]:
+        return set(self.notes.filter(pl.col("subject").str.starts_with(outcomes.CRASHED))["check"])
+
+    @classmethod
+    def joined(cls, parts: list[Checked]) -> Checked:
+        return cls(pl.concat(each.findings for each in parts), pl.concat(each.notes for each in parts))
+
+
+def as_frame(findings: Sequence[Finding]) -> pl.DataFrame:
+    columns = {name: [getattr(finding, name) for finding in findings] for name in FINDING_SCHEMA}
+    return pl.DataFrame(columns | {"evidence": list(map(dumps, columns["evidence"]))}, FINDING_SCHEMA)
+
+
+def check(due: Round, database: Database) -> Checked:
+    checks = registry.chosen(due.ids, database.settings)
+    with database.reading() as connection:
+        data = load(connection, due.runs, database.settings)
+    with rare_collection():
+        return apply(checks, data)
+
+
+def load(connection: Connection, runs: pl.DataFrame, settings: Settings) -> Runs:
+    invocations = in_order(connection, runs, "invocations", "*", "invocation")
+    steps = in_order(connection, runs, "steps", "*", "step")
+    register_ids(connection, "talks", runs["conversation_id"].drop_nulls().unique())
+    others = """
+        SELECT run_id, batch, conversation_id, started_at AS run_started_at FROM runs
+        WHERE conversation_id IN (FROM talks) QUALIFY count(*) OVER (PARTITION BY conversation_id) > 1
+    """
+    has_talks = runs["conversation_id"].count()
+    batches = in_batches(column(connection, f"SELECT DISTINCT batch FROM ({others})") if has_talks else ())
+    earlier = frame(
+        connection,
+        f"""
+        SELECT conversation_id, run_started_at, run_id, step, name, arguments, result, status
+        FROM (FROM steps WHERE {batches} AND kind = 'tool') JOIN ({others}) USING (run_id)
+        """,
+    )
+    return Runs(runs, invocations, steps, earlier.sort("run_started_at", "run_id", "step"), settings)
+
+
+def apply(checks: list[Check], data: Runs) -> Checked:
+    findings, notes = [], []
+    for check in checks:
+        for each in outcomes.of_runs(check, data):
+            if isinstance(each, Finding):
+                findings.append(each)
+            elif isinstance(each, NotEvaluated):
+                notes.append((each.run_id, check.id, each.agent, "not_evaluated", each.reason, each.fix))
+            else:
+                notes.append((each.run_id, check.id, each.agent, "tally", each.subject, each.outcome))
+    found = as_frame(findings).unique("finding_id", keep="first", maintain_order=True)
+    found = causes.with_waste(found, causes.priced(causes.wasted_turns(found), data.steps, data.invocations))
+    columns = zip(*notes, strict=True) if notes else [()] * len(NOTE_SCHEMA)
+    return Checked(found, pl.DataFrame(dict(zip(NOTE_SCHEMA, columns, strict=True)), NOTE_SCHEMA))
