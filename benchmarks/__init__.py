@@ -1,0 +1,1 @@
+"""Measurements of tracekit. `python -m benchmarks --help` lists them; docs/performance.md has the results."""
