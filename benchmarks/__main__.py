@@ -1,0 +1,49 @@
+"""Run benchmarks, and print each result beside its target."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from benchmarks.measuring import BenchmarkFailed
+
+# Each is a module with `main(folder: Path) -> None`.
+USUAL = ("pipeline", "startup", "serve", "exporter")
+SLOW = ("growth", "cluster")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    names = f"by default {', '.join(USUAL)}; only when named, as they are slow: {', '.join(SLOW)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=names)
+    parser.add_argument(
+        "--folder", type=Path, help="keep logs here to use again; by default they are deleted"
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in USUAL + SLOW]:
+        parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(USUAL + SLOW)}")
+
+    machine = f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}, load {psutil.getloadavg()[0]:.1f}\n")
+    status = 0
+    with tempfile.TemporaryDirectory(prefix="tracekit-benchmarks-") as temporary:
+        folder = Path(arguments.folder or temporary).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in arguments.names or USUAL:
+            print(f"## {name}\n", flush=True)
+            try:
+                importlib.import_module(f"benchmarks.{name}").main(folder)
+            except BenchmarkFailed as error:
+                print(f"error: {name}: {error}", file=sys.stderr)
+                status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
