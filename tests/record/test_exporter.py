@@ -146,3 +146,13 @@ def test_bad_settings_are_logged_and_the_defaults_used(text, caplog):
     assert DuckDBSpanExporter(drain=False).export([span()]) == SUCCESS
     assert len(inbox_spans()) == 1
     assert "tracekit.toml" in caplog.text
+
+
+def test_spans_of_several_providers_keep_their_own_resources():
+    exporter = DuckDBSpanExporter()
+    providers = {name: TracerProvider(resource=Resource({"service.name": name})) for name in "ab"}
+    for provider in providers.values():
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+    for name in "aaba":
+        providers[name].get_tracer("library").start_span("work").end()
+    assert [kept.resource["service.name"] for kept in inbox_spans()] == list("aaba")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import Link, SpanKind, StatusCode
 
@@ -17,6 +19,7 @@ from tracekit.record.side_channel import side_channel
 
 MAX_VALUE_CHARACTERS = 32 * 2**20
 
+_PLAIN_INT = 2**63
 _STATUSES = {StatusCode.OK: OK, StatusCode.ERROR: ERROR}
 _KINDS = {
     SpanKind.INTERNAL: 1,
@@ -25,6 +28,8 @@ _KINDS = {
     SpanKind.PRODUCER: 4,
     SpanKind.CONSUMER: 5,
 }
+
+_last_resource: tuple[Resource, dict[str, Any], list[str]] | None = None
 
 
 def to_line(span: ReadableSpan, privacy: Privacy) -> bytes:
@@ -38,16 +43,18 @@ def to_span(span: ReadableSpan) -> Span:
     if context is None or not context.is_valid:
         raise ValueError("the span has no valid trace id and span id")
     cut: list[str] = []
-    attributes = _values(span.attributes, cut) | _values(side_channel.take(context), cut)
+    attributes = _values(span.attributes, cut)
+    if content := side_channel.take(context):
+        attributes |= _values(content, cut)
     events = [
         Event(str(event.name), _time(event.timestamp) or 0, _values(event.attributes, cut), position)
         for position, event in enumerate(span.events)
     ]
     links = [_link(link, cut) for link in span.links]
-    resource = _values(span.resource.attributes, cut)
+    resource = _resource(span.resource, cut)
     if cut:
         attributes[attrs.TRUNCATED] = sorted({*cut, *map(str, as_list(attributes.get(attrs.TRUNCATED)))})
-    parent, scope = span.parent, span.instrumentation_scope
+    parent, scope, status, state = span.parent, span.instrumentation_scope, span.status, context.trace_state
     return Span(
         f"{context.trace_id:032x}",
         f"{context.span_id:016x}",
@@ -55,15 +62,15 @@ def to_span(span: ReadableSpan) -> Span:
         name=str(span.name),
         start_ns=_time(span.start_time),
         end_ns=_time(span.end_time),
-        status=_STATUSES.get(span.status.status_code, UNSET),
-        status_message=span.status.description or "",
+        status=_STATUSES.get(status.status_code, UNSET),
+        status_message=status.description or "",
         attributes=attributes,
         events=events,
         resource=resource,
         scope=str(scope.name) if scope else "",
         kind=_KINDS.get(span.kind, 0),
         links=links,
-        trace_state=context.trace_state.to_header() if context.trace_state else "",
+        trace_state=state.to_header() if state else "",
         dropped_attributes=span.dropped_attributes,
         dropped_events=span.dropped_events,
         source="exporter",
@@ -82,12 +89,29 @@ def _link(link: Link, cut: list[str]) -> dict[str, Any]:
     }
 
 
+def _resource(resource: Resource, cut: list[str]) -> dict[str, Any]:
+    """A resource cannot change, and a process seldom has two, so the last one is remembered."""
+    global _last_resource
+    last = _last_resource
+    if last is None or last[0] is not resource:
+        names: list[str] = []
+        last = _last_resource = resource, _values(resource.attributes, names), names
+    cut += last[2]
+    return last[1]
+
+
 def _values(attributes: Mapping[str, Any] | None, cut: list[str]) -> dict[str, Any]:
     """Attributes as JSON values. The names of those that were shortened are added to `cut`."""
+    if type(attributes) is MappingProxyType:
+        try:  # noqa: SIM105  `suppress` would cost what this saves.
+            attributes = attributes.copy()  # A dict. The SDK's own mapping runs Python code for each item.
+        except AttributeError:
+            pass
     # Strings are not searched for lone surrogates here: `encode_span` repairs the rare span that has one.
     return {
         str(key): value
-        if type(value) is str and len(value) <= MAX_VALUE_CHARACTERS
+        if (type(value) is str and len(value) <= MAX_VALUE_CHARACTERS)
+        or (type(value) is int and -_PLAIN_INT < value < _PLAIN_INT)
         else _shortened(plain(value), str(key), cut)
         for key, value in (attributes or {}).items()
     }

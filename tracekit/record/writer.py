@@ -20,6 +20,7 @@ from tracekit.record.problems import Losses, logged, settings_or_defaults
 MEASURE_SECONDS = 10.0
 MEASURE_WHEN_FULL_SECONDS = 0.5
 UNSYNCED_BATCHES = 256  # Older ones are left to the operating system, which writes them out unasked.
+_JOINED_BYTES = 2**20
 
 AFTER_SHUTDOWN = "they ended after shutdown. Shut the tracer provider down last."
 
@@ -99,13 +100,15 @@ class Writer(PerProcess):
 
     def _write(self, lines: list[bytes], fsync: bool) -> str | None:
         """What went wrong, if anything."""
+        size = sum(map(len, lines))
         try:
             if self._is_full():
                 return f"the inbox is past {self._max_mb:g} MB. Run `tracekit sync`, or raise inbox_max_mb."
-            batch = self.inbox.write(lines, fsync=fsync)
+            # Joined, they take one system call. A large batch is spared the copy.
+            batch = self.inbox.write([b"".join(lines)] if size < _JOINED_BYTES else lines, fsync=fsync)
         except OSError as error:
             return f"{error.strerror or error}. Check that {self.inbox.folder} is writable and has space."
-        self._size += sum(map(len, lines))
+        self._size += size
         if not fsync:
             self._unsynced.append(batch)
         return None
