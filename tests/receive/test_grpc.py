@@ -3,7 +3,7 @@ import threading
 import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from receive.support import Receiver, a_run, as_protobuf
+from receive.support import Receiver, a_run, as_protobuf, eventually
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
@@ -34,6 +34,7 @@ def test_bad_data_is_an_invalid_argument(receiver):
 def test_the_size_limit_holds_after_decompression_too(receiver, compression):
     code, _ = export(receiver, as_protobuf(a_run("x" * 2**21)), compression=compression)
     assert code == grpc.StatusCode.RESOURCE_EXHAUSTED
+    assert "larger than 1 MB" in eventually(lambda: receiver.errors.partition("with 413")[2])
 
 
 def test_a_wrong_token_a_stalled_call_and_a_full_inbox(tmp_path):

@@ -13,7 +13,7 @@ from tracekit.core.errors import TracekitError
 from tracekit.receive import access
 from tracekit.receive.intake import BUSY, Intake
 from tracekit.receive.limits import GRPC_READERS
-from tracekit.receive.replies import PROTOBUF, Refusal, Signal
+from tracekit.receive.replies import PROTOBUF, Refusal, Signal, too_large
 
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -21,6 +21,7 @@ _SERVICES: dict[Signal, str] = {
 }
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 _QUEUE_SECONDS = 2
+_DEADLINE_SLACK_SECONDS = 0.1
 
 
 def server(intake: Intake, host: str, port: int) -> tuple[grpc.aio.Server, int]:
@@ -57,7 +58,7 @@ class _Service:
         authorization = dict(context.invocation_metadata() or ()).get("authorization", "")
         try:
             with self._intake.admitted(authorization) as hold:
-                body = await self._read(messages)
+                body = await self._read(messages, context)
                 hold(len(body))
                 return (await self._intake.accept(signal, body, PROTOBUF)).encoded(PROTOBUF)
         except Refusal as refusal:
@@ -65,7 +66,7 @@ class _Service:
             await context.abort(_STATUS_CODES[refusal.code], refusal.message)
             raise
 
-    async def _read(self, messages: AsyncIterator[bytes]) -> bytes:
+    async def _read(self, messages: AsyncIterator[bytes], context: Any) -> bytes:
         limits = self._intake.limits
         try:
             async with asyncio.timeout(_QUEUE_SECONDS):
@@ -80,6 +81,9 @@ class _Service:
                 408, f"the message did not arrive within {limits.client_timeout:g} seconds"
             ) from None
         except StopAsyncIteration:
-            raise Refusal(400, f"a gRPC message was cut off, or larger than {limits.request_mb} MB") from None
+            # gRPC has ended the call by itself, and does not say why.
+            if (left := context.time_remaining()) is not None and left < _DEADLINE_SLACK_SECONDS:
+                raise Refusal(408, "the message did not arrive before the sender's deadline") from None
+            raise too_large(limits.request_bytes, ", unless its sender hung up") from None
         finally:
             self._readers.release()
