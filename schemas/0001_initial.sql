@@ -57,6 +57,12 @@ CREATE TABLE files (
 -- Traces that were deleted ('run') or emptied ('content'), and must not come back.
 CREATE TABLE pruned (trace_id VARCHAR NOT NULL, kind VARCHAR NOT NULL, pruned_at TIMESTAMPTZ NOT NULL);
 
+-- Folders of Parquet that a cluster wrote. Without a batch: a folder that may hold files to delete.
+CREATE TABLE shards (batch BIGINT, folder VARCHAR NOT NULL);
+
+-- The traces whose spans are in a shard, and not in `spans`.
+CREATE TABLE sharded (trace_id VARCHAR NOT NULL, batch BIGINT NOT NULL, spans BIGINT NOT NULL);
+
 -- Derived from spans and labels.
 
 CREATE TABLE stale_traces (trace_id VARCHAR NOT NULL);

@@ -24,7 +24,8 @@ from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.ingest import sources
 from tracekit.ingest.follow import follow
-from tracekit.ingest.pipeline import Ingest, Ingested, Options
+from tracekit.ingest.pipeline import Ingested, catch_up, ingest
+from tracekit.ingest.reader import Options
 from tracekit.judge import prompt
 from tracekit.judge.job import Job
 from tracekit.judge.job import Options as JudgeOptions
@@ -89,8 +90,7 @@ class Store:
 
         `set` labels the runs; `map` names the columns of a home-made log.
         """
-        ingest = Ingest(self._database, _options(format, set, map), self._progress)
-        return ingest.run(sources.find(_flat(paths)))
+        return ingest(self._database, sources.find(_flat(paths)), _options(format, set, map), self._progress)
 
     def follow(
         self,
@@ -348,7 +348,7 @@ class Store:
             return runs, loading.outlines(connection, runs, self._database)
 
     def _current(self) -> Database:
-        self._database.catch_up(self._progress)
+        catch_up(self._database, self._progress)
         return self._database
 
 
@@ -388,9 +388,12 @@ def scratch(
     settings: config.Settings, progress: Progress = no_progress, workers: Workers | None = None
 ) -> Iterator[Store]:
     """A store that lasts as long as the block."""
-    with tempfile.TemporaryDirectory(prefix="tracekit-") as folder:
+    shared = settings.shards if settings.scheduler else None
+    with tempfile.TemporaryDirectory(prefix="tracekit-", dir=shared and Path(shared).expanduser()) as folder:
         yield Store(
-            msgspec.structs.replace(settings, db=str(Path(folder, "scratch.duckdb"))), progress, workers
+            msgspec.structs.replace(settings, db=str(Path(folder, "scratch.duckdb")), shards=None),
+            progress,
+            workers,
         )
 
 

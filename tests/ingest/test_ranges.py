@@ -7,7 +7,7 @@ import pytest
 from builders import Trace, otlp
 
 import tracekit
-from tracekit.ingest import batches, pipeline, ranges, sources
+from tracekit.ingest import batches, local, ranges, sources
 from tracekit.ingest.sources import Source
 from tracekit.read.base import Reading
 
@@ -44,7 +44,7 @@ def test_byte_ranges_equal_streaming(monkeypatch, workers, ending):
     log = messy_log(ending)
     streamed = loaded("streamed.duckdb", log)
     assert ([problem.line for problem in streamed[0].problems], streamed[0].total_runs) == ([5, 21, 37], 12)
-    monkeypatch.setattr(pipeline, "SHARED_FROM", 1)
+    monkeypatch.setattr(local, "SHARED_FROM", 1)
     assert len(ranges.stretches([ranges.rest_of(sources.find([log])[0], None)], workers)) == workers
     assert loaded("ranged.duckdb", log, workers) == streamed
 
@@ -55,7 +55,7 @@ def test_workers_share_many_files_and_remember_each(monkeypatch):
     for start in range(0, len(lines), 7):
         Path(f"logs/{start:02}.jsonl").write_text("".join(lines[start : start + 7]))
     alone = loaded("alone.duckdb", "logs")
-    monkeypatch.setattr(pipeline, "SHARED_FROM", 1)
+    monkeypatch.setattr(local, "SHARED_FROM", 1)
     assert loaded("shared.duckdb", "logs", 2) == alone
     assert loaded("shared.duckdb", "logs", 2)[0].unchanged_files == 3  # Those without a bad line
 

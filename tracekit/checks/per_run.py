@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -9,8 +11,11 @@ import polars as pl
 
 from tracekit.checks import keeping, outcomes, rounds
 from tracekit.checks.registry import Check
+from tracekit.checks.remote import Remote
 from tracekit.checks.rounds import Checked, Round
+from tracekit.core import cluster
 from tracekit.core.progress import Progress
+from tracekit.core.workers import Workers
 from tracekit.store.database import Database
 from tracekit.store.refresh import FROZEN
 
@@ -21,28 +26,47 @@ _STEPS = pl.col("turns").fill_null(0) + pl.col("tool_calls") + 1
 
 
 class Checking:
-    """Other processes begin at once. This one joins them when it asks for the `result`."""
+    """Other processes begin as the block does. This one joins them when it asks for the `result`."""
 
     def __init__(self, database: Database, runs: pl.DataFrame, checks: list[Check]) -> None:
-        self._database = database
+        self._database, self._exits = database, contextlib.ExitStack()
         self._keys = {check.id: outcomes.key_of(check, database.settings) for check in checks}
         with database.reading() as connection:
             self._stored, marks = keeping.stored(connection, runs, list(self._keys))
-        due = list(self._due(runs, marks))
-        steps = sum(each.runs.select(_STEPS.sum()).item() for each in due)
-        is_shared = (
-            database.workers.count > 1 and steps >= SHARED_FROM and all(each.is_importable for each in checks)
-        )
-        size = (
-            min(steps // (database.workers.count * _ROUNDS_PER_WORKER) + 1, _MOST_STEPS)
-            if is_shared
-            else _MOST_STEPS
-        )
-        self._rounds = [part for each in due for part in _cut(each, size)]
-        work = functools.partial(rounds.check, database=database)
-        self._answers = database.workers.map(work, self._rounds) if is_shared else map(work, self._rounds)
+        self._due = list(self._find_due(runs, marks))
+        self._can_travel = all(each.is_importable for each in checks)
+        self._started: list[tuple[list[Round], Iterator[Checked]]] = []
 
-    def _due(self, runs: pl.DataFrame, marks: pl.DataFrame) -> Iterator[Round]:
+    def __enter__(self) -> Checking:
+        with self._exits as exits:
+            due, scheduler = self._due, self._database.settings.scheduler
+            if scheduler and self._can_travel and sum(each.runs.height for each in due) > 1:
+                due = self._send(exits.enter_context(cluster.connect(scheduler)))
+            self._share(exits.enter_context(self._database.workers), due)
+            self._exits = exits.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._exits.close()
+
+    def _send(self, workers: cluster.Cluster) -> list[Round]:
+        """Hand the cluster what it can take, and return the rest."""
+        remote = Remote(self._database, workers, pl.concat(each.runs for each in self._due))
+        away, at_home = (
+            [dataclasses.replace(each, runs=each.runs.filter(which)) for each in self._due]
+            for which in (remote.can_take, ~remote.can_take)
+        )
+        parts = _cut(away, workers.threads)
+        self._started.append((parts, remote.map(parts)))
+        return at_home
+
+    def _share(self, workers: Workers, due: list[Round]) -> None:
+        is_shared = workers.count > 1 and self._can_travel and _steps(due) >= SHARED_FROM
+        parts = _cut(due, workers.count if is_shared else 0)
+        work = functools.partial(rounds.check, database=self._database)
+        self._started.append((parts, workers.map(work, parts) if is_shared else map(work, parts)))
+
+    def _find_due(self, runs: pl.DataFrame, marks: pl.DataFrame) -> Iterator[Round]:
         # Whether a source records tools is learnt from its other runs too, so it is part of the mark.
         runs = runs.join(marks, on="run_id", how="left", maintain_order="left").with_columns(
             pl.col("check_keys").fill_null(""),
@@ -57,8 +81,8 @@ class Checking:
 
     def result(self, progress: Progress) -> Checked:
         keeper, found, old = keeping.Keeper(self._database, self._keys), [], self._stored
-        done, total = 0, sum(each.runs.height for each in self._rounds)
-        for each, new in zip(self._rounds, self._answers, strict=True):
+        done, total = 0, sum(each.runs.height for each in self._due)
+        for each, new in (pair for started in self._started for pair in zip(*started, strict=True)):
             keeper.add(each, new)
             is_kept = ~(
                 pl.col("run_id").is_in(each.runs["run_id"].implode()) & pl.col("check").is_in(each.ids)
@@ -70,7 +94,22 @@ class Checking:
         return Checked.joined([old, *found])
 
 
-def _cut(whole: Round, steps: int) -> Iterator[Round]:
-    numbered = whole.runs.with_columns(round=_STEPS.cum_sum() // steps)
-    for runs in numbered.partition_by("round", include_key=False):
-        yield Round(runs, whole.ids, whole.prefix, whole.kept)
+def check_runs(database: Database, runs: pl.DataFrame, checks: list[Check], progress: Progress) -> Checked:
+    with Checking(database, runs, checks) as checking:
+        return checking.result(progress)
+
+
+def _steps(due: list[Round]) -> int:
+    return sum(each.runs.select(_STEPS.sum()).item() for each in due)
+
+
+def _cut(due: list[Round], workers: int) -> list[Round]:
+    """Rounds that fit in memory, and enough of them for these workers to end together."""
+    size = min(_steps(due) // (workers * _ROUNDS_PER_WORKER) + 1, _MOST_STEPS) if workers else _MOST_STEPS
+    return [
+        dataclasses.replace(whole, runs=runs)
+        for whole in due
+        for runs in whole.runs.with_columns(round=_STEPS.cum_sum() // size).partition_by(
+            "round", include_key=False
+        )
+    ]

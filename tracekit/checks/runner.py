@@ -11,7 +11,7 @@ import polars as pl
 from tracekit.checks import causes, coverage, ladder, loading, mast, outcomes, registry, systems
 from tracekit.checks.data import AgentRuns
 from tracekit.checks.diagnosis import RANK, Basis, Diagnosis
-from tracekit.checks.per_run import Checking
+from tracekit.checks.per_run import Checking, check_runs
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.checks.rounds import Checked, as_frame
 from tracekit.core.config import Settings
@@ -53,8 +53,7 @@ def diagnose(
         everything = loading.select_runs(connection, selection)
         runs = loading.settled(everything, settings)
         dismissed, verdicts = loading.dismissed(connection), loading.verdicts(connection, runs)
-    with database.workers:
-        checking = Checking(database, runs, [check for check in checks if check.scope == "run"])
+    with Checking(database, runs, [check for check in checks if check.scope == "run"]) as checking:
         with database.reading() as connection:
             everyone = loading.outlines(connection, runs, database)
         across = _Across(checks, asked)
@@ -106,7 +105,7 @@ def findings_of(database: Database, run_id: str) -> pl.DataFrame:
     with database.reading() as connection:
         runs = loading.select_runs(connection, Selection(where={"run_id": run_id}))
         dismissed = loading.dismissed(connection)
-    found = Checking(database, loading.settled(runs, database.settings), checks).result(no_progress).findings
+    found = check_runs(database, loading.settled(runs, database.settings), checks, no_progress).findings
     return ranked(
         causes.joined(
             _switched_on(found, database.settings).filter(~pl.col("finding_id").is_in(dismissed)), runs

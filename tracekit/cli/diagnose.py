@@ -39,6 +39,7 @@ def command(
     until: options.Until = None,
     where: options.Where = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     db: options.Db = None,
     config: options.Config = None,
     json: options.Json = False,
@@ -50,7 +51,14 @@ def command(
         )
     filters = options.filters(agent, since, until, where)
     with options.store(
-        db, config, scratch=bool(paths), reads=paths, checks=True, workers=workers, group_by=group_by
+        db,
+        config,
+        scratch=bool(paths),
+        reads=paths,
+        checks=True,
+        workers=workers,
+        scheduler=scheduler,
+        group_by=group_by,
     ) as store:
         read = store.ingest(paths, format=format, map=options.pairs(map, "--map")) if paths else None
         diagnosis = store.diagnose(checks=check or (), **filters)

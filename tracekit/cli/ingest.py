@@ -34,6 +34,7 @@ def command(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep reading as the files grow.")] = False,
     group_by: options.GroupBy = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     db: options.Db = None,
     config: options.Config = None,
     json: options.Json = False,
@@ -44,7 +45,9 @@ def command(
         "set": options.pairs(set, "--set"),
         "map": options.pairs(map, "--map"),
     }
-    with options.store(db, config, reads=paths, workers=workers, group_by=group_by, content=content) as store:
+    with options.store(
+        db, config, reads=paths, workers=workers, scheduler=scheduler, group_by=group_by, content=content
+    ) as store:
         if follow:
             _follow(store.follow(paths, **how), store.path.name, json)
             return

@@ -58,6 +58,7 @@ Workers = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Processes for large jobs. [default: one per core, up to 4]"),
 ]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
 
 _LARGE_BYTES = 64 * 2**20
 
@@ -101,9 +102,9 @@ def store(
         workers.Workers(loaded.workers or workers.default_count()) as pool,
         output.progress_bar() as progress,
     ):
-        files = reads or [loaded.db] * checks
+        files = [] if loaded.scheduler else reads or [loaded.db] * checks
         if sum(Path(file).stat().st_size for file in files if os.path.isfile(file)) >= _LARGE_BYTES:  # noqa: PTH113
-            pool.warm_up("tracekit.ingest.ranges" if reads else "tracekit.checks.rounds")
+            pool.warm_up("tracekit.ingest.local" if reads else "tracekit.checks.rounds")
         from tracekit import api
 
         with api.scratch(loaded, progress, pool) if scratch else api.Store(loaded, progress, pool) as opened:

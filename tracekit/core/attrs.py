@@ -24,6 +24,15 @@ CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
 REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 ERROR_TYPE = "error.type"
 
+# What tools call a conversation's id, likeliest first.
+CONVERSATION_KEYS = (
+    CONVERSATION_ID,
+    "session.id",
+    "langfuse.session.id",
+    "traceloop.association.properties.session_id",
+    "traceloop.association.properties.thread_id",
+)
+
 # On an agent span.
 EXIT_REASON = "tracekit.exit_reason"
 EXIT_INFERRED = "tracekit.exit_inferred"  # true: the exit reason was deduced, not stated by the source

@@ -128,6 +128,13 @@ class Config(Section):
             description="Processes for large jobs. Unset, commands use one per core, up to 4, and Python uses one."
         ),
     ] = None
+    scheduler: Annotated[
+        str | None,
+        Meta(description="The address of a Dask scheduler, to ingest and check [on a cluster](scaling.md)."),
+    ] = None
+    shards: Annotated[
+        str | None, Meta(description="The folder that a cluster writes to. Unset, it is beside the store.")
+    ] = None
     record: Annotated[bool, Meta(description="Whether `tracekit.run` stores spans by itself.")] = True
     drain: Annotated[bool, Meta(description="Whether recorders move their inbox into the store.")] = True
     inbox_max_mb: Annotated[Positive, Meta(description="The inbox size at which new spans are dropped.")] = (
@@ -200,8 +207,9 @@ def load(file: str | os.PathLike[str] | None = None, /, **flags: Any) -> Setting
     path = Path(file) if file else find_file()
     values = _read(path) if path else {}
     _convert(values, str(path))
-    if path and "db" in values:
-        values["db"] = str(path.parent / Path(values["db"]).expanduser())
+    for key in ("db", "shards"):
+        if path and key in values:
+            values[key] = str(path.parent / Path(values[key]).expanduser())
     for variable, text in os.environ.items():
         if variable in VARIABLES and text:
             _convert({VARIABLES[variable]: text}, variable)

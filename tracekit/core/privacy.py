@@ -6,7 +6,7 @@ import contextlib
 import functools
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracekit.core.config import Settings
@@ -22,6 +22,7 @@ class Privacy:
     mode: str = "keep"
     patterns: tuple[str, ...] = ()
     key_file: Path | None = None
+    key: bytes | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, settings: Settings, db: str | os.PathLike[str] | None = None) -> Privacy:
@@ -29,6 +30,10 @@ class Privacy:
         path = Path(db or settings.db).expanduser().resolve()
         mode = "redact" if settings.redact and settings.content == "keep" else settings.content
         return cls(mode, tuple(settings.redact), path.with_name(f"{path.name}.inbox") / "key")
+
+    def portable(self) -> Privacy:
+        """With the key itself, for a process that may not see its file."""
+        return replace(self, key=_key(self.key_file)) if self.key_file and self.mode != "keep" else self
 
     def apply(self, span: Span) -> Span:
         """The span as it may be stored. Applying this again changes nothing."""
@@ -40,7 +45,7 @@ class Privacy:
 
 @functools.lru_cache(maxsize=8)
 def _workers(privacy: Privacy) -> tuple[Redactor, Dropper]:
-    key = _key(privacy.key_file) if privacy.key_file else os.urandom(_KEY_BYTES)
+    key = privacy.key or (_key(privacy.key_file) if privacy.key_file else os.urandom(_KEY_BYTES))
 
     def mark(text: str) -> str:
         """Equal values get equal marks. Without the key, a guess at the value cannot be confirmed."""

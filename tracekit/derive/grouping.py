@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from tracekit.core.jsontext import as_text, digest
+from tracekit.core import attrs
+from tracekit.core.jsontext import as_text, digest, first
 from tracekit.core.span import Span
 from tracekit.derive import summaries, tree
 from tracekit.derive.rules import Rules
@@ -18,6 +19,12 @@ def run_id_of(trace_id: str, spans: Collection[Span], rules: Rules) -> str:
     values = [as_text(span.attributes.get(key) or span.resource.get(key)) for span in spans]
     value = min(filter(None, values), default=None)
     return digest(key, value, size=16) if value else trace_id
+
+
+def shard_key(span: Span, rules: Rules) -> str | None:
+    """What keeps a span's trace with others in one shard: its run's attribute, or else its conversation."""
+    keys = (rules.group_by,) if rules.joins_traces else attrs.CONVERSATION_KEYS
+    return as_text(first(span.attributes, *keys) or first(span.resource, *keys))
 
 
 def groups(traces: Mapping[str, Collection[Span]], rules: Rules) -> dict[str, list[Span]]:

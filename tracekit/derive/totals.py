@@ -17,13 +17,7 @@ from tracekit.derive.work import Work
 _TEXT_COLUMNS = {
     "environment": ("deployment.environment.name", "deployment.environment"),
     "version": ("gen_ai.agent.version", "service.version"),
-    "conversation_id": (
-        attrs.CONVERSATION_ID,
-        "session.id",
-        "langfuse.session.id",
-        "traceloop.association.properties.session_id",
-        "traceloop.association.properties.thread_id",
-    ),
+    "conversation_id": attrs.CONVERSATION_KEYS,
     "task_id": (attrs.TASK_ID,),
     "variant": (attrs.VARIANT,),
 }

@@ -14,7 +14,8 @@ from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import loads
 from tracekit.core.progress import Progress
 from tracekit.ingest import sources
-from tracekit.ingest.pipeline import Ingest, Ingested, Options
+from tracekit.ingest.pipeline import Ingested, ingest
+from tracekit.ingest.reader import Options
 from tracekit.ingest.sources import Source
 from tracekit.read import records, streams
 from tracekit.store.database import Database
@@ -134,7 +135,7 @@ def follow(
         while True:
             started = time.monotonic()
             for source in watch.rotated():
-                yield Ingest(database, options, progress).run([source])
+                yield ingest(database, [source], options, progress)
             ready = watch.ready()
-            yield Ingest(database, options, progress).run(ready) if ready else Ingested()
+            yield ingest(database, ready, options, progress) if ready else Ingested()
             time.sleep(max(seconds, time.monotonic() - started))  # Leave the store free half the time.

@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tracekit.core.span import Span
-from tracekit.derive.rules import Rules
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats, records, streams
 from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
-from tracekit.store.database import Database
-from tracekit.store.writing import Written
 
 _BUFFER_BYTES = 8 * 2**20  # Python looks for the end of a line byte by byte once it outgrows the buffer.
 
@@ -69,19 +66,13 @@ def stretches(whole: list[Range], count: int) -> list[list[Range]]:
     return cut
 
 
-def load(
-    stretch: list[Range],
-    database: Database,
-    rules: Rules,
-    labels: dict[str, str],
-    advance: Callable[[int], None] | None = None,
-) -> tuple[Written, list[Reading]]:
-    """Read ranges into the store. Whoever reads also writes, so that no span has to change process."""
-    batches, readings = Batches(database, rules, labels), [Reading(part.source.name) for part in stretch]
+def read(
+    stretch: list[Range], batches: Batches, advance: Callable[[int], None] | None = None
+) -> list[Reading]:
+    readings = [Reading(part.source.name) for part in stretch]
     for part, reading in zip(stretch, readings, strict=True):
         batches.add(spans(part, reading, advance))
-    batches.flush()
-    return batches.written, readings
+    return readings
 
 
 def join(reading: Reading, of_next_range: Reading) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import itertools
 import os
 import re
 import sys
@@ -59,6 +60,13 @@ def find(paths: Iterable[str | os.PathLike[str]], *, must_exist: bool = True) ->
             "no log file was found.", "check the path: hidden files and stores are passed over."
         )
     return list(found.values())
+
+
+def in_groups(sources: list[Source], size: int) -> Iterator[list[Source]]:
+    """Neighbours together, up to about `size` bytes."""
+    ends = itertools.accumulate(source.size or 0 for source in sources)
+    for _, group in itertools.groupby(zip(ends, sources, strict=True), lambda pair: pair[0] // size):
+        yield [source for _, source in group]
 
 
 def _local(given: str) -> list[Source] | None:

@@ -278,7 +278,7 @@ class Job:
             return rounds.Checked(rounds.as_frame([]), pl.DataFrame(schema=rounds.NOTE_SCHEMA))
         with self._database.reading() as connection:
             runs = loading.select_runs(connection, Selection()).join(asked, on="run_id", how="semi")
-        return per_run.Checking(self._database, runs, [registry.named("phantom-action")]).result(no_progress)
+        return per_run.check_runs(self._database, runs, [registry.named("phantom-action")], no_progress)
 
 
 def _tokens(messages: list[dict[str, str]]) -> int:

@@ -20,7 +20,7 @@ from tracekit.core.span import Span
 from tracekit.core.workers import Workers
 from tracekit.derive.rules import Rules
 from tracekit.record import inbox
-from tracekit.store import migrations, refresh, staging
+from tracekit.store import migrations, refresh, shards, staging
 from tracekit.store.connection import Connection, StoreBusy, column, connect, transaction
 from tracekit.store.writing import Written, write
 
@@ -45,25 +45,33 @@ class Database:
         return self.path.is_dir() or (self.path.is_file() and self.path.stat().st_size > 0)
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self, wait: float | None = None) -> Iterator[Connection]:
         if not self.exists():
             hint = "record runs or `tracekit ingest` a log first, or name the store with --db."
             if beside := sorted(set(self.path.parent.glob("*.duckdb")) - {self.path}):
                 hint += f" Did you mean --db {shlex.quote(os.path.relpath(beside[0]))}?"
             raise TracekitError(f"there is no store at {self.path}.", hint)
-        with connect(self.path, write=False, wait=self.settings.lock_wait_seconds) as connection:
-            migrations.version(connection, self.path)
+        wait = self.settings.lock_wait_seconds if wait is None else wait
+        with connect(self.path, write=False, wait=wait) as connection:
+            if migrations.version(connection, self.path) == len(migrations.scripts()):
+                shards.expose(connection, self.path)
             yield connection
 
     @contextlib.contextmanager
     def writing(self, wait: float | None = None) -> Iterator[Connection]:
         """A connection inside one transaction, on a store that is created or migrated if need be."""
+        with self.writing_with(None, wait) as connection:
+            yield connection
+
+    @contextlib.contextmanager
+    def writing_with(self, kept: Connection | None, wait: float | None = None) -> Iterator[Connection]:
+        """The same, on an engine that the caller keeps between writes."""
         if not self.exists():
             migrations.create(self.path)
-        with connect(
-            self.path, write=True, wait=self.settings.lock_wait_seconds if wait is None else wait
-        ) as connection:
+        wait = self.settings.lock_wait_seconds if wait is None else wait
+        with connect(self.path, write=True, wait=wait, kept=kept) as connection:
             migrations.upgrade(connection, migrations.version(connection, self.path))
+            shards.expose(connection, self.path)
             with transaction(connection):
                 rules = self._rules(refresh.rules_of(connection))
                 if not refresh.is_current(connection, rules):
@@ -72,11 +80,11 @@ class Database:
                 yield connection
                 _merge_now_and_then(connection, before)
 
-    def rules(self) -> Rules:
+    def rules(self, wait: float | None = None) -> Rules:
         """The rules that the next write will derive by."""
         if not self.exists():
             return self._rules(Rules())
-        with self.reading() as connection:
+        with self.reading(wait) as connection:
             return self._rules(refresh.rules_of(connection))
 
     def _rules(self, stored: Rules) -> Rules:
@@ -96,12 +104,15 @@ class Database:
         written = Written()
         waiting = self.inbox.files()  # Only these, so that a busy writer cannot keep us here.
         self._sweep()
+        rules = self.rules(wait) if waiting else Rules()
         while waiting:
+            spans, taken = self._take(waiting)
+            staged = staging.stage(
+                spans, rules, {}
+            )  # Before the lock is taken, so that readers get their turn.
             with self.writing(wait) as connection:
-                rules = refresh.rules_of(connection)
-                spans, taken = self._take(waiting)
                 if spans:
-                    written.add(write(connection, staging.stage(spans, rules, {}), self.privacy))
+                    written.add(write(connection, staged, self.privacy))
                 if not waiting:
                     refresh.one_round(connection)
                 is_done = not waiting and not refresh.stale_count(connection)
@@ -118,17 +129,25 @@ class Database:
             if not left:
                 return written
 
+    def is_behind(self) -> bool:
+        """Whether a sync would have anything to do."""
+        if self.inbox.files():
+            return True
+        with self.reading() as connection:
+            return (
+                migrations.version(connection, self.path) < len(migrations.scripts())
+                or not refresh.is_current(connection, self._rules(refresh.rules_of(connection)))
+                or refresh.stale_count(connection) > 0
+            )
+
     def catch_up(self, progress: Progress = no_progress) -> None:
         """Sync before a read, if there is anything to do. A store that someone is reading is read as it is."""
-        has_mail, is_readable = bool(self.inbox.files()), False
-        if self.exists() or not has_mail:
+        if not self.is_behind():
+            return
+        is_readable = False
+        if self.exists():
             with self.reading() as connection:
                 is_readable = migrations.version(connection, self.path) == len(migrations.scripts())
-                is_current = is_readable and refresh.is_current(
-                    connection, self._rules(refresh.rules_of(connection))
-                )
-                if is_current and not has_mail and not refresh.stale_count(connection):
-                    return
         try:
             self.sync(
                 progress, min(_WAIT_BEFORE_READING, self.settings.lock_wait_seconds) if is_readable else None
@@ -178,7 +197,7 @@ class Database:
 
 
 def _last_batch(connection: Connection) -> int:
-    return int(column(connection, "SELECT max(batch) FROM spans")[0] or 0)
+    return int(column(connection, "SELECT max(batch) FROM store.spans")[0] or 0)
 
 
 def _merge_now_and_then(connection: Connection, before: int) -> None:
@@ -187,6 +206,6 @@ def _merge_now_and_then(connection: Connection, before: int) -> None:
     The batch number keeps the count across processes. A large write fills its own row groups, and is spared.
     """
     if _last_batch(connection) // _BATCHES_PER_MERGE > before // _BATCHES_PER_MERGE:
-        added = column(connection, f"SELECT count(*) FROM spans WHERE batch > {before:d}")[0]
+        added = column(connection, f"SELECT count(*) FROM store.spans WHERE batch > {before:d}")[0]
         if added < _SPANS_OF_A_LARGE_WRITE:
             connection.execute("SET max_vacuum_tasks = 16")

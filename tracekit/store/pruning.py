@@ -6,6 +6,7 @@ store in one step, so an interrupted prune changes nothing.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import polars as pl
 from tracekit.core.jsontext import as_dict, dumps, loads
 from tracekit.core.privacy import Privacy
 from tracekit.core.progress import Progress
-from tracekit.store import frames, migrations, refresh
+from tracekit.store import frames, migrations, refresh, shards
 from tracekit.store.connection import (
     Connection,
     column,
@@ -34,7 +35,7 @@ _VERDICT_FACTS = frozenset(
     ("present", "turn", "agent", "model", "prompt", "random", "run_id", "problem", "shortened")
 )
 _DOOMED_VERDICTS = "kind = 'verdict' AND trace_id IN (FROM doomed)"
-_BY_TRACE = ("spans", "labels", "stale_traces")
+_BY_TRACE = ("spans", "labels", "stale_traces", "sharded")
 
 
 @dataclass(frozen=True)
@@ -51,28 +52,40 @@ def prune(
 ) -> Pruned:
     path = database.path
     draft = database.inbox.folder / "pruned.duckdb"
-    with connect(path, write=not dry_run, wait=database.settings.lock_wait_seconds) as connection:
+    wait = database.settings.lock_wait_seconds
+    alone = contextlib.nullcontext() if dry_run else shards.one_job(path, wait)
+    with alone, connect(path, write=not dry_run, wait=wait) as connection:
         migrations.version(connection, path)
+        shards.expose(connection, path)
+        if not dry_run:
+            shards.sweep(connection, path)
         runs, spans = _choose(connection, selection, content_only)
         result = Pruned(runs, spans, content_only, path.stat().st_size, path.stat().st_size)
         if dry_run or not spans:
             return result
-        database.inbox.create()
         for leftover in (draft, draft.with_name(f"{draft.name}.wal")):
             leftover.unlink(missing_ok=True)
         try:
+            copies = shards.copy_without(connection, path, "doomed", "doomed_runs")
             migrations.create(draft)
             connection.execute(f"CHECKPOINT; ATTACH {literal(str(draft))} AS fresh (ROW_GROUP_SIZE 8192)")
             privacy = (
                 dataclasses.replace(Privacy.of(database.settings), mode="drop") if content_only else None
             )
             _copy(connection, privacy, progress)
-            connection.execute("DETACH fresh")
+            connection.execute("USE fresh")
+            shards.retire(connection, in_batches(copies))
+            for batch, folder in copies.items():
+                shards.note(connection, path, batch, folder)
+            connection.execute("USE store; DETACH fresh")
             if os.name != "posix":  # Windows cannot replace a file that is open.
                 connection.execute("USE memory; DETACH store")
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+    if copies:
+        with shards.one_job(path, wait), database.writing() as connection:
+            shards.sweep(connection, path)
     database.sync(progress)
     return dataclasses.replace(result, bytes_after=path.stat().st_size)
 
@@ -123,7 +136,7 @@ def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -
             kept = f"NOT ({_DOOMED_VERDICTS})"
         if table == "meta":
             connection.execute("DELETE FROM fresh.meta")
-        connection.execute(f"INSERT INTO fresh.{table} FROM {table} WHERE {kept}")
+        connection.execute(f"INSERT INTO fresh.{table} FROM store.{table} WHERE {kept}")
     last = column(connection, "SELECT nextval('batches')")[0]
     connection.execute(f"DROP SEQUENCE fresh.batches; CREATE SEQUENCE fresh.batches START {last + 1:d}")
     connection.execute(

@@ -12,7 +12,7 @@ from tracekit.core.span import Span
 from tracekit.derive import grouping
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive as derive_runs
-from tracekit.store import frames, labels, migrations, staging
+from tracekit.store import frames, labels, migrations, shards, staging
 from tracekit.store.connection import (
     Connection,
     column,
@@ -49,12 +49,15 @@ def start_over(connection: Connection, rules: Rules) -> None:
     if rules.group_by != rules_of(connection).group_by:
         for table in (*_RUN_TABLES, *CHECK_TABLES):
             connection.execute(
-                f"DELETE FROM {table} WHERE {_NOT_FROZEN if table in CHECK_TABLES else 'true'}"
+                f"DELETE FROM store.{table} WHERE {_NOT_FROZEN if table in CHECK_TABLES else 'true'}"
             )
     migrations.put(connection, "rules", msgspec.json.encode(rules).decode())
     migrations.put(connection, "derived_by", str(derive.VERSION))
     connection.execute("DELETE FROM stale_traces")
-    connection.execute("INSERT INTO stale_traces SELECT trace_id FROM spans GROUP BY ALL ORDER BY min(batch)")
+    everywhere = "SELECT trace_id, batch FROM store.spans UNION ALL SELECT trace_id, batch FROM sharded"
+    connection.execute(
+        f"INSERT INTO stale_traces SELECT trace_id FROM ({everywhere}) GROUP BY ALL ORDER BY min(batch)"
+    )
 
 
 def mark_stale(connection: Connection, trace_ids: Collection[str]) -> None:
@@ -70,9 +73,9 @@ def stale_count(connection: Connection) -> int:
 def one_round(connection: Connection) -> int:
     """Derive some stale traces, and return how many. Call inside a transaction."""
     sizes = connection.execute(
-        """
+        f"""
         WITH next AS (FROM stale_traces LIMIT 10000)
-        SELECT trace_id, count(span_id) FROM next LEFT JOIN spans USING (trace_id)
+        SELECT trace_id, coalesce(sum(spans), 0) FROM next LEFT JOIN ({shards.places("next")}) USING (trace_id)
         GROUP BY ALL ORDER BY min(batch), trace_id
         """
     ).fetchall()
@@ -95,7 +98,7 @@ def one_round(connection: Connection) -> int:
     delete_runs(connection, old)
     batch = next_batch(connection)
     for table, rows in derived.items():
-        insert(connection, table, rows, batch)
+        insert(connection, f"store.{table}", rows, batch)
     forget_checks_of_conversations(connection, derived["runs"], set())
     return len(trace_ids)
 
@@ -116,7 +119,7 @@ def _companions(connection: Connection, traces: dict[str, list[Span]], rules: Ru
 
 def load_spans(connection: Connection, trace_ids: Collection[str]) -> dict[str, list[Span]]:
     register_ids(connection, "wanted", trace_ids)
-    batches = column(connection, "SELECT DISTINCT batch FROM spans WHERE trace_id IN (FROM wanted)")
+    batches = column(connection, f"SELECT DISTINCT batch FROM ({shards.places('wanted')})")
     columns = ", ".join(frames.SPAN_COLUMNS)
     rows = frame(
         connection, f"SELECT {columns} FROM spans WHERE {in_batches(batches)} AND trace_id IN (FROM wanted)"
@@ -134,7 +137,7 @@ def delete_runs(connection: Connection, runs: Collection[tuple[str, int]]) -> No
     register_ids(connection, "gone", [run_id for run_id, _ in runs])
     batches = in_batches(batch for _, batch in runs)
     for table in _RUN_TABLES:
-        connection.execute(f"DELETE FROM {table} WHERE {batches} AND run_id IN (FROM gone)")
+        connection.execute(f"DELETE FROM store.{table} WHERE {batches} AND run_id IN (FROM gone)")
     for table in CHECK_TABLES:
         connection.execute(f"DELETE FROM {table} WHERE run_id IN (FROM gone) AND {_NOT_FROZEN}")
 

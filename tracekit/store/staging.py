@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -26,21 +27,15 @@ class Staged:
     repeats: int  # spans that came more than once within the batch
 
 
-def stage(spans: Iterable[Span], rules: Rules, labels: dict[str, str]) -> Staged:
-    received = list(spans)
-    traces = {trace_id: list(found.values()) for trace_id, found in by_trace(received).items()}
+def stage(spans: Collection[Span], rules: Rules, labels: dict[str, str]) -> Staged:
+    traces = {trace_id: list(found.values()) for trace_id, found in by_trace(spans).items()}
+    ordered = list(itertools.chain.from_iterable(traces.values()))
     # A trace without its root is likely to go on in the next batch. Deriving it now would be wasted.
-    whole = {
-        trace_id: found
-        for trace_id, found in traces.items()
-        if not rules.joins_traces and any(span.parent_id is None and span.name for span in found)
-    }
+    rooted = {span.trace_id for span in ordered if span.parent_id is None and span.name}
+    whole = {} if rules.joins_traces else {key: found for key, found in traces.items() if key in rooted}
     derived = derive(whole, rules, dict.fromkeys(whole, labels) if labels else {})
-    ordered = [span for found in traces.values() for span in found]
     rest = [trace_id for trace_id in traces if trace_id not in whole]
-    return Staged(
-        frames.of_spans(ordered), tables(derived), rest, rules, labels, len(received) - len(ordered)
-    )
+    return Staged(frames.of_spans(ordered), tables(derived), rest, rules, labels, len(spans) - len(ordered))
 
 
 def tables(derived: Derived) -> dict[str, pl.DataFrame]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from tracekit.core.privacy import Privacy
 from tracekit.core.span import Span, merge
-from tracekit.store import frames, labels, refresh
+from tracekit.store import frames, labels, refresh, shards
 from tracekit.store.connection import (
     Connection,
     frame,
@@ -51,12 +52,15 @@ def write(connection: Connection, staged: Staged, privacy: Privacy) -> Written:
     )
     spans = _as_pruned(staged.spans, pruned, privacy) if pruned else staged.spans
     trace_ids = spans["trace_id"].unique(maintain_order=True).to_list()
-    stored = frame(connection, "SELECT trace_id, span_id, batch FROM spans WHERE trace_id IN (FROM incoming)")
+    shards.recall(connection, "incoming")
+    stored = frame(
+        connection, "SELECT trace_id, span_id, batch FROM store.spans WHERE trace_id IN (FROM incoming)"
+    )
     known = set(stored["trace_id"])
     new = spans.join(stored, on=_KEY, how="anti", maintain_order="left") if known else spans
     changed = _merge_known(connection, spans, stored) if new.height < spans.height else spans.clear()
-    insert(connection, "spans", new, batch)
-    insert(connection, "spans", changed, batch)
+    insert(connection, "store.spans", new, batch)
+    insert(connection, "store.spans", changed, batch)
 
     relabelled = labels.set_on_traces(connection, trace_ids, staged.labels)
     touched = {*new["trace_id"], *changed["trace_id"], *relabelled}
@@ -84,7 +88,12 @@ def _insert_derived(connection: Connection, staged: Staged, known: set[str], bat
     runs = staged.derived["runs"]
     outdated = runs.filter(pl.col("trace_id").is_in(list(known)))["run_id"].to_list() if known else []
     for table, rows in staged.derived.items():
-        insert(connection, table, rows.filter(~pl.col("run_id").is_in(outdated)) if outdated else rows, batch)
+        insert(
+            connection,
+            f"store.{table}",
+            rows.filter(~pl.col("run_id").is_in(outdated)) if outdated else rows,
+            batch,
+        )
 
 
 def _merge_known(connection: Connection, spans: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
@@ -92,7 +101,9 @@ def _merge_known(connection: Connection, spans: pl.DataFrame, stored: pl.DataFra
     again = spans.join(stored, on=_KEY)
     register(connection, "again", again.select(_KEY))
     where = f"{in_batches(again['batch'].unique())} AND (trace_id, span_id) IN (SELECT (trace_id, span_id) FROM again)"
-    old = frame(connection, f"SELECT {', '.join(frames.SPAN_COLUMNS)} FROM spans WHERE {where}").sort(_KEY)
+    old = frame(connection, f"SELECT {', '.join(frames.SPAN_COLUMNS)} FROM store.spans WHERE {where}").sort(
+        _KEY
+    )
     again = again.drop("batch").sort(_KEY)
     compared = [name for name in frames.SPAN_COLUMNS if name != "source"]
     differs = pl.select(pl.any_horizontal(old[name].ne_missing(again[name]) for name in compared)).to_series()
@@ -100,15 +111,16 @@ def _merge_known(connection: Connection, spans: pl.DataFrame, stored: pl.DataFra
     rows = frames.of_spans(merged)
     if merged:
         register(connection, "again", rows.select(_KEY))
-        connection.execute(f"DELETE FROM spans WHERE {where}")
+        connection.execute(f"DELETE FROM store.spans WHERE {where}")
     return rows
 
 
 def _gains(old: pl.DataFrame, new: pl.DataFrame) -> Iterable[Span]:
-    for old_row, new_row in zip(old.iter_rows(), new.iter_rows(), strict=True):
-        before = frames.to_span(old_row)
-        after = merge(before, frames.to_span(new_row))
-        if msgspec.structs.replace(after, source="") != msgspec.structs.replace(
-            merge(before, before), source=""
-        ):
-            yield after
+    pairs = zip(map(frames.to_span, old.iter_rows()), map(frames.to_span, new.iter_rows()), strict=True)
+    return filter(None, itertools.starmap(gain, pairs))
+
+
+def gain(stored: Span, again: Span) -> Span | None:
+    """The merged span, if another version adds anything but its source."""
+    merged, before = merge(stored, again), merge(stored, stored)
+    return None if msgspec.structs.replace(merged, source=before.source) == before else merged

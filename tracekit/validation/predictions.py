@@ -26,7 +26,7 @@ class Predictions:
         with database.reading() as connection:
             self.outlines = loading.outlines(connection, runs, database)
             no_verdicts = loading.verdicts(connection, runs.clear())
-        checked = per_run.Checking(database, runs, [c for c in checks if c.scope == "run"]).result(progress)
+        checked = per_run.check_runs(database, runs, [c for c in checks if c.scope == "run"], progress)
         self._skipped = checked.notes.filter(kind="not_evaluated")
         work, steps = self.outlines.invocations, self.outlines.steps
         with_caps = any(check.id == _CAPS for check in checks)

@@ -1,0 +1,114 @@
+"""Read one source into batches, and say what came of it. This can run in any process."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tracekit.core.jsontext import canonical
+from tracekit.ingest import ranges
+from tracekit.ingest.batches import Batches
+from tracekit.ingest.history import FileRow, History, anchor
+from tracekit.ingest.sources import Source
+from tracekit.read import files, streams
+from tracekit.read.base import Problem, Reading
+
+Advance = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Options:
+    format: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    mapping: dict[str, str] = field(default_factory=dict)
+
+    @functools.cached_property
+    def key(self) -> str:
+        return canonical([self.format, self.labels, self.mapping])
+
+
+@dataclass(frozen=True)
+class FileRead:
+    name: str
+    row: FileRow | None  # None for a file that was passed over, as its format was not recognised
+    rejected: int
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Reader:
+    options: Options
+    history: History
+
+    def rest_of(self, source: Source) -> ranges.Range | None:
+        """What is left to read, if the file can be read in ranges."""
+        with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+            if not self.options.mapping:
+                start = self.history.resume(source, self.options.key)[0]
+                return ranges.rest_of(source, self.options.format, start)
+        return None
+
+    def read(self, source: Source, rest: ranges.Range | None, batches: Batches, advance: Advance) -> FileRead:
+        if rest and rest.start:
+            advance(rest.start)
+            reading = Reading(source.name)
+            batches.add(ranges.spans(rest, reading, advance))
+            return self.sum_up(rest, [reading])
+        row, options = self._row(source), self.options
+        variant_for_ids = functools.partial(self.history.id_variant, source, row)
+        path = None if source.opener else source.path
+        reading = Reading(source.name, variant_for_ids, options.format, path=path, mapping=options.mapping)
+        try:
+            _stream(source, reading, batches, advance)
+        except files.Unrecognised:
+            if not source.named:
+                return FileRead(source.name, None, 0, [])
+            reading.line = None
+            reading.reject("the format was not recognised; name it with --from")
+        except OSError as error:
+            reading.line = None
+            reading.reject(error.strerror or str(error))
+        return self._close(source, row, reading, can_resume=rest is not None)
+
+    def sum_up(self, rest: ranges.Range, of_ranges: list[Reading]) -> FileRead:
+        """What came of a file whose ranges have all been read."""
+        source, reading = rest.source, Reading(rest.source.name, format=rest.format)
+        with contextlib.suppress(OSError):
+            reading.memory["lines"] = self.history.resume(source, self.options.key)[1]
+        for each in of_ranges:
+            ranges.join(reading, each)
+        return self._close(source, self._row(source), reading, can_resume=True)
+
+    def _row(self, source: Source) -> FileRow:
+        variant = self.options.labels.get("variant", "")
+        return FileRow(source.key, source.fingerprint, self.options.key, None, variant, variant, None)
+
+    def _close(self, source: Source, row: FileRow, reading: Reading, can_resume: bool) -> FileRead:
+        row.format = reading.format
+        if reading.rejected:
+            row.fingerprint = None
+        elif can_resume and source.size:
+            with contextlib.suppress(OSError):  # Rotated away just now
+                row.anchor = anchor(source, source.size) or ""
+                row.read_bytes, row.read_lines = source.size, reading.memory.get("lines")
+        if source.fingerprint:
+            self.history.note(row)
+        return FileRead(source.name, row, reading.rejected, reading.problems)
+
+
+def _stream(source: Source, reading: Reading, batches: Batches, advance: Advance) -> None:
+    with source.open() as stream:
+        read = getattr(stream, "read1", stream.read)
+        left = source.size if source.size is not None else math.inf  # It may be growing.
+
+        def counted(size: int) -> bytes:
+            nonlocal left
+            data = bytes(read(int(min(size, left))))
+            left -= len(data)
+            advance(len(data))
+            return data
+
+        batches.add(files.read(streams.pulled(counted), reading))
