@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
+import errno
 import functools
-import os
-import shutil
-import tempfile
 from pathlib import Path
 
 import duckdb
@@ -16,6 +14,8 @@ from tracekit.core.errors import TracekitError
 from tracekit.record.inbox import Inbox
 from tracekit.store.connection import Connection, column, connect, transaction
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @functools.cache
 def scripts() -> tuple[Path, ...]:
@@ -24,42 +24,39 @@ def scripts() -> tuple[Path, ...]:
 
 
 def create(path: Path) -> None:
-    """Build the store under another name and link it into place: a half-made file would never open."""
+    """Build the store under another name and move it into place: a half-made file would never open.
+
+    Creators take turns and use one name for the draft, so each clears away what a killed one has left.
+    """
+    inbox, draft = Inbox(path), path.with_name(f".{path.name}.draft")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        workshop = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
-        try:
-            draft = workshop / "draft.duckdb"
-            with connect(draft, write=True, wait=0) as connection:
-                upgrade(connection, 0)
-            draft.chmod(0o600)
-            _link(draft, path)
-        finally:
-            shutil.rmtree(workshop, ignore_errors=True)
-    except OSError as error:
-        raise TracekitError(f"{path} cannot be created: {error.strerror}.", "choose another --db.") from error
-
-
-def _link(draft: Path, path: Path) -> None:
-    if _is_empty_file(path):  # Left by mktemp or touch
-        # Replacing is not exclusive, as linking is: a second creator would replace the first one's store.
-        inbox = Inbox(path)
         inbox.create()
         with filelock.FileLock(inbox.folder / "create.lock"):
-            if _is_empty_file(path):
+            if path.exists() and path.stat().st_size:  # An empty file was left by mktemp or touch.
+                return  # Another process was quicker.
+            try:
+                build(draft)
                 draft.replace(path)
-        return
-    try:
-        os.link(draft, path)
-    except FileExistsError:
-        pass  # Another process was quicker.
-    except OSError:  # A file system without hard links
-        if not path.exists():
-            draft.rename(path)
+            finally:
+                remove(draft)
+    except OSError as error:
+        hint = "free some space." if error.errno in _NO_ROOM else "choose another --db."
+        raise TracekitError(f"{path} cannot be created: {error.strerror}.", hint) from error
 
 
-def _is_empty_file(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size == 0
+def build(draft: Path) -> None:
+    """Write an empty store in place of `draft`, which nobody else may be using."""
+    remove(draft)
+    with connect(draft, write=True, wait=0) as connection:
+        draft.chmod(0o600)
+        upgrade(connection, 0)
+        # Closing would do this too, but keeps quiet if the disk is full, and the tables stay in the log.
+        connection.execute("CHECKPOINT")
+
+
+def remove(draft: Path) -> None:
+    for file in (draft, draft.with_name(f"{draft.name}.wal")):
+        file.unlink(missing_ok=True)
 
 
 def version(connection: Connection, path: Path) -> int:
