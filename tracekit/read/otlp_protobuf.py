@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -65,40 +65,35 @@ def _spans(request: ExportTraceServiceRequest, reading: Reading) -> list[Span]:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for scope in group.scope_spans:
+            name = scope.scope.name
             for raw in scope.spans:
                 try:
-                    found.append(_span(raw, resource, scope.scope.name, reading.name))
+                    found.append(_span(raw, resource, name, reading.name))
                 except BadRecord as error:
                     reading.reject(str(error))
     return found
 
 
 def _span(raw: trace_pb2.Span, resource: dict[str, Any], scope: str, source: str) -> Span:
+    """Each read of a field makes an object, so each is read once. Sound ids skip the general rules."""
+    trace_id, span_id, parent = raw.trace_id, raw.span_id, raw.parent_span_id
+    status, kind, events, links = raw.status, raw.kind, raw.events, raw.links
+    code = status.code
     return Span(
-        hex_id(raw.trace_id, 32, "trace_id"),
-        hex_id(raw.span_id, 16, "span_id"),
-        parent_id(raw.parent_span_id, "parent_span_id"),
+        trace_id.hex() if len(trace_id) == 16 and any(trace_id) else hex_id(trace_id, 32, "trace_id"),
+        span_id.hex() if len(span_id) == 8 and any(span_id) else hex_id(span_id, 16, "span_id"),
+        parent.hex() if len(parent) == 8 and any(parent) else parent_id(parent, "parent_span_id"),
         raw.name,
         valid_time(raw.start_time_unix_nano),
         valid_time(raw.end_time_unix_nano),
-        raw.status.code if raw.status.code in (1, 2) else 0,
-        raw.status.message,
+        code if code in (1, 2) else 0,
+        status.message,
         _attributes(raw.attributes),
-        [
-            Event(event.name, valid_time(event.time_unix_nano) or 0, _attributes(event.attributes), position)
-            for position, event in enumerate(raw.events)
-        ],
+        _events(events) if events else [],
         resource,
         scope,
-        raw.kind if 0 <= raw.kind <= 5 else 0,
-        [
-            {
-                "trace_id": k.trace_id.hex(),
-                "span_id": k.span_id.hex(),
-                "attributes": _attributes(k.attributes),
-            }
-            for k in raw.links
-        ],
+        kind if 0 <= kind <= 5 else 0,
+        _links(links) if links else [],
         raw.trace_state,
         min(raw.dropped_attributes_count, 2**31 - 1),
         min(raw.dropped_events_count, 2**31 - 1),
@@ -106,8 +101,25 @@ def _span(raw: trace_pb2.Span, resource: dict[str, Any], scope: str, source: str
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+def _events(events: Iterable[trace_pb2.Span.Event]) -> list[Event]:
+    return [
+        Event(event.name, valid_time(event.time_unix_nano) or 0, _attributes(event.attributes), position)
+        for position, event in enumerate(events)
+    ]
+
+
+def _links(links: Iterable[trace_pb2.Span.Link]) -> list[dict[str, Any]]:
+    return [
+        {"trace_id": k.trace_id.hex(), "span_id": k.span_id.hex(), "attributes": _attributes(k.attributes)}
+        for k in links
+    ]
+
+
+def _attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+    # A slice is a list. Iterating over the field itself ends in an IndexError, which is slow.
+    return {
+        pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs[:]
+    }
 
 
 def _value(value: AnyValue) -> Any:

@@ -33,6 +33,7 @@ class Drainer:
 
     def _start(self) -> None:
         environment = {name: value for name, value in os.environ.items() if name != "TRACEKIT_TOKEN"}
+        environment.setdefault("POLARS_MAX_THREADS", "1")  # Its frames are too small to share out.
         folders = [entry for entry in sys.path[1:] if Path(entry).is_absolute()]
         self._restart_at = time.monotonic() + _RESTART_SECONDS
         self._child = subprocess.Popen(

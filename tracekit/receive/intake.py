@@ -23,6 +23,7 @@ from tracekit.record.inbox import Inbox, encode_span
 SOURCE = "receiver"
 BUSY = "too many requests are in flight; send this one again shortly"
 _MEASURE_SECONDS = 1.0
+_BLOCK_BYTES = 2**18
 
 log = logging.getLogger("tracekit")
 
@@ -106,17 +107,22 @@ class Intake:
         spans = _decoded(signal, body, media_type, reading)
         size = 0
 
-        def lines() -> Iterator[bytes]:
+        def blocks() -> Iterator[bytes]:
+            """Lines are joined, since a file's own buffer holds only a few."""
             nonlocal size
+            lines, written = [], 0
             for span in spans:
-                line = encode_span(self._privacy.apply(span))
+                lines.append(line := encode_span(self._privacy.apply(span)))
                 size += len(line)
                 if size > self.limits.batch_bytes:
                     raise too_large(self.limits.batch_bytes, " once each span has a copy of its resource")
-                yield line
+                if size - written >= _BLOCK_BYTES:
+                    yield b"".join(lines)
+                    lines, written = [], size
+            yield b"".join(lines)
 
         if spans:
-            self.inbox.write(lines(), fsync=True)
+            self.inbox.write(blocks(), fsync=True)
         reason = "; ".join(list(dict.fromkeys(problem.message[:200] for problem in reading.problems))[:3])
         count = len(spans) if signal == "traces" else sum(len(span.events) for span in spans)
         return Receipt(signal, reading.rejected, reason), count, size

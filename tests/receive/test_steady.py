@@ -1,0 +1,65 @@
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+from receive.support import a_run, as_json, eventually
+
+import tracekit
+from tracekit.core.config import Settings
+from tracekit.derive.rules import Rules
+from tracekit.read import otlp_json
+from tracekit.read.base import Reading, Record
+from tracekit.receive import drain_loop
+from tracekit.receive.pile import Pile
+from tracekit.receive.steady import Steady
+from tracekit.record.inbox import encode_span
+from tracekit.store.staging import stage
+
+
+def spans_of(runs):
+    return otlp_json.spans(Record(1, as_json(*(a_run() for _ in range(runs)))), Reading("test"))
+
+
+def contents(staged):
+    tables = {"spans": staged.spans, **staged.derived}
+    rows = {name: sorted(map(repr, frame.rows())) for name, frame in tables.items()}
+    return rows, sorted(staged.not_derived), staged.repeats
+
+
+@pytest.mark.parametrize("group_by", [Rules().group_by, "session.id"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pile_is_what_staging_at_once_gives_however_spans_are_late_repeated_or_missing(seed, group_by):
+    rng, rules, pile = random.Random(seed), Rules(group_by=group_by), Pile(Rules(group_by=group_by))
+    whole, scattered = spans_of(2), rng.choices(spans_of(6), k=30)
+    pile.add(whole, [], 0)
+    for start in range(0, 30, 6):
+        pile.add(scattered[start : start + 6], [], 0)
+    assert contents(pile.close()) == contents(stage(whole + scattered, rules, {}))
+
+
+def test_a_damaged_file_and_a_held_store_stop_nothing(caplog, monkeypatch):
+    monkeypatch.setattr(drain_loop, "_LOCK_WAIT_SECONDS", 0.05)
+    database, stopping = Steady(Settings()), threading.Event()
+    database.sync()
+    inbox, lines = database.inbox, list(map(encode_span, spans_of(3)))
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(drain_loop.run, database, stopping)
+        try:
+            inbox.write([b"{torn\n"])
+            eventually(lambda: not inbox.files())
+            inbox.write(lines[:6])
+            eventually(lambda: not inbox.files())
+            with duckdb.connect(database.path):
+                inbox.write(lines[6:9])
+                eventually(lambda: "New spans wait" in caplog.text)
+            eventually(lambda: not inbox.files())
+            inbox.write(lines[9:])
+            eventually(lambda: not inbox.files())
+        finally:
+            stopping.set()
+    running.result()
+    assert not database.is_behind()
+    assert tracekit.open().runs()["turns"].to_list() == [2, 2, 2]
+    assert len(inbox.files(".damaged")) == 1

@@ -1,0 +1,62 @@
+"""Inbox files that are staged as they arrive, and then written in one transaction."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from pathlib import Path
+
+import polars as pl
+
+from tracekit.core.span import Span
+from tracekit.derive.rules import Rules
+from tracekit.store.staging import Staged, stage
+
+
+class Pile:
+    """A trace is staged once its root has come. One that has no root, or goes on after it, waits for `close`."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.files: list[Path] = []
+        self.bytes = self.spans = 0
+        self.begun = self.grown = time.monotonic()
+        self._rules = rules
+        self._pieces: list[Staged] = []
+        self._staged: dict[str, list[Span]] = {}
+        self._waiting: dict[str, list[Span]] = {}
+
+    def add(self, spans: list[Span], files: list[Path], size: int) -> None:
+        self.grown = time.monotonic()
+        self.files += files
+        self.bytes += size
+        self.spans += len(spans)
+        rooted: dict[str, None] = {}
+        for span in spans:
+            self._waiting.setdefault(span.trace_id, []).append(span)
+            if span.parent_id is None and span.name:
+                rooted[span.trace_id] = None
+        whole = {key: self._waiting.pop(key) for key in rooted if key not in self._staged}
+        if whole:
+            self._staged |= whole
+            self._pieces.append(stage([s for found in whole.values() for s in found], self._rules, {}))
+
+    def close(self) -> Staged:
+        """What `stage` would make of all the spans at once."""
+        reopened = [key for key in self._waiting if key in self._staged]
+        pieces = [_without(piece, reopened) for piece in self._pieces] if reopened else self._pieces
+        if self._waiting or not pieces:
+            rest = [s for key, found in self._waiting.items() for s in (*self._staged.get(key, ()), *found)]
+            pieces = [*pieces, stage(rest, self._rules, {})]
+        spans = pl.concat([piece.spans for piece in pieces])
+        derived = {
+            table: pl.concat([piece.derived[table] for piece in pieces]) for table in pieces[0].derived
+        }
+        not_derived = list(dict.fromkeys(key for piece in pieces for key in piece.not_derived))
+        return Staged(spans, derived, not_derived, self._rules, {}, self.spans - spans.height)
+
+
+def _without(piece: Staged, trace_ids: list[str]) -> Staged:
+    is_gone = pl.col("trace_id").is_in(trace_ids)
+    runs = piece.derived["runs"].filter(is_gone)["run_id"].to_list()
+    derived = {table: rows.filter(~pl.col("run_id").is_in(runs)) for table, rows in piece.derived.items()}
+    return dataclasses.replace(piece, spans=piece.spans.filter(~is_gone), derived=derived)

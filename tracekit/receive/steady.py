@@ -1,0 +1,118 @@
+"""Drain an inbox that keeps filling: one thread stages what arrives while another writes what came before."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from tracekit.derive.rules import Rules
+from tracekit.receive.pile import Pile
+from tracekit.store import refresh
+from tracekit.store.connection import Connection, engine
+from tracekit.store.database import Database
+from tracekit.store.staging import Staged
+from tracekit.store.writing import write
+
+_IDLE_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.004
+_GATHER_SECONDS = 1.0
+_LULL_SECONDS = 0.04
+_TAIL_SECONDS = 0.2
+_BURST_BYTES = 2 * 2**20
+_MOST_BYTES = 32 * 2**20
+_STEP_BYTES = 2 * 2**20
+_OWN_TURN_SECONDS = 1.0
+_OTHERS_TURN_SECONDS = 0.1  # Longer than a waiting command sleeps between its tries.
+
+
+class Steady(Database):
+    """A store that is written again and again."""
+
+    _busy_since = _released = _write_begun = 0.0
+    _was_burst = False
+
+    def follow(self, stopping: threading.Event, wait: float) -> None:
+        """Store what arrives, until `stopping` is set or an error is raised. The rest stays in the inbox."""
+        rules = self.rules(wait)
+        pile: Pile | None = None
+        writing: Future[Rules] | None = None
+        being_written: list[Path] = []
+        with engine(self.path, threads=1) as kept, ThreadPoolExecutor(1, "tracekit-write") as writer:
+            while not stopping.is_set():
+                if writing and writing.done():
+                    rules, writing, being_written = writing.result(), None, []
+                arrived = []
+                if pile is None or pile.bytes < _MOST_BYTES:
+                    taken = {*being_written, *(pile.files if pile else ())}
+                    arrived = [path for path in self.inbox.files() if path not in taken]
+                if arrived:
+                    pile = pile or Pile(rules)
+                    files, size = _first(arrived)
+                    pile.add(self._take(files.copy())[0], files, size)
+                if pile and not writing and self._is_due(pile, is_quiet=not arrived):
+                    self._write_begun, being_written = time.monotonic(), pile.files
+                    self._was_burst = pile.bytes >= _BURST_BYTES
+                    writing, pile = writer.submit(self._write, kept, pile.close(), pile.files, wait), None
+                elif not arrived:
+                    is_burst = writing or (pile and pile.bytes >= _BURST_BYTES)
+                    stopping.wait(_POLL_SECONDS if is_burst else _IDLE_POLL_SECONDS)
+        if writing:
+            writing.result()
+
+    def _is_due(self, pile: Pile, is_quiet: bool) -> bool:
+        """A write has a fixed cost, so a trickle is written once a second. A burst does not wait, nor does its tail."""
+        now = time.monotonic()
+        if pile.bytes >= _MOST_BYTES or now - pile.begun >= _GATHER_SECONDS:
+            return True
+        has_lull = is_quiet and now - pile.grown >= _LULL_SECONDS
+        is_tail = self._was_burst and pile.begun - self._write_begun < _TAIL_SECONDS
+        return has_lull and (
+            pile.bytes >= _BURST_BYTES or is_tail or now - self._write_begun >= _GATHER_SECONDS
+        )
+
+    def _write(self, kept: Connection, staged: Staged, files: list[Path], wait: float) -> Rules:
+        with self.writing_with(kept, wait) as connection:
+            if staged.spans.height:
+                write(connection, staged, self.privacy)
+            refresh.one_round(connection)
+            rules, left = refresh.rules_of(connection), refresh.stale_count(connection)
+        for path in files:  # A crash before this line makes duplicates, which the next write ignores.
+            path.unlink(missing_ok=True)
+        while left:
+            with self.writing_with(kept, wait) as connection:
+                refresh.one_round(connection)
+                left = refresh.stale_count(connection)
+        self._sweep()
+        return rules
+
+    @contextlib.contextmanager
+    def writing_with(self, kept: Connection | None, wait: float | None = None) -> Iterator[Connection]:
+        self._let_others_in()
+        try:
+            with super().writing_with(kept, wait) as connection:
+                yield connection
+        finally:
+            self._released = time.monotonic()
+
+    def _let_others_in(self) -> None:
+        """Pause after a stretch of writes, so that a backlog cannot shut other commands out."""
+        now = time.monotonic()
+        pause = self._released + _OTHERS_TURN_SECONDS - now
+        if pause <= 0 or now - self._busy_since > _OWN_TURN_SECONDS:
+            time.sleep(max(pause, 0))
+            self._busy_since = time.monotonic()
+
+
+def _first(files: list[Path]) -> tuple[list[Path], int]:
+    """As many as are staged in one step, and their bytes."""
+    size = 0
+    for count, path in enumerate(files, 1):
+        with contextlib.suppress(FileNotFoundError):  # Someone else drained it.
+            size += path.stat().st_size
+        if size >= _STEP_BYTES:
+            return files[:count], size
+    return files, size
