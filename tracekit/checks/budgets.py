@@ -191,10 +191,10 @@ def overworked_subagent(data: Runs, *, ratio: float = 5, min_turns: int = 5) -> 
                 unit = "tokens" if all(peer.row["input_tokens"] for peer in peers) else "turns"
                 spent = {peer: sum(_spent(work, unit) for work in peer.family()) for peer in peers}
                 usual = statistics.median_low(spent.values())
+                typical = statistics.median_low(len(turns_of(each.family())) for each in peers)
                 for peer, amount in spent.items():
                     turns = turns_of(peer.family())
                     if usual and amount >= ratio * usual and len(turns) >= min_turns:
-                        typical = statistics.median_low(len(turns_of(each.family())) for each in peers)
                         yield peer.finding(
                             f"{peer.agent} spent {amount:,} {unit}, "
                             f"{amount / usual:.0f} times the median of its {len(peers) - 1} peers.",

@@ -16,6 +16,8 @@ from tracekit.store.connection import Connection, column, frame, in_batches, reg
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 
+_RUNS_PER_QUERY = 25_000  # Ordering rows takes three times their memory.
+
 
 def select_runs(connection: Connection, selection: Selection) -> pl.DataFrame:
     """Runs for checking. A source that recorded a tool in one run of an agent would have in the others."""
@@ -43,6 +45,9 @@ def in_order(
 
     Each row's `run_id` shares its text with that in `runs`, which halves the memory of a table of steps.
     """
+    if runs.height > _RUNS_PER_QUERY:
+        pieces = runs.select("run_id", "batch").iter_slices(_RUNS_PER_QUERY)
+        return pl.concat(in_order(connection, piece, table, columns, number, where) for piece in pieces)
     register(connection, "places", runs.select("run_id").with_row_index("place"))
     own = f"SELECT {columns} FROM {table} WHERE {in_batches(runs['batch'].unique())} AND {where}"
     rows = frame(connection, f"SELECT * EXCLUDE (run_id) FROM ({own}) JOIN places USING (run_id)")
@@ -117,23 +122,13 @@ def by_agent(runs: pl.DataFrame, everyone: Outlines, settings: Settings) -> Iter
         invocations, steps = (
             rows.join(runs, on="run_id", how="semi", maintain_order="left") for rows in (invocations, steps)
         )
-    working = invocations.filter(pl.col("via") != "tool")
-    children = working.select("run_id", invocation="parent", child="agent")
-    passing = (
-        working.join(children, on=["run_id", "invocation"]).group_by("agent").agg(pl.col("run_id").n_unique())
+    is_working = pl.col("via") != "tool"
+    working = invocations.select("run_id", "invocation", "parent", "agent", "via").filter(is_working)
+    parents = working.join(
+        working.select("run_id", invocation="parent"), on=["run_id", "invocation"], how="semi"
     )
-    delegates = dict(passing.iter_rows())
-    own_runs = runs.join(
-        working.select("run_id", worker="agent").unique(), on="run_id", maintain_order="left"
-    )
-    runs_of = own_runs.partition_by("worker", as_dict=True, include_key=False)
-    for key, work in sorted(working.partition_by("agent", as_dict=True).items()):
-        yield AgentRuns(
-            key[0],
-            runs_of[key],
-            work,
-            steps.filter(agent=key[0]),
-            delegates.get(key[0], 0),
-            settings,
-            everyone,
-        )
+    delegates = dict(parents.group_by("agent").agg(pl.col("run_id").n_unique()).iter_rows())
+    for name in working["agent"].unique().sort():
+        work = invocations.filter(is_working, agent=name)
+        own = runs.join(work, on="run_id", how="semi", maintain_order="left")
+        yield AgentRuns(name, own, work, steps.filter(agent=name), delegates.get(name, 0), settings, everyone)

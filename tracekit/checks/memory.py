@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import re
 from collections.abc import Iterator
@@ -104,23 +105,22 @@ def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> It
     # One small call on the side, after which the context is back, is no fall.
     falls = turns.filter(tokens <= shrinks_to * before, (after < before).fill_null(True))
     runs = {run.row["run_id"]: run for run in data.view(falls)}
-    reported = set()
-    for run_id, invocation, step, turn in falls.select("run_id", "invocation", "step", "turn").iter_rows():
-        work = runs[run_id].works[invocation]
-        known = {
-            (c["call"], c["outcome"]) for c in work.calls if c["step"] < step and c["call"] and c["outcome"]
-        }
-        redone = [
-            call for call in work.calls if call["step"] > step and (call["call"], call["outcome"]) in known
+    for (run_id, invocation), own in falls.group_by("run_id", "invocation", maintain_order=True):
+        work, first = runs[run_id].works[invocation], dict[tuple[int, int], int]()
+        again = [
+            (step, call)
+            for call in work.calls
+            if call["call"] and call["outcome"]
+            if (step := first.setdefault((call["call"], call["outcome"]), call["step"])) < call["step"]
         ]
-        if len(redone) >= repeats and work not in reported:
-            reported.add(work)
-            message = (
-                f"The context shrank at turn {turn}, and {len(redone)} earlier calls were then made again."
-            )
-            yield work.finding(
-                message, redone, evidence={"turn": turn}, wasted_turns=runs[run_id].wholly_spent_on(redone)
-            )
+        firsts, seconds = sorted(step for step, _ in again), [call["step"] for _, call in again]
+        for fall, turn in own.select("step", "turn").iter_rows():
+            if bisect.bisect(firsts, fall) - bisect.bisect(seconds, fall) >= repeats:
+                redone = [call for step, call in again if step < fall < call["step"]]
+                message = f"The context shrank at turn {turn}, and {len(redone)} earlier calls were then made again."
+                wasted = runs[run_id].wholly_spent_on(redone)
+                yield work.finding(message, redone, evidence={"turn": turn}, wasted_turns=wasted)
+                break
 
 
 @check("unkept-promise", severity="info", mast="3.1", version=2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 
 import polars as pl
@@ -20,7 +21,7 @@ from tracekit.store.database import Database
 from tracekit.store.refresh import FROZEN
 
 SHARED_FROM = 30_000  # steps. Fewer are checked before another process has started.
-_MOST_STEPS = 100_000  # in a round
+_MOST_STEPS = 70_000  # in a round
 _ROUNDS_PER_WORKER = 3
 _STEPS = pl.col("turns").fill_null(0) + pl.col("tool_calls") + 1
 
@@ -68,16 +69,19 @@ class Checking:
 
     def _find_due(self, runs: pl.DataFrame, marks: pl.DataFrame) -> Iterator[Round]:
         # Whether a source records tools is learnt from its other runs too, so it is part of the mark.
-        runs = runs.join(marks, on="run_id", how="left", maintain_order="left").with_columns(
-            pl.col("check_keys").fill_null(""),
-            prefix=pl.when("records_tools").then(pl.lit("tools")).otherwise(pl.lit("no-tools")),
+        groups = (
+            runs.select("run_id", "batch", "records_tools")
+            .with_row_index()
+            .join(marks, on="run_id", how="left")
+            .sort("batch", "index")
+            .group_by(pl.col("check_keys").fill_null(""), "records_tools", maintain_order=True)
         )
-        groups = runs.sort("batch", maintain_order=True).group_by("check_keys", "prefix", maintain_order=True)
-        for (mark, prefix), group in groups:
+        for (mark, records_tools), group in groups:
+            prefix = "tools" if records_tools else "no-tools"
             kept = mark.split()[1:] if mark.split()[:1] == [prefix] else []
             ids = [id for id, key in self._keys.items() if key not in kept]
             if ids and mark != FROZEN:
-                yield Round(group.drop("check_keys", "prefix"), ids, prefix, kept)
+                yield Round(runs[group["index"]], ids, prefix, kept)
 
     def result(self, progress: Progress) -> Checked:
         keeper, found, old = keeping.Keeper(self._database, self._keys), [], self._stored
@@ -106,10 +110,11 @@ def _steps(due: list[Round]) -> int:
 def _cut(due: list[Round], workers: int) -> list[Round]:
     """Rounds that fit in memory, and enough of them for these workers to end together."""
     size = min(_steps(due) // (workers * _ROUNDS_PER_WORKER) + 1, _MOST_STEPS) if workers else _MOST_STEPS
-    return [
-        dataclasses.replace(whole, runs=runs)
-        for whole in due
-        for runs in whole.runs.with_columns(round=_STEPS.cum_sum() // size).partition_by(
-            "round", include_key=False
+    parts = []
+    for whole in due:
+        lengths = (
+            whole.runs.select((_STEPS.cum_sum() // size).rle().struct.field("len")).to_series().to_list()
         )
-    ]
+        for start, length in zip(itertools.accumulate(lengths, initial=0), lengths, strict=False):
+            parts.append(dataclasses.replace(whole, runs=whole.runs.slice(start, length)))
+    return parts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import re
 from collections.abc import Iterator
@@ -162,9 +163,15 @@ def orphan_subtree(data: Runs) -> Iterator[Outcome]:
     What to do: Cancel children with their parent, and save each child's result as it arrives.
     """
     for run in data.teams:
+        resumed: dict[tuple[str, Work | None], datetime] = {}
+        for work in run.works.values():
+            if work.row["via"] == "message" and work.ended:
+                resumed[work.agent, work.parent] = max(
+                    work.ended, resumed.get((work.agent, work.parent), work.ended)
+                )
         for work in run.works.values():
             children = [child for child in work.children if child.row["via"] == "delegation"]
-            ended = _last_heard(run, work) if children else None
+            ended = _last_heard(work, resumed.get((work.agent, work.parent))) if children else None
             late = [
                 child for child in children if ended and child.ended and child.ended > ended + _CLOCK_SKEW
             ]
@@ -189,16 +196,11 @@ def orphan_subtree(data: Runs) -> Iterator[Outcome]:
             )
 
 
-def _last_heard(run: RunView, work: Work) -> datetime | None:
+def _last_heard(work: Work, resumed_until: datetime | None) -> datetime | None:
     """When it could last have taken a result. In a conversation, it comes back with each message."""
     if work.row["exit_reason"] in _NO_KNOWN_END or not work.ended:
         return None
-    resumed = (
-        other.ended
-        for other in run.works.values()
-        if other.row["via"] == "message" and other.agent == work.agent and other.parent is work.parent
-    )
-    return max([work.ended, *filter(None, resumed)])
+    return max(work.ended, resumed_until or work.ended)
 
 
 def _names(works: list[Work]) -> str:
@@ -273,7 +275,7 @@ def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
             if not (answer := work.answer):
                 yield NotEvaluated(*_UNREADABLE, run_id=run.row["run_id"])
                 continue
-            failed = [child for child in children if _is_unrepaired(child, work)]
+            failed = _unrepaired(children, work)
             if failed and not _ADMISSION.search(answer):
                 languages = detect(words_of(answer))
                 if not languages:
@@ -303,29 +305,35 @@ def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
                 )
 
 
-def _is_unrepaired(child: Work, parent: Work) -> bool:
-    """Whether it failed and nobody did its work: not with the same brief, nor with a like one afterwards."""
-    if child.row["exit_reason"] not in _FAILURES:
-        return False
-    brief, turn = child.request or "", child.call["turn"] if child.call else None
-    done = [other for other in parent.children if other.row["exit_reason"] == "completed"]
-    later = [
-        other
-        for other in done
-        if other.row["invocation"] > child.row["invocation"]
-        and not (turn and other.call and other.call["turn"] == turn)
-    ]
-    if not brief:
-        return not any(other.agent == child.agent for other in later)
-    if any(other.request == brief and other.agent == child.agent for other in done):
-        return False
-    since = child.steps[0]["step"] if child.steps else child.row["parent_step"] or 0
-    own = [c for c in parent.own_calls if c["step"] > since and not c["failed"] and c["turn"] != turn]
-    attempts = [
-        *(other.request or "" for other in later[:20]),
-        *(f"{c['name']} {c['arguments']}" for c in own[:20]),
-    ]
-    return not any(_is_same_work(brief, attempt) for attempt in attempts)
+def _unrepaired(children: list[Work], parent: Work) -> list[Work]:
+    """Those that failed, and whose work nobody did: not with the same brief, nor with a like one afterwards."""
+    failed = [child for child in children if child.row["exit_reason"] in _FAILURES]
+    done = [other for other in parent.children if other.row["exit_reason"] == "completed"] if failed else []
+    briefs, last_of = {(other.agent, other.request) for other in done}, {other.agent: other for other in done}
+    calls = [call for call in parent.own_calls if not call["failed"]]
+
+    def is_repaired(child: Work) -> bool:
+        turn, number = child.call["turn"] if child.call else None, child.row["invocation"]
+
+        def is_later(other: Work) -> bool:
+            return other.row["invocation"] > number and not (
+                turn and other.call and other.call["turn"] == turn
+            )
+
+        if not (brief := child.request):
+            return child.agent in last_of and is_later(last_of[child.agent])
+        since = child.steps[0]["step"] if child.steps else child.row["parent_step"] or 0
+        later = filter(
+            is_later, done[bisect.bisect(done, number, key=lambda other: other.row["invocation"]) :]
+        )
+        own = (c for c in calls[bisect.bisect(calls, since, key=lambda c: c["step"]) :] if c["turn"] != turn)
+        attempts = [
+            *(other.request or "" for other in itertools.islice(later, 20)),
+            *(f"{c['name']} {c['arguments']}" for c in itertools.islice(own, 20)),
+        ]
+        return (child.agent, brief) in briefs or any(_is_same_work(brief, attempt) for attempt in attempts)
+
+    return [child for child in failed if not is_repaired(child)]
 
 
 def _is_same_work(brief: str, attempt: str) -> bool:

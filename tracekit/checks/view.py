@@ -57,7 +57,7 @@ class Work:
         delegations = {child.row["parent_step"] for child in self.children}
         return [call for call in self.calls if call["step"] not in delegations]
 
-    @property
+    @functools.cached_property
     def request(self) -> str | None:
         """What it was asked, if that can be read."""
         asked = [step["text"] for step in self.steps if step["kind"] == "user"][:3]

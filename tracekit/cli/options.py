@@ -104,7 +104,9 @@ def store(
     ):
         files = [] if loaded.scheduler else reads or [loaded.db] * checks
         if sum(Path(file).stat().st_size for file in files if os.path.isfile(file)) >= _LARGE_BYTES:  # noqa: PTH113
-            pool.warm_up("tracekit.ingest.local" if reads else "tracekit.checks.rounds")
+            pool.warm_up(
+                *(("tracekit.ingest.local", "genai_prices") if reads else ("tracekit.checks.rounds",))
+            )
         from tracekit import api
 
         with api.scratch(loaded, progress, pool) if scratch else api.Store(loaded, progress, pool) as opened:

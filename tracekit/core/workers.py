@@ -53,10 +53,10 @@ class Workers:
                 self._executor.shutdown(cancel_futures=True)
                 self._executor = None
 
-    def warm_up(self, module: str) -> None:
+    def warm_up(self, *modules: str) -> None:
         """Have the others load their libraries while this process loads its own."""
         for _ in range(self.count - 1):
-            self._started().submit(_load, module)
+            self._started().submit(_load, modules)
 
     def map(
         self,
@@ -102,8 +102,9 @@ class Workers:
         return self._executor
 
 
-def _load(module: str) -> None:
-    importlib.import_module(module)
+def _load(modules: Sequence[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _take(waiting: deque[tuple[Item, Future[Answer]]]) -> tuple[Item, Future[Answer]] | None:

@@ -6,64 +6,54 @@ To add one, write a `Format` and list it below, or name it under the `tracekit.f
 from __future__ import annotations
 
 import functools
+import importlib
+from collections.abc import Iterator
 
 from tracekit.core import plugins
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.read.base import Format
-from tracekit.read.formats import (
-    atif,
-    claude_code,
-    codex,
-    exchanges,
-    inspect,
-    jaeger,
-    langfuse,
-    langsmith,
-    messages,
-    mini_swe_agent,
-    mlflow,
-    openhands,
-    otlp,
-    phoenix,
-    sdk_spans,
-    swe_agent,
-    table,
-    tau,
+
+# In the order they are tried: the more particular before the more general.
+_BUILT_IN = (
+    "otlp.FORMAT",
+    "jaeger.FORMAT",
+    "mlflow.FORMAT",
+    "phoenix.FORMAT",
+    "sdk_spans.CONSOLE",
+    "sdk_spans.DUMP",
+    "langsmith.FORMAT",
+    "langfuse.FORMAT",
+    "tau.TAU_BENCH",
+    "tau.TAU2",
+    "claude_code.FORMAT",
+    "codex.FORMAT",
+    "atif.FORMAT",
+    "swe_agent.FORMAT",
+    "mini_swe_agent.FORMAT",
+    "openhands.FORMAT",
+    "inspect.FORMAT",
+    "exchanges.FORMAT",
+    "messages.FORMAT",
+    "messages.MESSAGE_LINES",
+    "table.FORMAT",
 )
 
 
+def everyone() -> Iterator[Format]:
+    """Each is imported when it is reached, so that commands which read no file start quickly."""
+    yield from plugins.load("tracekit.formats")
+    yield from map(_built_in, _BUILT_IN)
+
+
 @functools.cache
-def everyone() -> tuple[Format, ...]:
-    """In the order they are tried: the more particular before the more general."""
-    return (
-        *plugins.load("tracekit.formats"),
-        otlp.FORMAT,
-        jaeger.FORMAT,
-        mlflow.FORMAT,
-        phoenix.FORMAT,
-        sdk_spans.CONSOLE,
-        sdk_spans.DUMP,
-        langsmith.FORMAT,
-        langfuse.FORMAT,
-        tau.TAU_BENCH,
-        tau.TAU2,
-        claude_code.FORMAT,
-        codex.FORMAT,
-        atif.FORMAT,
-        swe_agent.FORMAT,
-        mini_swe_agent.FORMAT,
-        openhands.FORMAT,
-        inspect.FORMAT,
-        exchanges.FORMAT,
-        messages.FORMAT,
-        messages.MESSAGE_LINES,
-        table.FORMAT,
-    )
+def _built_in(name: str) -> Format:
+    module, _, attribute = name.partition(".")
+    found: Format = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return found
 
 
 def named(name: str) -> Format:
-    known = {each.name: each for each in everyone()}
-    found = known.get(name.lower().replace("_", "-"))
-    if found is None:
-        raise TracekitError(f"unknown format {name!r}.", suggest(name, known))
-    return found
+    for each in everyone():
+        if each.name == name.lower().replace("_", "-"):
+            return each
+    raise TracekitError(f"unknown format {name!r}.", suggest(name, [each.name for each in everyone()]))
