@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import platform
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -31,6 +32,7 @@ def main() -> int:
 
     machine = f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores"
     print(f"{machine}, Python {platform.python_version()}, load {psutil.getloadavg()[0]:.1f}\n")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that servers and logs are cleared away.
     status = 0
     with tempfile.TemporaryDirectory(prefix="tracekit-benchmarks-") as temporary:
         folder = Path(arguments.folder or temporary).resolve()
