@@ -120,6 +120,11 @@ def test_the_checks_run_on_the_workers(dask):
     processes = [int(finding["message"]) for finding in json.loads(done.stdout)["findings"]]
     assert (len(processes), done.stderr) == (9, "")
     assert set(processes) <= {worker.pid for worker in dask.workers}
+    Path("whose.py").write_text(Path("whose.py").read_text().replace("-process'", "-process', version=2"))
+    assert (
+        "restart the workers"
+        in cli("diagnose", "--scheduler", dask.address, "--check", "whose-process").stderr
+    )
 
 
 @pytest.mark.parametrize("group_by", ["trace", "agent", "gen_ai.conversation.id"])

@@ -52,7 +52,7 @@ class Checking:
 
     def _send(self, workers: cluster.Cluster) -> list[Round]:
         """Hand the cluster what it can take, and return the rest."""
-        remote = Remote(self._database, workers, pl.concat(each.runs for each in self._due))
+        remote = Remote(self._database, workers, pl.concat(each.runs for each in self._due), self._keys)
         away, at_home = (
             [dataclasses.replace(each, runs=each.runs.filter(which)) for each in self._due]
             for which in (remote.can_take, ~remote.can_take)

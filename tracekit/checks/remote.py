@@ -11,10 +11,11 @@ import duckdb
 import msgspec
 import polars as pl
 
-from tracekit.checks import registry, rounds
+from tracekit.checks import outcomes, registry, rounds
 from tracekit.checks.rounds import Checked, Round
 from tracekit.core.cluster import Cluster
 from tracekit.core.config import Settings
+from tracekit.core.errors import TracekitError
 from tracekit.store import shards
 from tracekit.store.connection import frame, register, register_ids
 from tracekit.store.database import Database
@@ -30,8 +31,10 @@ class _Task:
 
 
 class Remote:
-    def __init__(self, database: Database, cluster: Cluster, runs: pl.DataFrame) -> None:
-        self._cluster = cluster
+    def __init__(
+        self, database: Database, cluster: Cluster, runs: pl.DataFrame, keys: dict[str, str]
+    ) -> None:
+        self._cluster, self._keys = cluster, keys
         file = Path(database.settings.file or "tracekit.toml").resolve()  # Plug-ins are found from here.
         self._settings = msgspec.structs.replace(database.settings, file=str(file), token=None)
         with database.reading() as connection:
@@ -49,7 +52,9 @@ class Remote:
         return is_sharded & ~pl.col("conversation_id").is_in(at_home).fill_null(False)
 
     def map(self, due: list[Round]) -> Iterator[Checked]:
-        return self._cluster.map(functools.partial(_check, settings=self._settings), map(self._task, due))
+        return self._cluster.map(
+            functools.partial(_check, settings=self._settings, keys=self._keys), map(self._task, due)
+        )
 
     def _task(self, due: Round) -> _Task:
         others = self._talks.join(due.runs, on="conversation_id", how="semi")
@@ -57,8 +62,13 @@ class Remote:
         return _Task(due, related, [self._folders[batch] for batch in related["batch"].unique()])
 
 
-def _check(task: _Task, settings: Settings) -> Checked:
+def _check(task: _Task, settings: Settings, keys: dict[str, str]) -> Checked:
     checks = registry.chosen(task.due.ids, settings)
+    for check in checks:
+        if outcomes.key_of(check, settings) != keys[check.id]:
+            raise TracekitError(
+                f"a Dask worker has another version of the check {check.id}.", "restart the workers."
+            )
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
         register(connection, "related", task.related)
         connection.execute("SET TimeZone = 'UTC'; CREATE TABLE runs AS FROM related")

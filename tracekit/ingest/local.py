@@ -79,7 +79,7 @@ def _share(
     """Have all workers read these, if that pays. Returns what came of each file's ranges."""
     workers, readings = database.workers, dict[str, list[Reading]]()
     if workers.count > 1 and sum(rest.end - rest.start for rest in rests) >= SHARED_FROM:
-        stretches = ranges.stretches(rests, workers.count)
+        stretches = ranges.mended(ranges.stretches(rests, workers.count))
         work = functools.partial(_load_stretch, database=database, rules=rules, labels=labels)
         here = functools.partial(work, advance=lambda size: advance(size * len(stretches)))
         for stretch, (written, found) in zip(stretches, workers.map(work, stretches, here), strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from tracekit.ingest.sources import Source
 from tracekit.read import files, formats, records, streams
 from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
 
+_EDGE_BYTES = 12 * 2**20
 _BUFFER_BYTES = 8 * 2**20  # Python looks for the end of a line byte by byte once it outgrows the buffer.
 
 
@@ -24,6 +26,9 @@ class Range:
     format: str
     start: int
     end: int
+    # Just after a cut, the traces that were active in `edge`, just before it, go to the earlier stretch.
+    edge: Range | None = None
+    is_borrowed: bool = False  # This is the earlier stretch's look past the cut, for those traces alone.
 
 
 def rest_of(source: Source, format_name: str | None, start: int = 0) -> Range | None:
@@ -66,13 +71,40 @@ def stretches(whole: list[Range], count: int) -> list[list[Range]]:
     return cut
 
 
+def mended(cut: list[list[Range]]) -> list[list[Range]]:
+    """Let each stretch finish the traces that it began, so that they are derived once."""
+    for before, after in itertools.pairwise(cut):
+        last, first = before[-1], after[0]
+        if last.source == first.source and min(each.end - each.start for each in (last, first)) > _EDGE_BYTES:
+            edge = dataclasses.replace(last, start=last.end - _EDGE_BYTES)
+            shared = dataclasses.replace(first, end=first.start + _EDGE_BYTES, edge=edge)
+            before.append(dataclasses.replace(shared, is_borrowed=True))
+            after[:1] = [shared, dataclasses.replace(first, start=shared.end)]
+    return cut
+
+
 def read(
     stretch: list[Range], batches: Batches, advance: Callable[[int], None] | None = None
 ) -> list[Reading]:
     readings = [Reading(part.source.name) for part in stretch]
     for part, reading in zip(stretch, readings, strict=True):
-        batches.add(spans(part, reading, advance))
+        batches.add(
+            _at_cut(part, part.edge, reading, advance) if part.edge else spans(part, reading, advance)
+        )
     return readings
+
+
+def _at_cut(
+    part: Range, edge: Range, reading: Reading, advance: Callable[[int], None] | None
+) -> Iterator[Span]:
+    """Lines that are read twice are reported once, by the stretch that they lie in."""
+    aside = [Reading(reading.name), Reading(reading.name)]
+    active = {span.trace_id for span in spans(edge, aside[0])}
+    found = spans(part, aside[1]) if part.is_borrowed else spans(part, reading, advance)
+    yield from (span for span in found if (span.trace_id in active) == part.is_borrowed)
+    for problem in (problem for each in aside for problem in each.problems if problem.line is None):
+        reading.line = None  # The file itself failed, so the two sides may not have agreed.
+        reading.reject(problem.message)
 
 
 def join(reading: Reading, of_next_range: Reading) -> None:

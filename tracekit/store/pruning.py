@@ -63,11 +63,9 @@ def prune(
         result = Pruned(runs, spans, content_only, path.stat().st_size, path.stat().st_size)
         if dry_run or not spans:
             return result
-        for leftover in (draft, draft.with_name(f"{draft.name}.wal")):
-            leftover.unlink(missing_ok=True)
         try:
             copies = shards.copy_without(connection, path, "doomed", "doomed_runs")
-            migrations.create(draft)
+            migrations.build(draft)
             connection.execute(f"CHECKPOINT; ATTACH {literal(str(draft))} AS fresh (ROW_GROUP_SIZE 8192)")
             privacy = (
                 dataclasses.replace(Privacy.of(database.settings), mode="drop") if content_only else None
@@ -77,12 +75,12 @@ def prune(
             shards.retire(connection, in_batches(copies))
             for batch, folder in copies.items():
                 shards.note(connection, path, batch, folder)
-            connection.execute("USE store; DETACH fresh")
+            connection.execute("CHECKPOINT fresh; USE store; DETACH fresh")  # DETACH alone hides a full disk.
             if os.name != "posix":  # Windows cannot replace a file that is open.
                 connection.execute("USE memory; DETACH store")
             draft.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            migrations.remove(draft)
     if copies:
         with shards.one_job(path, wait), database.writing() as connection:
             shards.sweep(connection, path)

@@ -15,6 +15,7 @@ from tracekit.store.connection import Connection
 
 # Polars cannot take these types from DuckDB as they are, also inside a list or a struct.
 _CASTS = {"HUGEINT": "BIGINT", "INTERVAL": "VARCHAR", "VARIANT": "VARCHAR"}
+_DAYS = (-719_162, 2_932_896)  # from 1970: the dates that Python can hold
 _AWKWARD = re.compile(rf"""(?<![\w"'])(?:{"|".join(_CASTS)})(?![\w"'])""")
 
 
@@ -51,7 +52,13 @@ def run(connection: Connection, sql: str, parameters: Any = None) -> pl.DataFram
                 for number, (name, kind) in enumerate(zip(relation.columns, kinds, strict=True), 1)
             )
             relation = relation.project(", ".join(columns))
-        return pl.DataFrame(relation)
+        rows = pl.DataFrame(relation)
     except (duckdb.Error, pl.exceptions.PolarsError, ValueError) as error:
         hint = "the store is opened read-only; its tables are runs, invocations, steps, spans, findings and labels."
         raise TracekitError(str(error), hint) from None
+    for times in rows.select(pl.col(pl.Datetime, pl.Date)):
+        if not times.cast(pl.Date, strict=False).to_physical().is_between(*_DAYS).all():
+            raise TracekitError(
+                f"{times.name} holds a time outside the years 1 to 9999.", "cast it to VARCHAR."
+            )
+    return rows
