@@ -2,14 +2,35 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+LOWEST ?= $(VENV)/lowest
+TEST_TOOLS := googleapis-common-protos hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
 
-.PHONY: demo test lint docs
+# Prints each requirement outside the dev extra, pinned to its floor.
+define FLOORS
+import tomllib
+project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+extras = [group for name, group in project["optional-dependencies"].items() if name != "dev"]
+for requirement in sum(extras, project["dependencies"]):
+    assert ">=" in requirement, f"pyproject.toml: give {requirement} a lowest version, with >="
+    print(requirement.replace(">=", "=="))
+endef
+export FLOORS
+
+.PHONY: demo test test-lowest lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/tracekit demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# Left out: the fault harness, which is slow; tests written with the agent frameworks or with OpenTelemetry's
+# newer logs API; and the generated docs, which follow the wording of the pinned Typer.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 --ignore tests/faults \
+		--ignore tests/record/test_frameworks.py --ignore tests/receive/test_recipes.py \
+		--ignore tests/receive/test_exporters.py \
+		-k "not (run_by_pydantic_ai or a_bad_log_record or (a_block_runs and frameworks.md) or generated_files)"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -30,3 +51,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable ".[dev]"
 	touch $@ $(VENV)/.installed
+
+$(LOWEST)/.installed: pyproject.toml Makefile
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -c "$$FLOORS" >$(LOWEST)/floors.txt
+	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/floors.txt --editable . $(TEST_TOOLS)
+	touch $@
