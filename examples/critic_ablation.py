@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import tracekit
-from tracekit.compare.verdicts import role_words
 
 STORE = Path("critic.duckdb")
 TASKS, TRIALS = 40, 4
@@ -68,7 +67,7 @@ def main() -> None:
     print(pair.summary)
     print(f"At equal budget: {pair.equal_budget.verdict}, as {pair.equal_budget.why}.")
     if pair.role:
-        print(role_words(pair.role))
+        print(f"The role {pair.role.name}: {pair.role.verdict}. It rescued {len(pair.role.rescued)} tasks.")
     print(f"For the whole report: tracekit compare without-critic with-critic --db {STORE}")
 
 

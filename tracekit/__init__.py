@@ -1,7 +1,7 @@
 """Find out what is wrong with your AI agents.
 
-The names listed here are the public API; modules are internal. Names load on first use, so that
-recording never imports DuckDB or Polars into the agent's process.
+The names listed here and in `tracekit.plugins` are the public API; other modules are internal.
+Names load on first use, so that recording never imports DuckDB or Polars into the agent's process.
 """
 
 from __future__ import annotations
@@ -12,14 +12,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tracekit.api import Store as Store
     from tracekit.api import diagnose as diagnose
+    from tracekit.api import list_checks as list_checks
     from tracekit.api import open as open
+    from tracekit.checks.diagnosis import Diagnosis as Diagnosis
     from tracekit.checks.registry import check as check
     from tracekit.checks.results import Finding as Finding
     from tracekit.checks.results import NotEvaluated as NotEvaluated
     from tracekit.claims.guard import check_claims as check_claims
+    from tracekit.compare.results import Comparison as Comparison
     from tracekit.core.config import Budget as Budget
     from tracekit.core.config import Contract as Contract
     from tracekit.core.errors import TracekitError as TracekitError
+    from tracekit.ingest.pipeline import Ingested as Ingested
     from tracekit.receive.server import serve as serve
     from tracekit.record.exporter import DuckDBSpanExporter as DuckDBSpanExporter
     from tracekit.record.loop import current_run as current_run
@@ -27,19 +31,33 @@ if TYPE_CHECKING:
     from tracekit.record.loop import tool as tool
     from tracekit.record.loop import turn as turn
     from tracekit.record.processor import span_processor as span_processor
+    from tracekit.report.published import Report as Report
+    from tracekit.report.run_view import RunDetail as RunDetail
+    from tracekit.store.pruning import Pruned as Pruned
+    from tracekit.validation.labelling import Labelled as Labelled
+    from tracekit.validation.validating import Validation as Validation
 
 _HOMES = {
     "Budget": "core.config",
+    "Comparison": "compare.results",
     "Contract": "core.config",
+    "Diagnosis": "checks.diagnosis",
     "DuckDBSpanExporter": "record.exporter",
     "Finding": "checks.results",
+    "Ingested": "ingest.pipeline",
+    "Labelled": "validation.labelling",
     "NotEvaluated": "checks.results",
+    "Pruned": "store.pruning",
+    "Report": "report.published",
+    "RunDetail": "report.run_view",
     "Store": "api",
     "TracekitError": "core.errors",
+    "Validation": "validation.validating",
     "check": "checks.registry",
     "check_claims": "claims.guard",
     "current_run": "record.loop",
     "diagnose": "api",
+    "list_checks": "api",
     "open": "api",
     "run": "record.loop",
     "serve": "receive.server",

@@ -24,7 +24,7 @@ from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.ingest import sources
 from tracekit.ingest.follow import follow
-from tracekit.ingest.pipeline import Ingested, catch_up, ingest
+from tracekit.ingest.pipeline import Ingested, catch_up, catch_up_shards, ingest
 from tracekit.ingest.reader import Options
 from tracekit.judge import prompt
 from tracekit.judge.job import Job
@@ -33,7 +33,7 @@ from tracekit.report import files, run_view, weekly
 from tracekit.report.published import Report
 from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
-from tracekit.store import exporting, pruning, queries
+from tracekit.store import exporting, pruning, queries, shards
 from tracekit.store.connection import frame
 from tracekit.store.database import Database
 from tracekit.store.pruning import Pruned
@@ -54,7 +54,9 @@ class Filters(TypedDict, total=False):
 
 
 class Store:
-    """A tracekit store; get one from `tracekit.open`. It holds no lock between calls, and needs no closing.
+    """A tracekit store. It holds no lock between calls, and needs no closing.
+
+    Get one from `tracekit.open`: the constructor is not public.
 
     Methods that read runs take the same filters: `agent`, `since` and `until` (a date, a time, or an
     age such as "7d"), and `where` (columns or tags, and the values they must have).
@@ -142,6 +144,7 @@ class Store:
         if not self._database.inbox.files():
             with self._database.reading():
                 pass  # A mistyped path should be an error, not a new, empty store.
+        catch_up_shards(self._database, self._progress)
         written = self._database.sync(self._progress)
         return written.new + written.updated
 
@@ -388,8 +391,10 @@ def scratch(
     settings: config.Settings, progress: Progress = no_progress, workers: Workers | None = None
 ) -> Iterator[Store]:
     """A store that lasts as long as the block."""
-    shared = settings.shards if settings.scheduler else None
-    with tempfile.TemporaryDirectory(prefix="tracekit-", dir=shared and Path(shared).expanduser()) as folder:
+    shared = Path(settings.shards).expanduser() if settings.scheduler and settings.shards else None
+    if shared:
+        shards.make_root(shared)
+    with tempfile.TemporaryDirectory(prefix="tracekit-", dir=shared) as folder:
         yield Store(
             msgspec.structs.replace(settings, db=str(Path(folder, "scratch.duckdb")), shards=None),
             progress,

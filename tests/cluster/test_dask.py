@@ -216,6 +216,8 @@ def test_prune_leaves_nothing_in_the_shards(dask, content_only):
     for file in sorted(Path(logs()).iterdir()):  # So that shards hold hidden rows too
         far.ingest(file), local.ingest(file)
     assert "secret3@" in shard_text(far)
+    for job in Path("far.duckdb.shards").iterdir():
+        (job / ".DS_Store").touch()
     for store in (local, far):
         assert store.prune(where={"conversation_id": "talk 1"}, content_only=content_only).runs == 3
     assert ("secret3@" in shard_text(far), "secret6@" in shard_text(far)) == (False, True)
@@ -239,16 +241,16 @@ def test_content_is_redacted_before_it_reaches_a_shard(dask):
 def test_a_store_moves_with_its_shards_and_says_when_they_are_missing(dask):
     Path("here").mkdir()
     tracekit.open("here/far.duckdb", scheduler=dask.address).ingest(log(3))
-    Path("here").rename("there [1]")
-    store = tracekit.open("there [1]/far.duckdb")
-    assert store.sql("FROM invocations").height == 6
-    shutil.rmtree("there [1]/far.duckdb.shards")
+    Path("agent=x").mkdir()
+    there = Path("here").rename("agent=x/batch=[7]")
+    store = tracekit.open(there / "far.duckdb")
+    assert sorted(store.sql("FROM invocations")["agent"]) == ["helper"] * 3 + ["support"] * 3
+    shutil.rmtree(there / "far.duckdb.shards")
     with pytest.raises(tracekit.TracekitError, match=r"(?s)a shard cannot be read.*mount the shared storage"):
         store.runs()
 
 
 def test_files_are_diagnosed_without_leaving_shards(dask):
-    Path("shared").mkdir()
     found = tracekit.diagnose(logs(), scheduler=dask.address, shards="shared")
     assert (found.to_dict(), list(Path("shared").iterdir())) == (tracekit.diagnose("logs").to_dict(), [])
 
@@ -257,6 +259,7 @@ def test_what_a_cluster_cannot_do_is_said(dask, monkeypatch):
     assert (
         "Dask workers cannot read stdin" in cli("ingest", "-", "--scheduler", dask.address, stdin="").stderr
     )
+    assert "cannot follow" in cli("ingest", "-f", log(1), "--scheduler", dask.address).stderr
     monkeypatch.setattr(cluster, "WAIT_SECONDS", 1)
     with socket.socket() as silent, pytest.raises(tracekit.TracekitError, match="no Dask scheduler answers"):
         silent.bind(("127.0.0.1", 0))

@@ -13,8 +13,8 @@ from benchmarks.faults.jobs import JOBS
 
 STRIKES = """
     kill:exporter kill:forked kill:receiver kill:drain kill:workers kill:creation kill:migration kill:prune
-    full-disk:exporter full-disk:drain full-disk:creation file-limit:workers
-    torn-file:drain held-lock:drain ctrl-c:receiver
+    full-disk:exporter full-disk:drain full-disk:creation full-disk:prune file-limit:workers
+    torn-file:drain held-lock:drain ctrl-c:migration ctrl-c:starting-workers
 """
 
 

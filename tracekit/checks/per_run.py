@@ -40,9 +40,9 @@ class Checking:
 
     def __enter__(self) -> Checking:
         with self._exits as exits:
-            due, scheduler = self._due, self._database.settings.scheduler
-            if scheduler and self._can_travel and sum(each.runs.height for each in due) > 1:
-                due = self._send(exits.enter_context(cluster.connect(scheduler)))
+            scheduler = self._database.settings.scheduler
+            can_send = self._can_travel and sum(each.runs.height for each in self._due) > 1
+            due = self._send(scheduler) if scheduler and can_send else self._due
             self._share(exits.enter_context(self._database.workers), due)
             self._exits = exits.pop_all()
         return self
@@ -50,15 +50,17 @@ class Checking:
     def __exit__(self, *exception: object) -> None:
         self._exits.close()
 
-    def _send(self, workers: cluster.Cluster) -> list[Round]:
+    def _send(self, scheduler: str) -> list[Round]:
         """Hand the cluster what it can take, and return the rest."""
-        remote = Remote(self._database, workers, pl.concat(each.runs for each in self._due), self._keys)
+        remote = Remote(self._database, pl.concat(each.runs for each in self._due), self._keys)
         away, at_home = (
             [dataclasses.replace(each, runs=each.runs.filter(which)) for each in self._due]
             for which in (remote.can_take, ~remote.can_take)
         )
-        parts = _cut(away, workers.threads)
-        self._started.append((parts, remote.map(parts)))
+        if _steps(away):
+            workers = self._exits.enter_context(cluster.connect(scheduler))
+            parts = _cut(away, workers.threads)
+            self._started.append((parts, remote.map(workers, parts)))
         return at_home
 
     def _share(self, workers: Workers, due: list[Round]) -> None:

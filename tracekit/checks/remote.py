@@ -31,10 +31,8 @@ class _Task:
 
 
 class Remote:
-    def __init__(
-        self, database: Database, cluster: Cluster, runs: pl.DataFrame, keys: dict[str, str]
-    ) -> None:
-        self._cluster, self._keys = cluster, keys
+    def __init__(self, database: Database, runs: pl.DataFrame, keys: dict[str, str]) -> None:
+        self._keys = keys
         file = Path(database.settings.file or "tracekit.toml").resolve()  # Plug-ins are found from here.
         self._settings = msgspec.structs.replace(database.settings, file=str(file), token=None)
         with database.reading() as connection:
@@ -51,8 +49,8 @@ class Remote:
         at_home = self._talks.filter(~is_sharded)["conversation_id"].implode()
         return is_sharded & ~pl.col("conversation_id").is_in(at_home).fill_null(False)
 
-    def map(self, due: list[Round]) -> Iterator[Checked]:
-        return self._cluster.map(
+    def map(self, cluster: Cluster, due: list[Round]) -> Iterator[Checked]:
+        return cluster.map(
             functools.partial(_check, settings=self._settings, keys=self._keys), map(self._task, due)
         )
 

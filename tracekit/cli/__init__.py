@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import logging
+import os
 import sys
 
 import typer
@@ -74,6 +75,7 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     gc.set_threshold(200_000, 20, 20)  # Decoding makes millions of objects and next to no cycles.
     logging.getLogger("tracekit").addHandler(output.Warnings())
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")  # Its failures reach us as errors.
     try:
         app(prog_name="tracekit")
     except TracekitError as error:

@@ -16,7 +16,7 @@ def command(
         typer.Argument(metavar="[FILE]", help="A .parquet, .csv, .jsonl or .pb file, or - for stdout."),
     ] = None,
     out: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="The same as FILE.")
+        str | None, typer.Option("--out", "--output", "-o", metavar="FILE", help="The same as FILE.")
     ] = None,
     format: Annotated[
         str | None,

@@ -56,7 +56,7 @@ class Workers:
     def warm_up(self, *modules: str) -> None:
         """Have the others load their libraries while this process loads its own."""
         for _ in range(self.count - 1):
-            self._started().submit(_load, modules)
+            _submit(self._started(), _load, modules)
 
     def map(
         self,
@@ -92,14 +92,26 @@ class Workers:
         return in_order(first)
 
     def _started(self) -> Executor:
-        if self._executor is None:
-            # Polars hangs in a child that was forked after its parent used it.
-            context = multiprocessing.get_context("spawn")
-            theirs, self._lifeline = context.Pipe(duplex=False)
-            self._executor = ProcessPoolExecutor(
-                self.count - 1, context, _prepare, (theirs, gc.get_threshold())
-            )
-        return self._executor
+        with self._lock:
+            if self._executor is None:
+                # Polars hangs in a child that was forked after its parent used it.
+                context = multiprocessing.get_context("spawn")
+                theirs, self._lifeline = context.Pipe(duplex=False)
+                self._executor = ProcessPoolExecutor(
+                    self.count - 1, context, _prepare, (theirs, gc.get_threshold())
+                )
+            return self._executor
+
+
+def _submit(executor: Executor, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
+    """This may start a worker, which inherits the mask, and so is deaf to Ctrl-C from its first line on."""
+    if not hasattr(signal, "pthread_sigmask"):
+        return executor.submit(work, item)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return executor.submit(work, item)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _load(modules: Sequence[str]) -> None:
@@ -119,7 +131,7 @@ def _feed(
     while taken := _take(waiting):
         item, answer = taken
         try:
-            answer.set_result(executor.submit(work, item).result())
+            answer.set_result(_submit(executor, work, item).result())
         except BaseException as error:
             answer.set_exception(error)
             return

@@ -131,6 +131,8 @@ def follow(
     seconds: float,
     progress: Progress,
 ) -> Iterator[Ingested]:
+    if database.settings.scheduler:
+        raise TracekitError("a cluster cannot follow files.", "leave out --follow, or the scheduler.")
     with contextlib.closing(Watch(paths)) as watch:
         while True:
             started = time.monotonic()

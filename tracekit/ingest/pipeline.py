@@ -71,9 +71,13 @@ def ingest(database: Database, sources: list[Source], options: Options, progress
 
 def catch_up(database: Database, progress: Progress) -> None:
     """Bring the derived tables up to date, on the cluster if there is one."""
+    catch_up_shards(database, progress)
+    database.catch_up(progress)
+
+
+def catch_up_shards(database: Database, progress: Progress) -> None:
     if database.settings.scheduler and database.exists() and database.is_behind():
         sharding.catch_up(database, Reader(Options(), history.History()), progress)
-    database.catch_up(progress)
 
 
 def _count(summary: Ingested, written: Written, results: list[FileRead]) -> None:

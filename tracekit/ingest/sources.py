@@ -19,7 +19,7 @@ from tracekit.core.jsontext import first, valid_text
 Opened = contextlib.AbstractContextManager[IO[bytes]]
 
 # A store and its inbox may well lie in the folder that is being read.
-_OWN_ENDINGS = (".duckdb", ".duckdb.wal", ".inbox")
+_OWN_ENDINGS = (".duckdb", ".duckdb.wal", ".inbox", ".duckdb.shards")
 _URL = re.compile(r"(?:\w+::)*[A-Za-z][\w+.-]+://")
 
 

@@ -47,7 +47,7 @@ def connect(path: Path, *, write: bool, wait: float, kept: Connection | None = N
 
     An `engine` that is `kept` between writes reuses its memory, which saves a fifth of a large write's time.
     """
-    with kept.cursor() if kept else engine(path) as connection:
+    with _ctrl_c_kept(), kept.cursor() if kept else engine(path) as connection:
         _attach(connection, path, write, wait)
         if write:
             _keep_log_private(path)
@@ -63,6 +63,17 @@ def connect(path: Path, *, write: bool, wait: float, kept: Connection | None = N
                 hint = "check the disk's free space and the file's permissions, then run the command again."
                 raise TracekitError(f"{path}: {_first_line(error)}", hint) from error
             raise
+
+
+@contextlib.contextmanager
+def _ctrl_c_kept() -> Iterator[None]:
+    """DuckDB turns Ctrl-C during a query into a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _attach(connection: Connection, path: Path, write: bool, wait: float) -> None:

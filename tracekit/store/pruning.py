@@ -76,6 +76,8 @@ def prune(
             for batch, folder in copies.items():
                 shards.note(connection, path, batch, folder)
             connection.execute("CHECKPOINT fresh; USE store; DETACH fresh")  # DETACH alone hides a full disk.
+            # Beside the new file, the old one's log would keep the store from opening.
+            connection.execute("CHECKPOINT store")
             if os.name != "posix":  # Windows cannot replace a file that is open.
                 connection.execute("USE memory; DETACH store")
             draft.replace(path)

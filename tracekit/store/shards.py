@@ -58,15 +58,17 @@ def _view(connection: Connection, table: str, some: Iterable[Path], local: str) 
         connection.execute(
             f"CREATE TEMP VIEW {table} AS {local} FROM ({_rows(table, some)}) SEMI JOIN {current}"
         )
-    except duckdb.IOException as error:
-        hint = "mount the shared storage at the same path here and on every worker."
+    except duckdb.Error as error:
+        hint = "mount the shared storage at the same path here and on every worker, or restore the file."
         raise TracekitError(f"a shard cannot be read: {str(error).partition(chr(10))[0]}", hint) from None
 
 
 def _rows(table: str, some: Iterable[Path]) -> str:
     files = ", ".join(literal(str(folder / f"{table}.parquet")) for folder in some)
     names = ", ".join(f'"{name}"' for name in COLUMNS[table])
-    return f"SELECT {names}, batch FROM read_parquet([{files}], hive_types = {{'batch': BIGINT}})"
+    # Hive partitioning would let any folder above, such as agent=prod, overwrite a column.
+    batch = r"regexp_extract(filename, 'batch=(\d+)[/\\][a-z]+\.parquet$', 1)::BIGINT AS batch"
+    return f"SELECT {names}, {batch} FROM read_parquet([{files}], hive_partitioning = false, filename = true)"
 
 
 def places(ids: str) -> str:
@@ -146,7 +148,7 @@ def sweep(connection: Connection, store: Path) -> None:
         job = store.parent / name
         if _JOB.fullmatch(job.name) and job.is_dir():
             for child in set(job.iterdir()) - live:
-                shutil.rmtree(child)
+                shutil.rmtree(child) if child.is_dir() else child.unlink(missing_ok=True)
             if not any(job.iterdir()):
                 job.rmdir()
     connection.execute("DELETE FROM shards WHERE batch IS NULL")
@@ -180,6 +182,15 @@ def copy_without(connection: Connection, store: Path, traces: str, runs: str) ->
 
 
 def make_folder(job: Path) -> None:
-    """The folder of all jobs is private like the store, unless it was there already."""
-    job.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_root(job.parent)
     job.mkdir()
+
+
+def make_root(folder: Path) -> None:
+    """The folder of all jobs is private like the store, unless it was there already."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise TracekitError(
+            f"{folder} cannot be made: {error.strerror}.", "set `shards` to another folder."
+        ) from None
