@@ -66,7 +66,15 @@ def supply(word):
 
 
 EVERY = [(block, words) for block in BLOCKS for words in commands(block)]
-RUNNABLE = {block.name: block for block, words in EVERY if not only_parsed(words)}
+
+
+def runnable():
+    """Each block's commands. One that several blocks give is run where it first appears."""
+    found = {}
+    for block, words in EVERY:
+        if not only_parsed(words) and not any(words in earlier for earlier in found.values()):
+            found.setdefault(block, []).append(words)
+    return [pytest.param(lines, id=block.name) for block, lines in found.items()]
 
 
 @pytest.mark.parametrize("words", [pytest.param(words, id=f"{b.page}: {words[0]}") for b, words in EVERY])
@@ -93,21 +101,18 @@ def test_no_command_is_overlooked():
         assert len(list(commands(block))) >= len(written), block.name
 
 
-@pytest.mark.parametrize("name", RUNNABLE)
-def test_the_commands_of_a_block_run_in_order(name, store, server, tk, monkeypatch):
-    block = RUNNABLE[name]
+@pytest.mark.parametrize("lines", runnable())
+def test_the_commands_of_a_block_run_in_order(lines, store, server, tk, monkeypatch):
     Path("runs.csv").write_text(first("csv", "sources-tables.md"))
     Path("log.csv").write_text("ref,loops,date\nr7,3,14/03/2026\n")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(log("piped"))))
     ids = dict.fromkeys(["RUN", "4f2a91c0"], "v1-0")
-    if "--dismiss" in block.code:
+    if any("--dismiss" in words for words in lines):
         ids["9c1e07b2d4aa"] = store.diagnose(checks="phantom-action").findings["finding_id"][0]
-    for words in commands(block):
-        if only_parsed(words):
-            continue
+    for words in lines:
         if words[0] in ("ingest", "diagnose", "compare"):
             words = [supply(word) for word in words]
         if words[0] == "judge":
-            words.append("--yes")  # Nobody is there to accept the estimate.
+            words = [*words, "--yes"]  # Nobody is there to accept the estimate.
         done = tk(*(ids.get(word, word) for word in words))
         assert done.out or done.err, words
