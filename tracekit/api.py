@@ -19,7 +19,6 @@ from tracekit.compare import ablation, arms, caps, pipeline, team
 from tracekit.compare.results import Comparison
 from tracekit.core import config
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.core.jsontext import as_text
 from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.ingest import sources
@@ -92,7 +91,8 @@ class Store:
 
         `set` labels the runs; `map` names the columns of a home-made log.
         """
-        return ingest(self._database, sources.find(_flat(paths)), _options(format, set, map), self._progress)
+        options = Options.checked(format, set, map)
+        return ingest(self._database, sources.find(_flat(paths)), options, self._progress)
 
     def follow(
         self,
@@ -103,7 +103,7 @@ class Store:
         seconds: float = 1.0,
     ) -> Iterator[Ingested]:
         """Ingest files as they grow, for as long as you iterate. Yields after each look, `seconds` apart."""
-        options = _options(format, set, map)
+        options = Options.checked(format, set, map)
         yield from follow(self._database, _flat(paths), options, seconds, self._progress)
 
     def prune(
@@ -369,13 +369,6 @@ def _names(given: Iterable[str]) -> list[str]:
 
 def _flat(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:
     return [each for path in paths for each in ([path] if isinstance(path, str | os.PathLike) else path)]
-
-
-def _options(
-    format: str | None, labels: Mapping[str, Any] | None, mapping: Mapping[str, str] | None
-) -> Options:
-    texts = {key: as_text(value) or "" for key, value in (labels or {}).items()}
-    return Options(format, texts, dict(mapping or {}))
 
 
 def open(db: PathLike | None = None, *, config_file: PathLike | None = None, **settings: Any) -> Store:

@@ -191,7 +191,7 @@ def test_store_files_are_private_to_their_owner():
             connection.execute("INSERT INTO stale_traces VALUES ('x')")
             own = [*Path().glob("runs.duckdb*"), *Path("runs.duckdb.inbox").iterdir()]
             assert {path.name: stat.S_IMODE(path.stat().st_mode) & 0o077 for path in own} == dict.fromkeys(
-                ["runs.duckdb", "runs.duckdb.wal", "runs.duckdb.inbox", "key"], 0
+                ["runs.duckdb", "runs.duckdb.wal", "runs.duckdb.inbox", "key", "create.lock"], 0
             )
     finally:
         os.umask(before)

@@ -58,7 +58,7 @@ class Check:
     @property
     def is_importable(self) -> bool:
         """Whether any other process is sure to know this check too: it is ours, or came with a plug-in."""
-        return self.function.__module__.startswith("tracekit.checks.") or self.id in _from_plugins
+        return (self.function.__module__ or "").startswith("tracekit.checks.") or self.id in _from_plugins
 
     @property
     def title(self) -> str:

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass, field
 
-from tracekit.core.errors import TracekitError
-from tracekit.core.jsontext import as_bool, as_float
 from tracekit.core.progress import Progress
 from tracekit.ingest import history, local, sharding
 from tracekit.ingest.reader import FileRead, Options, Reader
 from tracekit.ingest.sources import Source, in_groups
-from tracekit.read import formats
 from tracekit.read.base import Problem
 from tracekit.store.connection import column
 from tracekit.store.database import Database
@@ -37,8 +33,6 @@ class Ingested:
 
 
 def ingest(database: Database, sources: list[Source], options: Options, progress: Progress) -> Ingested:
-    _check_labels(options.labels)
-    options = dataclasses.replace(options, format=options.format and formats.named(options.format).name)
     summary, known, runs_before = Ingested(), history.History(), 0
     if database.exists():
         catch_up(database, progress)
@@ -94,10 +88,3 @@ def _count(summary: Ingested, written: Written, results: list[FileRead]) -> None
         summary.problems += each.problems
         if each.row.format:
             summary.formats[each.row.format] = summary.formats.get(each.row.format, 0) + 1
-
-
-def _check_labels(labels: dict[str, str]) -> None:
-    if "success" in labels and as_bool(labels["success"]) is None:
-        raise TracekitError(f"success must be true or false, not {labels['success']!r}.")
-    if "score" in labels and as_float(labels["score"]) is None:
-        raise TracekitError(f"score must be a number, not {labels['score']!r}.")

@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from tracekit.core.jsontext import canonical
+from tracekit.core.errors import TracekitError
+from tracekit.core.jsontext import as_bool, as_float, as_text, canonical
 from tracekit.ingest import ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.history import FileRow, History, anchor
 from tracekit.ingest.sources import Source
-from tracekit.read import files, streams
+from tracekit.read import files, formats, streams
 from tracekit.read.base import Problem, Reading
 
 Advance = Callable[[int], None]
@@ -24,6 +26,17 @@ class Options:
     format: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     mapping: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def checked(
+        cls, format: str | None, labels: Mapping[str, Any] | None, mapping: Mapping[str, str] | None
+    ) -> Options:
+        texts = {key: as_text(value) or "" for key, value in (labels or {}).items()}
+        if "success" in texts and as_bool(texts["success"]) is None:
+            raise TracekitError(f"success must be true or false, not {texts['success']!r}.")
+        if "score" in texts and as_float(texts["score"]) is None:
+            raise TracekitError(f"score must be a number, not {texts['score']!r}.")
+        return cls(format and formats.named(format).name, texts, dict(mapping or {}))
 
     @functools.cached_property
     def key(self) -> str:

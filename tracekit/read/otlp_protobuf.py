@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracekit.core.jsontext import plain
@@ -48,7 +50,7 @@ def logs(body: bytes, reading: Reading) -> list[Span]:
         log_records.Entry(
             log.trace_id,
             log.span_id,
-            getattr(log, "event_name", ""),
+            _event_name(log),
             log.time_unix_nano or log.observed_time_unix_nano,
             _attributes(log.attributes),
             _value(log.body),
@@ -58,6 +60,15 @@ def logs(body: bytes, reading: Reading) -> list[Span]:
         for log in scope.log_records
     )
     return log_records.as_spans(entries, reading)
+
+
+def _event_name(log: LogRecord) -> str:
+    """To opentelemetry-proto before 1.35, it is only an unknown field."""
+    if hasattr(log, "event_name"):
+        return log.event_name
+    fields: Any = UnknownFieldSet(log)
+    unknown = (field for field in fields if (field.field_number, field.wire_type) == (12, 2))
+    return next((field.data.decode(errors="replace") for field in unknown), "")
 
 
 def _spans(request: ExportTraceServiceRequest, reading: Reading) -> list[Span]:

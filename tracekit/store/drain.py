@@ -25,7 +25,7 @@ def drain(db: str, wait: float) -> int:
         return 0
     try:
         # Drains queue here, so that only a stranger's lock on the store counts against `wait`.
-        with filelock.FileLock(inbox.folder / "drain.lock", timeout=_QUEUE_SECONDS):
+        with filelock.FileLock(inbox.folder / "drain.lock", timeout=_QUEUE_SECONDS, mode=0o600):
             if not inbox.files():
                 return 0
             from tracekit.store.connection import StoreBusy

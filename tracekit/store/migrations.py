@@ -31,7 +31,7 @@ def create(path: Path) -> None:
     inbox, draft = Inbox(path), path.with_name(f".{path.name}.draft")
     try:
         inbox.create()
-        with filelock.FileLock(inbox.folder / "create.lock"):
+        with filelock.FileLock(inbox.folder / "create.lock", mode=0o600):
             if path.exists() and path.stat().st_size:  # An empty file was left by mktemp or touch.
                 return  # Another process was quicker.
             try:

@@ -110,7 +110,7 @@ def one_job(store: Path, wait: float) -> Iterator[None]:
     """Hold this to write or delete shards."""
     inbox = Inbox(store)
     inbox.create()
-    lock = filelock.FileLock(inbox.folder / "shards.lock", timeout=wait)
+    lock = filelock.FileLock(inbox.folder / "shards.lock", timeout=wait, mode=0o600)
     try:
         lock.acquire()
     except filelock.Timeout:
