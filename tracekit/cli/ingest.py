@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -40,6 +41,9 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Load log files into the store. Loading a file again adds nothing twice."""
+    # Polars leaves the cores to the workers, and keeps one batch's memory for the next.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     how: dict[str, Any] = {
         "format": format,
         "set": options.pairs(set, "--set"),

@@ -94,7 +94,7 @@ def input_messages(span: Span) -> list[Message]:
 def output_message(span: Span) -> Message | None:
     """A model's reply. Without content this may still hold the names of the tools it asked for."""
     values = span.attributes
-    raw = anywhere(span, attrs.OUTPUT_MESSAGES)
+    raw = values.get(attrs.OUTPUT_MESSAGES) or anywhere(span, attrs.OUTPUT_MESSAGES)
     if raw is None:
         raw = (
             values.get(attrs.KEPT_OUTPUT)
@@ -163,7 +163,10 @@ def tool_result(span: Span) -> Result | None:
     else:
         choice = _choice(span)
         return Result(choice.text) if choice else None
-    value = parsed(values[key])
+    value = values[key]
+    if type(value) is str and value[:1].isalpha():  # Plain words, as most results are
+        return Result(value)
+    value = parsed(value)
     if value in HIDDEN or (value == {} and _is_blanked(span)):
         return None
     if isinstance(value, dict):

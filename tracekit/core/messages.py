@@ -131,7 +131,7 @@ def _read_standard(raw: str) -> list[Message] | None:
         return None
     found = []
     for each in decoded:
-        message = Message(each.role, finish_reason=each.finish_reason)
+        message = Message(each.role, None, [], [], None, each.finish_reason)
         for part in each.parts:
             if part.type == "tool_call":
                 message.requests.append(

@@ -48,19 +48,23 @@ _ENVELOPE = frozenset(
 
 
 def reports_failure(result: str | None) -> bool:
-    return bool(result) and _failed(result, 0)
+    if not result:
+        return False
+    return _text_failed(result) if type(result) is str and result[0].isalpha() else _failed(result, 0)
 
 
 def _failed(value: Any, depth: int) -> bool:
     value = parsed(value)
     if isinstance(value, dict):
         return depth < 3 and _object_failed(value, depth)
-    if not isinstance(value, str):
-        return False
-    edges = value if len(value) < 500 else f"{value[:250]}\n{value[-250:]}"
-    if ("code" in edges or "xit status" in edges) and (code := _EXIT_CODE.search(edges)):
+    return isinstance(value, str) and _text_failed(value)
+
+
+def _text_failed(text: str) -> bool:
+    edges = text if len(text) < 500 else f"{text[:250]}\n{text[-250:]}"
+    if ("code" in edges or ("x" in edges and "xit status" in edges)) and (code := _EXIT_CODE.search(edges)):
         return code[1].strip("-0") != ""
-    return _OPENING.match(value, 0, 300) is not None
+    return _OPENING.match(text, 0, 300) is not None
 
 
 def _object_failed(fields: dict[str, Any], depth: int) -> bool:

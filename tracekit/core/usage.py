@@ -48,6 +48,7 @@ _SPELLINGS = (
     " details.reasoning_tokens thoughts_token_count",
     "total_tokens total total_token_count",
 )
+_PLAIN_KEYS = ((attrs.INPUT_TOKENS, 0), (attrs.OUTPUT_TOKENS, 1))
 _PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "gen_ai.aggregated_usage.", "ai.usage.")
 
 
@@ -72,6 +73,10 @@ def from_attributes(attributes: Mapping[str, Any]) -> Usage | None:
 
 
 def from_keys(attributes: Mapping[str, Any], keys: tuple[tuple[str, int], ...]) -> Usage | None:
+    if keys == _PLAIN_KEYS:
+        given, written = attributes[attrs.INPUT_TOKENS], attributes[attrs.OUTPUT_TOKENS]
+        if type(given) is type(written) is int and 0 <= given | written < 2**30:
+            return Usage(given, written)
     counts: list[int | None] = [None] * 6
     for key, field in keys:
         if counts[field] is None:

@@ -32,12 +32,16 @@ def derive(traces: Mapping[str, Collection[Span]], rules: Rules, labels: Labels)
     for group_id, spans in grouping.groups(traces, rules).items():
         try:
             if rules.group_by == "trace" and (plain := shortcut.read(spans, rules)):
-                _add_run(derived, Flat(group_id, {}, rules), plain[0], [plain[1]], labels)
+                tree, work = plain
+                _add_run(
+                    derived, Flat(group_id, {}, rules), tree, [work], not _unended(tree.roots[0]), labels
+                )
                 continue
             for run_id, tree in grouping.trees(group_id, spans, rules):
                 if tree.top.items:
                     walk = Walk(rules, _default_agent(tree))
-                    _add_run(derived, Flat(run_id, walk.under, rules), tree, _outermost(tree, walk), labels)
+                    flat = Flat(run_id, walk.under, rules)
+                    _add_run(derived, flat, tree, _outermost(tree, walk), _is_finished(tree), labels)
         except Exception as error:  # One strange trace, or a plug-in's fault, must not stop the store.
             log.warning("trace %s is stored, but no run could be made of it: %r", spans[0].trace_id, error)
     return derived
@@ -57,10 +61,15 @@ def _is_rooted(tree: Tree) -> bool:
     return all(map(is_agent, tree.top.items)) or all(root.span.parent_id is None for root in tree.roots)
 
 
-def _add_run(derived: Derived, flat: Flat, tree: Tree, outermost: list[Work], labels: Labels) -> None:
-    given = _labels_of(tree, labels)
+def _is_finished(tree: Tree) -> bool:
     outer = tree.roots + [head(item) for item in tree.top.items if is_agent(item)]
-    finished = _is_rooted(tree) and not any(map(_unended, outer))
+    return _is_rooted(tree) and not any(map(_unended, outer))
+
+
+def _add_run(
+    derived: Derived, flat: Flat, tree: Tree, outermost: list[Work], finished: bool, labels: Labels
+) -> None:
+    given = _labels_of(tree, labels)
     named = [work for work in outermost if work.scope.node]
     lead, closing = (named or outermost)[0], (named or outermost)[-1]
     if "agent" in given:

@@ -19,7 +19,7 @@ from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, Tree
 from tracekit.derive.work import Work
 
-_IN_TIME = operator.attrgetter("start_ns", "end_ns", "span_id")
+_START = operator.attrgetter("start_ns")
 
 
 def read(spans: list[Span], rules: Rules) -> tuple[Tree, Work] | None:
@@ -33,7 +33,7 @@ def read(spans: list[Span], rules: Rules) -> tuple[Tree, Work] | None:
     if root.role != "agent" or not root.name or root.span.events or len(calls) + 1 != len(spans):
         return None
     try:
-        calls.sort(key=_IN_TIME)
+        calls.sort(key=_START)
     except TypeError:  # Some have no time.
         return None
     scope = Scope(root, 1)
@@ -46,17 +46,17 @@ def read(spans: list[Span], rules: Rules) -> tuple[Tree, Work] | None:
 def _follow(calls: list[Span], own: Work, rules: Rules) -> bool:
     by_id: dict[str, Step] = {}
     descriptions: dict[str, str] = {}
-    busy_until, last_operation = 0, None
+    began, busy_until, last_operation = 0, 0, None
     for span in calls:
         values = span.attributes
         shape = known(span.scope, *values)[0]
         start, end, operation = span.start_ns, span.end_ns, values.get(attrs.OPERATION)
-        if not shape.is_standard_call or span.events or not start or not end:
+        if not shape.is_standard_call or span.events or not start or not end or start == began:
             return False
         # Model calls that overlap may be one call described twice. Tool calls have ids to tell them apart.
         if operation == last_operation == "chat" and not busy_until <= start < end:
             return False
-        busy_until, last_operation = end, operation
+        began, busy_until, last_operation = start, end, operation
         error = exits.error_of(span) if span.status == ERROR or attrs.ERROR_TYPE in values else None
         if error and exits.is_pause(error):
             return False

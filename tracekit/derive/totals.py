@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from tracekit.core import attrs
@@ -24,22 +25,17 @@ _TEXT_COLUMNS = {
 # Labels with these keys set the column of that name. Any other key is a tag.
 LABEL_COLUMNS = ("agent", *_TEXT_COLUMNS, "score", "success")
 _SAMPLING_KEYS = ("SampleRate", "sampleRate", "sampler.param", "logfire.sample_rate")  # 1 in N, then shares
+_START, _END, _DROPPED = map(operator.attrgetter, ("start_ns", "end_ns", "dropped_attributes"))
 _TELLING = frozenset((*_SAMPLING_KEYS, *(key for keys in _TEXT_COLUMNS.values() for key in keys)))
 
 
 def run_row(tree: Tree, flat: Flat, lead: Work, closing: Work, finished: bool, given: dict[str, Any]) -> Run:
     spans, rows, end = tree.spans, [work.row for work in flat.works], closing.row
     values = dict(spans[0].resource)
-    starts, ends, is_cut = [], [], False
     for span in reversed(spans):
         values |= span.attributes
-        if span.start_ns:
-            starts.append(span.start_ns)
-        if span.end_ns:
-            ends.append(span.end_ns)
-        if span.dropped_attributes:
-            is_cut = True
-    started_at = min(starts) if starts else None
+    starts, ends = sorted(filter(None, map(_START, spans))), sorted(filter(None, map(_END, spans)))
+    started_at = starts[0] if starts else None
     trace_ids = [*{root.span.trace_id: None for root in tree.roots}]
     lead_node = lead.scope.node
     is_empty_transcript = not flat.turns and lead_node and attrs.TRANSCRIPT in lead_node.span.attributes
@@ -50,8 +46,8 @@ def run_row(tree: Tree, flat: Flat, lead: Work, closing: Work, finished: bool, g
         source=spans[0].source,
         agent=lead.row.agent,
         started_at=started_at,
-        duration_ms=duration_ms(started_at, max(ends)) if finished and ends else None,
-        last_seen_at=max(starts + ends) if starts or ends else None,
+        duration_ms=duration_ms(started_at, ends[-1]) if finished and ends else None,
+        last_seen_at=max(starts[-1:] + ends[-1:]) if starts or ends else None,
         turns=flat.turns or (0 if is_empty_transcript else None),
         exit_reason=end.exit_reason,
         exit_stated=end.exit_stated,
@@ -61,7 +57,7 @@ def run_row(tree: Tree, flat: Flat, lead: Work, closing: Work, finished: bool, g
         finished=finished,
         spans_missing=not finished
         or (tree.spans_missing and len(tree.roots) == 1 and not spans[0].parent_id),
-        attributes_dropped=is_cut,
+        attributes_dropped=any(map(_DROPPED, spans)),
         has_agent_span=lead_node is not None,
         records_tools=tree.records_tools,
     )

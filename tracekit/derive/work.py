@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from typing import Any
 
@@ -19,6 +20,7 @@ from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, head, is_agent
 
 HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_over)_?(?:back_)?to", re.IGNORECASE)
+_RESULT = operator.attrgetter("result")
 TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
 
 
@@ -265,7 +267,7 @@ def new_messages(raw: str, work: Work) -> list[Message] | None:
     if len(before) <= 2 or not raw.startswith(before):
         return None
     rest = raw[len(before) :].lstrip()
-    is_known = work.last_reply and None not in [step.result for step in work.awaited]
+    is_known = work.last_reply and None not in map(_RESULT, work.awaited)
     if rest == "]" or (is_known and '"user"' not in rest and '"role"' in rest):
         return []
     return read_messages("[" + rest[1:]) if rest.startswith(",") else None

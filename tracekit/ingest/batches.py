@@ -37,6 +37,10 @@ class Batches:
             if self._bytes >= BYTES or len(self._spans) >= SPANS:
                 self._write_settled()
 
+    def begin_at(self, share: float) -> None:
+        """Make the first batch smaller by this share, so that workers come to write at different times."""
+        self._bytes = int(share * BYTES)
+
     def finish(self, file: history.FileRow) -> None:
         """Note that a file was read. That is stored once all its spans are."""
         self._files.append(file)

@@ -99,6 +99,7 @@ def _load_stretch(
     """Whoever reads also writes, so that no span has to change process."""
     with Writer(database, rules, labels) as writer:
         batches = Batches(database.privacy, writer)
+        batches.begin_at(0 if stretch[0].edge else 0.4)
         readings = ranges.read(stretch, batches, advance)
         batches.flush()
     return writer.written, readings

@@ -14,7 +14,7 @@ from tracekit.ingest.sources import Source
 from tracekit.read import files, formats, records, streams
 from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
 
-_EDGE_BYTES = 12 * 2**20
+_EDGE_BYTES = 16 * 2**20
 _BUFFER_BYTES = 8 * 2**20  # Python looks for the end of a line byte by byte once it outgrows the buffer.
 
 

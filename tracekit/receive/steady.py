@@ -20,7 +20,7 @@ from tracekit.store.writing import write
 _IDLE_POLL_SECONDS = 0.02
 _POLL_SECONDS = 0.004
 _GATHER_SECONDS = 1.0
-_LULL_SECONDS = 0.04
+_LULL_SECONDS = 0.02
 _TAIL_SECONDS = 0.2
 _BURST_BYTES = 2 * 2**20
 _MOST_BYTES = 32 * 2**20

@@ -20,7 +20,8 @@ PARTIAL_SUFFIX = ".partial"
 DAMAGED_SUFFIX = ".damaged"
 
 _encode = msgspec.json.Encoder().encode
-decode_span = msgspec.json.Decoder(Span).decode
+_decoder = msgspec.json.Decoder(Span)
+decode_span, decode_spans = _decoder.decode, _decoder.decode_lines
 
 
 def encode_span(span: Span) -> bytes:

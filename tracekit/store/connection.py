@@ -101,7 +101,7 @@ def _attach(connection: Connection, path: Path, write: bool, wait: float) -> Non
             if waited > 3 and not told:
                 log.warning("waiting for %s, which is held by %s", path, _holder(error))
                 told = True
-            time.sleep(random.uniform(0.01, 0.08))
+            time.sleep(random.uniform(0.01, 0.08) if waited > 0.5 else 0.005)
 
 
 def _identity(path: Path) -> int | None:

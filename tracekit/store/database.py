@@ -165,18 +165,20 @@ class Database:
         while waiting and size < _INBOX_BYTES_PER_ROUND:
             path = waiting.pop()
             try:
-                lines = path.read_bytes().splitlines()
+                data = path.read_bytes()
             except FileNotFoundError:
                 continue  # Someone else drained it.
-            size += sum(map(len, lines))
-            spans += self._decode(path, lines)
+            size += len(data)
+            spans += self._decode(path, data)
             taken.append(path)
         waiting.reverse()
         return spans, taken
 
-    def _decode(self, path: Path, lines: list[bytes]) -> list[Span]:
+    def _decode(self, path: Path, data: bytes) -> list[Span]:
+        with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            return inbox.decode_spans(data)
         spans, damaged = [], []
-        for line in lines:
+        for line in data.splitlines():
             try:
                 spans.append(inbox.decode_span(line))
             except (msgspec.DecodeError, UnicodeError, RecursionError):
