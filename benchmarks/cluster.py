@@ -12,7 +12,7 @@ import psutil
 from benchmarks import measuring
 from tests.cluster.dask_processes import Dask
 
-RUNS = 100_000
+RUNS = 50_000
 
 
 def _cpu_seconds(processes: list[psutil.Process]) -> float:
