@@ -61,36 +61,38 @@ class Flat:
         elif row.via == "delegation":
             row.via = "start"
         self.works.append(work)
-        first_step, turn = len(self.steps), None
-        turns: list[Step] = []
-        rounds: list[list[str]] = []
+        steps, first_step, turn = self.steps, len(self.steps), None
+        run_id, invocation, agent, under = self.run_id, row.invocation, row.agent, self.under
+        rounds: list[list[str]] = []  # the tools that were called together
         for entry in work.entries:
             if isinstance(entry, Work):
                 self.add(entry, row)
                 continue
-            self.steps.append(entry)
-            entry.run_id, entry.step = self.run_id, len(self.steps)
-            entry.invocation, entry.agent = row.invocation, row.agent
+            steps.append(entry)
+            entry.run_id, entry.step, entry.invocation, entry.agent = run_id, len(steps), invocation, agent
             if entry.kind == "model":
                 turn = entry.turn = self.turns = self.turns + 1
-                turns.append(entry)
+                row.turns = (row.turns or 0) + 1
+                if entry.input_tokens is not None:
+                    row.input_tokens = (row.input_tokens or 0) + entry.input_tokens
+                if entry.output_tokens is not None:
+                    row.output_tokens = (row.output_tokens or 0) + entry.output_tokens
+                if entry.cost_usd is not None:
+                    row.cost_usd = (row.cost_usd or 0.0) + entry.cost_usd
                 rounds.append([])
             elif entry.kind == "tool":
                 entry.turn = turn
                 row.tool_calls += 1
-                row.tool_errors += entry.status == "failed"
+                if entry.status == "failed":
+                    row.tool_errors += 1
                 if turn is None:
                     rounds.append([])
                 rounds[-1].append(entry.name or "")
-                for child in self.under.get(entry, ()) if self.under else ():
+                for child in under.get(entry, ()) if under else ():
                     self.add(child, row, entry.step)
-        row.turns = len(turns) or None
         row.tool_path = [
             names[0] if len(names) == 1 else " + ".join(sorted(names)) for names in rounds if names
         ]
-        row.input_tokens = total([turn.input_tokens for turn in turns])
-        row.output_tokens = total([turn.output_tokens for turn in turns])
-        row.cost_usd = total([turn.cost_usd for turn in turns])
         self._describe(work, first_step)
 
     def _describe(self, work: Work, first_step: int) -> None:

@@ -1,6 +1,6 @@
 """The commonest trace, read in one pass: an agent span with its calls beneath it, in the GenAI conventions.
 
-It gives what `tree.build` and `Walk` would, in a third of the time, and gives up at the first sign of anything
+It gives what `tree.build` and `Walk` would, in half the time, and gives up at the first sign of anything
 else. tests/derive/test_shortcut.py holds the two against each other.
 """
 
@@ -19,18 +19,21 @@ from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, Tree
 from tracekit.derive.work import Work
 
-_START = operator.attrgetter("start_ns")
+_START, _PARENT = operator.attrgetter("start_ns"), operator.attrgetter("parent_id")
 
 
 def read(spans: list[Span], rules: Rules) -> tuple[Tree, Work] | None:
     """None unless the trace is of that kind."""
-    roots = [span for span in spans if span.parent_id is None]
-    if len(roots) != 1 or not known(roots[0].scope, *roots[0].attributes)[0].is_standard_agent:
+    parents = list(map(_PARENT, spans))
+    if None not in parents:
         return None
-    root = Node(roots[0])
+    calls = spans.copy()
+    top = calls.pop(parents.index(None))
+    if parents.count(top.span_id) != len(calls) or not known(top.scope, *top.attributes)[0].is_standard_agent:
+        return None
+    root = Node(top)
     describe(root)
-    calls = [span for span in spans if span.parent_id == root.span.span_id]
-    if root.role != "agent" or not root.name or root.span.events or len(calls) + 1 != len(spans):
+    if root.role != "agent" or not root.name or top.events:
         return None
     try:
         calls.sort(key=_START)

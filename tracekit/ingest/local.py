@@ -12,7 +12,7 @@ from tracekit.ingest.batches import Batches
 from tracekit.ingest.reader import Advance, FileRead, Reader
 from tracekit.ingest.sources import Source
 from tracekit.read.base import Reading
-from tracekit.store import staging, writing
+from tracekit.store import refresh, staging, writing
 from tracekit.store.connection import Connection, engine
 from tracekit.store.database import Database
 from tracekit.store.writing import Written
@@ -40,10 +40,14 @@ class Writer:
         with rare_collection():
             staged = staging.stage(spans, self._rules, self._labels)
             spans.clear()
-        self._engine = self._engine or engine(self._database.path, threads=1)
+        self._engine = self._engine or engine(self._database.path, threads=1, write_buffer_row_group_count=1)
         with self._database.writing_with(self._engine) as connection:
             self.written.add(writing.write(connection, staged, self._database.privacy))
             history.save(connection, files)
+            if (
+                staged.spans.is_empty()
+            ):  # The workers are done, and this finishes the few traces that they shared.
+                refresh.one_round(connection)
 
 
 def load(

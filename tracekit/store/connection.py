@@ -67,11 +67,11 @@ def connect(path: Path, *, write: bool, wait: float, kept: Connection | None = N
 
 @contextlib.contextmanager
 def _ctrl_c_kept() -> Iterator[None]:
-    """DuckDB turns Ctrl-C during a query into a RuntimeError."""
+    """DuckDB turns Ctrl-C into errors of its own: one during a query, another while it asks for a frame."""
     try:
         yield
-    except RuntimeError as error:
-        if str(error) == "Query interrupted":
+    except (RuntimeError, duckdb.InvalidInputException) as error:
+        if str(error) == "Query interrupted" or " failed: KeyboardInterrupt" in str(error):
             raise KeyboardInterrupt from None
         raise
 
