@@ -63,3 +63,13 @@ def test_a_damaged_file_and_a_held_store_stop_nothing(caplog, monkeypatch):
     assert not database.is_behind()
     assert tracekit.open().runs()["turns"].to_list() == [2, 2, 2]
     assert len(inbox.files(".damaged")) == 1
+
+
+def test_an_idle_drain_leaves_the_store_alone():
+    """Whoever opens the file with plain DuckDB right after `serve` has started does not wait or retry."""
+    database, stopped = Steady(Settings()), threading.Event()
+    database.sync()
+    stopped.set()
+    with duckdb.connect(database.path):
+        database.follow(stopped, wait=0)
+    assert not database.is_behind()

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from tracekit.derive.rules import Rules
 from tracekit.receive.pile import Pile
-from tracekit.store import refresh
+from tracekit.store import arrivals, refresh
 from tracekit.store.connection import Connection, engine
 from tracekit.store.database import Database
 from tracekit.store.staging import Staged
-from tracekit.store.writing import write
 
 _IDLE_POLL_SECONDS = 0.02
 _POLL_SECONDS = 0.004
@@ -34,25 +33,29 @@ class Steady(Database):
 
     _busy_since = _released = _write_begun = 0.0
     _was_burst = False
+    _last_rules = Rules()  # As of the last write. Spans staged by outdated rules are derived again.
 
     def follow(self, stopping: threading.Event, wait: float) -> None:
-        """Store what arrives, until `stopping` is set or an error is raised. The rest stays in the inbox."""
-        rules = self.rules(wait)
+        """Store what arrives, until `stopping` is set or an error is raised. The rest stays in the inbox.
+
+        The store is not opened while nothing arrives, since plain DuckDB does not wait for a lock.
+        """
         pile: Pile | None = None
-        writing: Future[Rules] | None = None
+        writing: Future[None] | None = None
         being_written: list[Path] = []
         with engine(self.path, threads=1) as kept, ThreadPoolExecutor(1, "tracekit-write") as writer:
             while not stopping.is_set():
                 if writing and writing.done():
-                    rules, writing, being_written = writing.result(), None, []
+                    writing.result()
+                    writing, being_written = None, []
                 arrived = []
                 if pile is None or pile.bytes < _MOST_BYTES:
                     taken = {*being_written, *(pile.files if pile else ())}
                     arrived = [path for path in self.inbox.files() if path not in taken]
                 if arrived:
-                    pile = pile or Pile(rules)
-                    files, size = _first(arrived)
-                    pile.add(self._take(files.copy())[0], files, size)
+                    pile = pile or Pile(self._last_rules)
+                    files, size = arrivals.first(arrived, _STEP_BYTES)
+                    pile.add(arrivals.spans_in(files), files, size)
                 if pile and not writing and self._is_due(pile, is_quiet=not arrived):
                     self._write_begun, being_written = time.monotonic(), pile.files
                     self._was_burst = pile.bytes >= _BURST_BYTES
@@ -74,26 +77,18 @@ class Steady(Database):
             pile.bytes >= _BURST_BYTES or is_tail or now - self._write_begun >= _GATHER_SECONDS
         )
 
-    def _write(self, kept: Connection, staged: Staged, files: list[Path], wait: float) -> Rules:
-        with self.writing_with(kept, wait) as connection:
-            if staged.spans.height:
-                write(connection, staged, self.privacy)
-            refresh.one_round(connection)
-            rules, left = refresh.rules_of(connection), refresh.stale_count(connection)
-        for path in files:  # A crash before this line makes duplicates, which the next write ignores.
-            path.unlink(missing_ok=True)
-        while left:
-            with self.writing_with(kept, wait) as connection:
-                refresh.one_round(connection)
-                left = refresh.stale_count(connection)
-        self._sweep()
-        return rules
+    def _write(self, kept: Connection, staged: Staged, files: list[Path], wait: float) -> None:
+        _, is_current = self._land(staged, files, kept, wait, derive=True)
+        if not is_current:
+            self._derive_the_rest(kept, wait)
+        arrivals.sweep(self.inbox)
 
     @contextlib.contextmanager
     def writing_with(self, kept: Connection | None, wait: float | None = None) -> Iterator[Connection]:
         self._let_others_in()
         try:
             with super().writing_with(kept, wait) as connection:
+                self._last_rules = refresh.rules_of(connection)
                 yield connection
         finally:
             self._released = time.monotonic()
@@ -105,14 +100,3 @@ class Steady(Database):
         if pause <= 0 or now - self._busy_since > _OWN_TURN_SECONDS:
             time.sleep(max(pause, 0))
             self._busy_since = time.monotonic()
-
-
-def _first(files: list[Path]) -> tuple[list[Path], int]:
-    """As many as are staged in one step, and their bytes."""
-    size = 0
-    for count, path in enumerate(files, 1):
-        with contextlib.suppress(FileNotFoundError):  # Someone else drained it.
-            size += path.stat().st_size
-        if size >= _STEP_BYTES:
-            return files[:count], size
-    return files, size

@@ -6,7 +6,6 @@ import contextlib
 import logging
 import os
 import shlex
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,16 +15,15 @@ from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
 from tracekit.core.privacy import Privacy
 from tracekit.core.progress import Progress, no_progress
-from tracekit.core.span import Span
 from tracekit.core.workers import Workers
 from tracekit.derive.rules import Rules
 from tracekit.record import inbox
-from tracekit.store import migrations, refresh, shards, staging
+from tracekit.store import arrivals, migrations, refresh, shards, staging
 from tracekit.store.connection import Connection, StoreBusy, column, connect, transaction
+from tracekit.store.staging import Staged
 from tracekit.store.writing import Written, write
 
 _INBOX_BYTES_PER_ROUND = 32 * 2**20
-_ABANDONED_SECONDS = 3600
 _WAIT_BEFORE_READING = 10
 _BATCHES_PER_MERGE = 10
 _SPANS_OF_A_LARGE_WRITE = 8192  # a row group
@@ -103,31 +101,42 @@ class Database:
         """Drain the inbox and bring the derived tables up to date."""
         written = Written()
         waiting = self.inbox.files()  # Only these, so that a busy writer cannot keep us here.
-        self._sweep()
+        arrivals.sweep(self.inbox)
         rules = self.rules(wait) if waiting else Rules()
         while waiting:
-            spans, taken = self._take(waiting)
-            staged = staging.stage(
-                spans, rules, {}
-            )  # Before the lock is taken, so that readers get their turn.
-            with self.writing(wait) as connection:
-                if spans:
-                    written.add(write(connection, staged, self.privacy))
-                if not waiting:
-                    refresh.one_round(connection)
-                is_done = not waiting and not refresh.stale_count(connection)
-            for path in taken:  # A crash before this line makes duplicates, which the next write ignores.
-                path.unlink(missing_ok=True)
-            if is_done:
+            files, _ = arrivals.first(waiting, _INBOX_BYTES_PER_ROUND)
+            waiting = waiting[len(files) :]
+            # Before the lock is taken, so that readers get their turn.
+            staged = staging.stage(arrivals.spans_in(files), rules, {})
+            added, is_current = self._land(staged, files, None, wait, derive=not waiting)
+            written.add(added)
+            if is_current:
                 return written
-        done = 0
-        while True:
-            with self.writing(wait) as connection:
+        self._derive_the_rest(None, wait, progress)
+        return written
+
+    def _land(
+        self, staged: Staged, files: list[Path], kept: Connection | None, wait: float | None, derive: bool
+    ) -> tuple[Written, bool]:
+        """Store what was staged from inbox `files`. Also says whether that left nothing to derive."""
+        with self.writing_with(kept, wait) as connection:
+            written = write(connection, staged, self.privacy) if staged.spans.height else Written()
+            if derive:
+                refresh.one_round(connection)
+            is_current = derive and not refresh.stale_count(connection)
+        for path in files:  # A crash before this line makes duplicates, which the next write ignores.
+            path.unlink(missing_ok=True)
+        return written, is_current
+
+    def _derive_the_rest(
+        self, kept: Connection | None, wait: float | None, progress: Progress = no_progress
+    ) -> None:
+        done, left = 0, 1
+        while left:
+            with self.writing_with(kept, wait) as connection:
                 done += refresh.one_round(connection)
                 left = refresh.stale_count(connection)
             progress("Deriving runs", done, done + left)
-            if not left:
-                return written
 
     def is_behind(self) -> bool:
         """Whether a sync would have anything to do."""
@@ -156,46 +165,6 @@ class Database:
             if not is_readable:
                 raise
             log.warning("%s The newest spans are left out until it lets go.", error.message)
-
-    def _take(self, waiting: list[Path]) -> tuple[list[Span], list[Path]]:
-        spans: list[Span] = []
-        taken: list[Path] = []
-        size = 0
-        waiting.reverse()
-        while waiting and size < _INBOX_BYTES_PER_ROUND:
-            path = waiting.pop()
-            try:
-                data = path.read_bytes()
-            except FileNotFoundError:
-                continue  # Someone else drained it.
-            size += len(data)
-            spans += self._decode(path, data)
-            taken.append(path)
-        waiting.reverse()
-        return spans, taken
-
-    def _decode(self, path: Path, data: bytes) -> list[Span]:
-        with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            return inbox.decode_spans(data)
-        spans, damaged = [], []
-        for line in data.splitlines():
-            try:
-                spans.append(inbox.decode_span(line))
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                damaged.append(line)
-        if damaged:
-            kept = path.with_suffix(inbox.DAMAGED_SUFFIX)
-            kept.touch(0o600)
-            kept.write_bytes(b"\n".join(damaged))
-            log.warning("%d damaged lines of an inbox file were set aside in %s", len(damaged), kept)
-        return spans
-
-    def _sweep(self) -> None:
-        """Remove what writers that were killed had begun and never acknowledged."""
-        for path in self.inbox.files(inbox.PARTIAL_SUFFIX):
-            with contextlib.suppress(OSError):
-                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-                    path.unlink()
 
 
 def _last_batch(connection: Connection) -> int:
