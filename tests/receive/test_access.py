@@ -67,6 +67,11 @@ def test_only_the_token_opens_and_it_is_never_shown_or_stored(tmp_path):
     assert [path for path in tmp_path.rglob("*") if path.is_file() and b"sesam" in path.read_bytes()] == []
 
 
+def test_printed_settings_hide_the_token():
+    shown = str(Settings(token="sesame", db="my.duckdb"))
+    assert ("sesame" in shown, "db='my.duckdb'" in shown) == (False, True)
+
+
 def test_a_new_token_keeps_stored_findings():
     check = registry.chosen((), Settings())[0]
     assert outcomes.key_of(check, Settings(token="sesame")) == outcomes.key_of(check, Settings())

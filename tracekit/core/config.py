@@ -175,6 +175,11 @@ class Config(Section):
     def __post_init__(self) -> None:
         check_patterns(self.redact)
 
+    def __repr__(self) -> str:
+        """Without the token, since settings end up in logs and tracebacks."""
+        values = msgspec.structs.asdict(self) | {"token": self.token and "..."}
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in values.items())})"
+
 
 class Settings(Config):
     """The settings in force, and where they came from. A new setting belongs in `Config`."""
