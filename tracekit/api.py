@@ -139,11 +139,16 @@ class Store:
             self._current(), os.fspath(file), format, table, _selection(filters), self._progress
         )
 
-    def sync(self) -> int:
-        """Drain the inbox and re-derive what is stale. Returns how many spans were new or updated."""
+    def sync(self, *, rebuild: bool = False) -> int:
+        """Drain the inbox and re-derive what is stale, or with `rebuild` every run.
+
+        Returns how many spans were new or updated.
+        """
         if not self._database.inbox.files():
             with self._database.reading():
                 pass  # A mistyped path should be an error, not a new, empty store.
+        if rebuild:
+            self._database.make_stale()
         catch_up_shards(self._database, self._progress)
         written = self._database.sync(self._progress)
         return written.new + written.updated

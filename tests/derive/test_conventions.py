@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from builders import Trace, any_value
+from builders import Trace, any_value, store_of
 from derive.support import agents, asks, derived, event, run_of, steps
 
 from tracekit.core import plugins
@@ -194,3 +194,16 @@ def test_a_dialect_comes_from_an_entry_point_and_its_fault_costs_one_trace(caplo
     faulty.span("step", {"acme.other": 1})
     assert run_of(faulty, sound).tool_sequence == ["lookup"]
     assert faulty.id in caplog.text
+
+
+def test_a_rebuild_applies_a_new_dialect_to_stored_spans(request):
+    trace = Trace()
+    root = trace.agent()
+    trace.turn(root)
+    trace.span("step", {"acme.tool": "lookup"}, root)
+    store = store_of(trace)
+    assert store.runs()["tool_sequence"].to_list() == [[]]
+    request.getfixturevalue("acme_plugin")
+    describing.known.cache_clear()
+    assert store.sync(rebuild=True) == 0
+    assert store.runs()["tool_sequence"].to_list() == [["lookup"]]

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
+import typer
+
 from tracekit.cli import options, output
 from tracekit.core.words import plural
 
 
 def command(
     group_by: options.GroupBy = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Derive every run again, as after installing a dialect.")
+    ] = False,
     db: options.Db = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Move recorded spans from the inbox into the store, and bring its runs up to date."""
     with options.store(db, config, group_by=group_by) as store:
-        spans = store.sync()
+        spans = store.sync(rebuild=rebuild)
         runs = store.sql("SELECT count(*) FROM runs").item()
     if json:
         output.as_json({"spans": spans, "runs": runs})

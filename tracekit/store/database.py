@@ -138,6 +138,11 @@ class Database:
                 left = refresh.stale_count(connection)
             progress("Deriving runs", done, done + left)
 
+    def make_stale(self) -> None:
+        """Have the next sync derive every run again."""
+        with self.writing() as connection:
+            refresh.start_over(connection, refresh.rules_of(connection))
+
     def is_behind(self) -> bool:
         """Whether a sync would have anything to do."""
         if self.inbox.files():
