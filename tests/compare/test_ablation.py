@@ -278,3 +278,11 @@ def test_the_critic_example_reaches_its_verdict():
     assert (done.returncode, done.stderr) == (0, "")
     for words in ("with-critic is better", "It still wins at equal budget", "The role critic: keep"):
         assert words in done.stdout
+
+
+def test_a_shown_interval_stops_at_100_points():
+    found = store_of(*arm("a", [1, 1, 1, 0], trials=1), *arm("b", [0, 0, 1, 0], trials=1)).compare("a", "b")
+    assert found.comparisons[0].success.low == approx(
+        ttest_rel([0, 0, 1, 0], [1, 1, 1, 0]).confidence_interval()[0]
+    )
+    assert "95% CI -100.0 to +41.9" in found.comparisons[0].summary

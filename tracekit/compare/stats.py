@@ -31,6 +31,12 @@ class Difference(msgspec.Struct):
     def is_shown(self) -> bool:
         return self.p_adjusted < ALPHA
 
+    def ends(self, is_share: bool) -> tuple[float, float] | None:
+        """The interval as it is shown. Over a few tasks, Student's t can pass what shares can differ by."""
+        if self.low is None or self.high is None:
+            return None
+        return (max(self.low, -1.0), min(self.high, 1.0)) if is_share else (self.low, self.high)
+
 
 def t_tails(t: float, df: float) -> float:
     """The two-sided p-value of Student's t."""

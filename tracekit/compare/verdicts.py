@@ -61,8 +61,8 @@ def _unit(metric: str | None) -> str:
 def _figures(found: Difference, metric: str | None) -> str:
     a, b = (percent(x) if metric == "success" else f"{x:.3g}" for x in (found.baseline, found.variant))
     interval = ""
-    if found.low is not None and found.high is not None:
-        interval = f", 95% CI {_gap(found.low, metric)} to {_gap(found.high, metric)}"
+    if ends := found.ends(metric == "success"):
+        interval = f", 95% CI {_gap(ends[0], metric)} to {_gap(ends[1], metric)}"
     return f"{metric} {b} against {a} ({_gap(found.difference, metric)}{_unit(metric)}{interval})"
 
 

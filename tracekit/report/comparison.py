@@ -109,7 +109,7 @@ def _row(name: str, found: Difference) -> tuple[str, ...]:
     def signed(value: float) -> str:
         return f"{value * 100:+.1f}" if spell is percent else ("-" if value < 0 else "+") + spell(abs(value))
 
-    interval = f"{known(found.low, signed)} to {known(found.high, signed)}" if found.low is not None else "–"
+    interval = " to ".join(map(signed, found.ends(spell is percent) or ())) or "–"
     gap = signed(found.difference) + " points" * (spell is percent)
     return COSTS.get(name, name), spell(found.baseline), spell(found.variant), gap, interval
 
@@ -128,8 +128,9 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
         from tracekit.report import charts
 
         rows = [
-            {"name": charts.label(name, 60), "difference": x.difference, "low": x.low, "high": x.high}
+            {"name": charts.label(name, 60), "difference": x.difference, "low": low, "high": high}
             for name, x in gaps.items()
+            for low, high in [x.ends(metric == "success") or (None, None)]
         ]
         return charts.intervals(
             rows, f"{metric}, minus the baseline's", "+%" if metric == "success" else "+~g"
