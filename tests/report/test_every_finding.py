@@ -1,10 +1,14 @@
 """Each kind of finding is held against the weeks before, and says when it was first seen."""
 
 import contextlib
+from pathlib import Path
 
 import pytest
 from builders import Trace, store_of
 from report.weeks import MONDAY, week
+
+import tracekit
+from tracekit.checks import registry
 
 RUNS = 100
 
@@ -126,3 +130,20 @@ def test_first_seen_goes_back_through_every_checked_run():
     assert first_seen() == ["2026-W09 or earlier"]
     store.diagnose()
     assert first_seen() == ["2026-W02"]
+
+
+def test_a_finding_without_a_figure_per_run_is_not_called_unchanged(monkeypatch):
+    monkeypatch.setattr(registry, "_checks", registry.everyone())
+
+    @tracekit.check("crowded", scope="agent")
+    def crowded(agent):
+        if agent.runs.height > 50:
+            yield tracekit.Finding(message="More than fifty runs.")
+
+    findings = store_of(*week(0, "a", 35), *week(1, "a", 70)).report().to_dict()["findings"]
+    assert [f["status"] for f in findings if f["checks"] == ["crowded"]] == ["not tested"]
+
+
+def test_a_weak_verifier_shows_under_its_family():
+    store_of(*traces(reviews, "critic", [True])).report().write("page.html")
+    assert "3.3 incorrect verification (indicative, over many runs)" in Path("page.html").read_text()

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks.data import AgentRuns
+from tracekit.checks.diagnosis import RANK
 from tracekit.checks.ladder import RUNGS
 from tracekit.core.words import clip, duration, listed, money, path, percent, plural
 from tracekit.report import whatifs
@@ -125,11 +126,17 @@ def _phantoms(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
 def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
     modes, rows = weekly.diagnosis.modes.filter(agent=agent.agent), []
     families = weekly.diagnosis.families.filter(agent=agent.agent)
+    overall = weekly.diagnosis.findings.filter(
+        RANK > 0,
+        pl.col("run_id").is_null(),
+        pl.col("agent").is_in(agent.system_invocations["agent"].implode()),
+    )
+    modes = modes.with_columns(is_overall=pl.col("mode").is_in(overall["mast"].implode()))
     for family in families.iter_rows(named=True):
         own = modes.filter(pl.col("mode").str.starts_with(family["family"]))
         seen = [
-            f"{m['mode']} {m['name']} ({m['basis']})"
-            for m in own.filter(pl.col("runs") > 0).iter_rows(named=True)
+            f"{m['mode']} {m['name']} ({m['basis']}{'' if m['runs'] else ', over many runs'})"
+            for m in own.filter((pl.col("runs") > 0) | pl.col("is_overall")).iter_rows(named=True)
         ]
         rate = (
             "–"

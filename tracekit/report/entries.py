@@ -85,10 +85,10 @@ def _change_of(problem: Problem, changes: list[Change]) -> Change | None:
 def _status(problem: Problem, change: Change | None, periods: list[Diagnosis]) -> str | None:
     if change:
         return ("traffic mix" if change.mix else change.status) if change.has_enough_runs else None
-    # A user's check over many runs gives no figure per run, so nothing can prove a change.
+    # A user's check over many runs gives no figure per run, so nothing can show a change or its absence.
     *before, now = (each.agents.filter(agent=problem.agent)["runs"].sum() for each in periods)
     is_comparable = not problem.is_example and min(sum(before), now) >= MIN_RUNS
-    return "unchanged" if is_comparable else None
+    return "not tested" if is_comparable else None
 
 
 def _of_problem(
