@@ -278,7 +278,7 @@ def _gaps(weekly: Weekly) -> Iterator[Block]:
             ]
         )
     if items or weekly.diagnosis.runs:
-        yield Heading("What could not be evaluated")
+        yield Heading("What could not be evaluated" if weekly.diagnosis.runs else "Notes")
         yield (
             Items([[clip(i[0], 600)] if isinstance(i[0], str) else i for i in items])
             if items
