@@ -104,9 +104,8 @@ def store(
     ):
         files = [] if loaded.scheduler else reads or [loaded.db] * checks
         if sum(Path(file).stat().st_size for file in files if os.path.isfile(file)) >= _LARGE_BYTES:  # noqa: PTH113
-            pool.warm_up(
-                *(("tracekit.ingest.local", "genai_prices") if reads else ("tracekit.checks.rounds",))
-            )
+            modules = ["tracekit.ingest.local", "genai_prices"] if reads else ["tracekit.checks.rounds"]
+            pool.warm_up(*modules)
         from tracekit import api
 
         with api.scratch(loaded, progress, pool) if scratch else api.Store(loaded, progress, pool) as opened:

@@ -62,7 +62,7 @@ def _failed(value: Any, depth: int) -> bool:
 
 def _text_failed(text: str) -> bool:
     edges = text if len(text) < 500 else f"{text[:250]}\n{text[-250:]}"
-    if ("code" in edges or ("x" in edges and "xit status" in edges)) and (code := _EXIT_CODE.search(edges)):
+    if ("code" in edges or "xit status" in edges) and (code := _EXIT_CODE.search(edges)):
         return code[1].strip("-0") != ""
     return _OPENING.match(text, 0, 300) is not None
 

@@ -127,11 +127,12 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
     def intervals() -> AnyChart:
         from tracekit.report import charts
 
-        rows = [
-            {"name": charts.label(name, 60), "difference": x.difference, "low": low, "high": high}
-            for name, x in gaps.items()
-            for low, high in [x.ends(metric == "success") or (None, None)]
-        ]
+        rows = []
+        for name, gap in gaps.items():
+            low, high = gap.ends(metric == "success") or (None, None)
+            rows.append(
+                {"name": charts.label(name, 60), "difference": gap.difference, "low": low, "high": high}
+            )
         return charts.intervals(
             rows, f"{metric}, minus the baseline's", "+%" if metric == "success" else "+~g"
         )

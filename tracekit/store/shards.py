@@ -148,7 +148,10 @@ def sweep(connection: Connection, store: Path) -> None:
         job = store.parent / name
         if _JOB.fullmatch(job.name) and job.is_dir():
             for child in set(job.iterdir()) - live:
-                shutil.rmtree(child) if child.is_dir() else child.unlink(missing_ok=True)
+                if child.is_dir():
+                    shutil.rmtree(child)
+                else:
+                    child.unlink(missing_ok=True)
             if not any(job.iterdir()):
                 job.rmdir()
     connection.execute("DELETE FROM shards WHERE batch IS NULL")
