@@ -1,9 +1,9 @@
 """What a package needs to add a file format or a dialect. docs/runs.md has an example of each."""
 
-from tracekit.core.messages import Message, Request, Result
-from tracekit.core.span import Span
 from tracekit.derive.dialects.base import Dialect
 from tracekit.read.base import BadRecord, Format, has
 from tracekit.read.transcript import Transcript
+from tracekit.spans.messages import Message, Request, Result
+from tracekit.spans.span import Span
 
 __all__ = ["BadRecord", "Dialect", "Format", "Message", "Request", "Result", "Span", "Transcript", "has"]

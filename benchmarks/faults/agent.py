@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 import tracekit
 from benchmarks.faults import disk, workload
 from benchmarks.faults.journal import note
-from tracekit.core.span import Span
+from tracekit.spans.span import Span
 
 _CHILDREN = 3
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from benchmarks.faults import workload
 from benchmarks.faults.invariants import STORE, require
 from benchmarks.faults.process import PATIENCE_SECONDS, Process, wait_for
-from tracekit.core.span import Span
 from tracekit.read.otlp_writer import json_line
 from tracekit.record.inbox import Inbox
+from tracekit.spans.span import Span
 
 _PAUSE_SECONDS = 0.01  # so that requests go on arriving while the first are drained
 

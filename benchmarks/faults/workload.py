@@ -7,8 +7,8 @@ import json
 import random
 from collections.abc import Iterable
 
-from tracekit.core.span import Span
 from tracekit.read.otlp_writer import json_line
+from tracekit.spans.span import Span
 
 OLD = range(40)  # in the store before the fault
 NEW = range(40, 340)  # on their way in when it strikes

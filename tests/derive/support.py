@@ -5,11 +5,11 @@ import json
 
 from builders import Trace, key_values, otlp
 
-from tracekit.core.span import by_trace
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive
 from tracekit.read import files
 from tracekit.read.base import Reading
+from tracekit.spans.span import by_trace
 
 
 def lines(*records):

@@ -6,10 +6,10 @@ import random
 import msgspec
 import pytest
 
-from tracekit.core.span import Event, Span
 from tracekit.derive import shortcut
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive
+from tracekit.spans.span import Event, Span
 
 SECOND = 10**9
 ODD_ATTRIBUTES = {

@@ -19,8 +19,8 @@ from cluster.dask_processes import Dask  # noqa: E402
 from formats.contents import contents  # noqa: E402
 
 import tracekit  # noqa: E402
-from tracekit.core.span import Span  # noqa: E402
 from tracekit.record.inbox import Inbox, encode_span  # noqa: E402
+from tracekit.spans.span import Span  # noqa: E402
 from tracekit.store import migrations  # noqa: E402
 
 NAME = "kept.duckdb"

@@ -10,8 +10,8 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import tracekit
 from tracekit.core.jsontext import dumps, loads
-from tracekit.core.privacy import Privacy, masker
-from tracekit.core.span import Span
+from tracekit.privacy.policy import Privacy, masker
+from tracekit.spans.span import Span
 from tracekit.store.connection import connect
 
 KEY = "sk-" + "a1B2" * 8

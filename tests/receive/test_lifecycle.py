@@ -16,9 +16,9 @@ from receive.support import JSON, Receiver, a_run, as_json, eventually
 
 import tracekit
 from tracekit.core.config import Settings
-from tracekit.core.span import Span
 from tracekit.receive.drainer import Drainer
 from tracekit.record.inbox import Inbox, encode_span
+from tracekit.spans.span import Span
 
 RUNS = "SELECT count(*) FROM runs"
 

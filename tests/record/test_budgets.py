@@ -11,8 +11,8 @@ from record.support import named, reply, rows
 
 import tracekit
 from tracekit import Budget, Contract
-from tracekit.core import attrs
 from tracekit.record import budget
+from tracekit.spans import attrs
 
 PAGE = (Path(__file__).parents[2] / "docs/budgets.md").read_text(encoding="utf-8")
 

@@ -8,10 +8,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from record.support import DB, eventually, inbox_spans, plain_rows, rows
 
 from tracekit import DuckDBSpanExporter
-from tracekit.core import attrs
-from tracekit.core.span import ERROR
 from tracekit.record import convert
 from tracekit.record.inbox import Inbox
+from tracekit.spans import attrs
+from tracekit.spans.span import ERROR
 
 SUCCESS, FAILURE = SpanExportResult.SUCCESS, SpanExportResult.FAILURE
 

@@ -9,10 +9,10 @@ from opentelemetry import trace
 from record.support import inbox_spans, named, reply, rows, support_run
 
 import tracekit
-from tracekit.core import attrs
-from tracekit.core.span import ERROR
 from tracekit.record import progress
 from tracekit.record.loop import current_run
+from tracekit.spans import attrs
+from tracekit.spans.span import ERROR
 
 ASKS = reply(None, ("c1", "search", {}))
 

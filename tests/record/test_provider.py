@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from record.support import DB, inbox_spans, named, rows, support_run
 
 import tracekit
-from tracekit.core import attrs
 from tracekit.record import side_channel
+from tracekit.spans import attrs
 
 
 def exported_text(exporter):

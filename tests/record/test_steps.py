@@ -10,7 +10,7 @@ from openai.types.chat import ChatCompletion
 from record.support import inbox_spans, named, reply, rows
 
 import tracekit
-from tracekit.core import attrs
+from tracekit.spans import attrs
 
 CHAT = reply("Looking.", ("c1", "search", {"q": "x"})) | {
     "usage": {"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 80}}

@@ -5,8 +5,8 @@ from builders import Trace, otlp, write_lines
 
 import tracekit
 from tracekit.core.config import Settings
-from tracekit.core.span import Span
 from tracekit.record.inbox import encode_span
+from tracekit.spans.span import Span
 from tracekit.store import database
 
 

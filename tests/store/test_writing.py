@@ -9,8 +9,8 @@ from builders import Trace, cli, otlp, store_of, write_lines
 
 import tracekit
 from tracekit import derive
-from tracekit.core.span import Span
 from tracekit.record.inbox import Inbox, encode_span
+from tracekit.spans.span import Span
 
 
 def working(turns=1, attributes=None):

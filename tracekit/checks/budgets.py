@@ -18,9 +18,9 @@ from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.checks.view import Row, Work, end_of, readable, turns_of
 from tracekit.claims.names import split_name
 from tracekit.core.config import Budget
+from tracekit.core.formatting import duration, listed, percent, plural
 from tracekit.core.jsontext import as_list, parsed
 from tracekit.core.stats import wilson
-from tracekit.core.words import duration, listed, percent, plural
 
 _PLAN = r"(?i)todo|to_do|plan(?:$|[^aet])|task_?list|checklist|task_?(?:create|update)"
 _CLOSED = re.compile(r"done|complete|finish|close|cancel|skip|resolve|remove", re.IGNORECASE)

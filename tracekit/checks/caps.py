@@ -12,7 +12,7 @@ from tracekit.checks.data import TOKENS, AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive
-from tracekit.core.words import listed, percent
+from tracekit.core.formatting import listed, percent
 
 _SMALLEST_INFERRED_CAP = 3
 

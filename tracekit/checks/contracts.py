@@ -16,8 +16,8 @@ from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.view import Row, RunView, Work, end_of, readable, turns_of
 from tracekit.claims import shell
+from tracekit.core.formatting import clip, listed
 from tracekit.core.jsontext import parsed
-from tracekit.core.words import clip, listed
 from tracekit.derive.ledger import MAX_STEP_TEXT
 
 _ASSENT = r"(?:sure|certainly|of course|understood|got it|on it|will do)\b"

@@ -12,8 +12,8 @@ from tracekit.checks import rates, systems
 from tracekit.checks.data import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
-from tracekit.core.dropping import DROPPED
-from tracekit.core.words import percent
+from tracekit.core.formatting import percent
+from tracekit.privacy.dropping import DROPPED
 
 _VERIFIER = re.compile(
     r"critic(?!al)|(?<!p)review|verif|validat|checker|judge|evaluator|grader|auditor|(?<![a-z])qa(?![a-z])",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracekit.core.words import listed, plural
+from tracekit.core.formatting import listed, plural
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tracekit.checks.data import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive
-from tracekit.core.words import path, percent, plural
+from tracekit.core.formatting import path, percent, plural
 
 _NO_TOOLS = NotEvaluated("tool calls are not recorded", "instrument the tools, or record message content")
 _PUT_IN_CODE = "Put this sequence in code, and keep the model for the parts that need language."

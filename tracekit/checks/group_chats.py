@@ -11,8 +11,8 @@ from msgspec import Meta
 from tracekit.checks.data import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, Outcome
-from tracekit.core.dropping import DROPPED
-from tracekit.core.words import clip
+from tracekit.core.formatting import clip
+from tracekit.privacy.dropping import DROPPED
 
 
 @check("repeated-message", mast="1.3")

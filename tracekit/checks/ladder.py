@@ -8,7 +8,7 @@ import polars as pl
 
 from tracekit.checks.data import AgentRuns
 from tracekit.checks.results import Finding
-from tracekit.core.words import percent, plural
+from tracekit.core.formatting import percent, plural
 
 RUNGS = ("one call", "a fixed chain", "a router", "an agent with tools", "several agents")
 CHAIN_SHARE = 0.95  # One sequence that covers this much is a chain, and needs no router.

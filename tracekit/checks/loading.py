@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.checks.data import CONTENT_COLUMNS, AgentRuns, Outlines
 from tracekit.core.config import Settings
-from tracekit.core.dropping import DROPPED
+from tracekit.privacy.dropping import DROPPED
 from tracekit.store import labels
 from tracekit.store.connection import Connection, column, frame, in_batches, register, register_ids
 from tracekit.store.database import Database

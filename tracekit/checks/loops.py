@@ -11,8 +11,8 @@ from tracekit.checks.data import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.view import Row, RunView, Work
+from tracekit.core.formatting import clip, listed, path, plural
 from tracekit.core.jsontext import as_dict, canonical
-from tracekit.core.words import clip, listed, path, plural
 from tracekit.derive.work import HANDOFF
 
 _CAPTURE = 'turn on content capture; with content = "drop" no text is stored'

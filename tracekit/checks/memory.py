@@ -14,8 +14,8 @@ from tracekit.checks.data import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Outcome
 from tracekit.checks.view import Row, RunView
-from tracekit.core.dropping import DROPPED
-from tracekit.core.words import clip, plural
+from tracekit.core.formatting import clip, plural
+from tracekit.privacy.dropping import DROPPED
 
 _OPENING = 60  # characters
 _PROMISE = (

@@ -15,9 +15,9 @@ from tracekit.checks.results import Finding, NotEvaluated, Outcome, Tally
 from tracekit.claims import log
 from tracekit.claims.calls import Call
 from tracekit.claims.rules import Rules
-from tracekit.core.dropping import DROPPED
+from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_list
-from tracekit.core.words import clip
+from tracekit.privacy.dropping import DROPPED
 
 _NO_TOOLS = "the source records no tool calls"
 _SPANS_MISSING = "some of the run's spans are missing"

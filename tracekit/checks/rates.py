@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tracekit.checks.results import NotEvaluated, Severity
+from tracekit.core.formatting import percent
 from tracekit.core.stats import wilson
-from tracekit.core.words import percent
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 

@@ -14,7 +14,7 @@ from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.view import RunView, Work, readable, turns_of
 from tracekit.claims.finder import mentions
 from tracekit.claims.language import detect, words_of
-from tracekit.core.words import clip, duration, listed, path, plural
+from tracekit.core.formatting import clip, duration, listed, path, plural
 from tracekit.derive.work import HANDOFF
 
 _FAILURES = ("error", "max_turns", "max_tokens", "timeout", "budget", "cancelled", "incomplete")

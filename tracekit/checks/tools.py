@@ -16,10 +16,10 @@ from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.checks.view import Row, RunView, readable
 from tracekit.claims.tools import describe
-from tracekit.core.dropping import DROPPED
+from tracekit.core.formatting import clip, listed, percent, plural
 from tracekit.core.jsontext import as_list, dumps, parsed
-from tracekit.core.words import clip, listed, percent, plural
 from tracekit.derive.work import HANDOFF
+from tracekit.privacy.dropping import DROPPED
 
 _CHARACTERS_PER_TOKEN = 4
 _ABOUT_KEYS = ("required", "additionalProperties")

@@ -14,7 +14,7 @@ import polars as pl
 
 from tracekit.checks.results import Finding
 from tracekit.core.config import Agent, Budget, Contract, Settings
-from tracekit.core.dropping import DROPPED
+from tracekit.privacy.dropping import DROPPED
 
 Row = dict[str, Any]
 Terms = TypeVar("Terms", Budget, Contract)

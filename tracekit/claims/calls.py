@@ -14,7 +14,7 @@ from tracekit.claims.names import nouns_of, split_name
 from tracekit.claims.tools import Tool as Tool
 from tracekit.claims.tools import said_done, verb_of
 from tracekit.core.jsontext import as_text, parsed
-from tracekit.core.results import reports_failure
+from tracekit.spans.tool_results import reports_failure
 
 _COMMAND_KEYS = ("command", "cmd", "commands", "script", "code", "input", "keystrokes")
 _PATH_KEYS = ("path", "file_path", "filename", "file")

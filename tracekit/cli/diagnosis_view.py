@@ -9,7 +9,7 @@ import polars as pl
 from tracekit.checks.diagnosis import Diagnosis, Problem
 from tracekit.checks.ladder import RUNGS
 from tracekit.cli import output
-from tracekit.core.words import clip, duration, listed, money, path, percent, plural
+from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
 
 _AGENTS_SHOWN = 7
 _PROBLEMS_SHOWN = 5

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracekit.cli import options, output
-from tracekit.core.words import plural
+from tracekit.core.formatting import plural
 
 
 def command(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracekit.cli import output
-from tracekit.core.words import clip, printable
+from tracekit.core.formatting import clip, printable
 from tracekit.report import document as d
 
 

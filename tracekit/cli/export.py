@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tracekit.cli import options, output
-from tracekit.core.words import plural
+from tracekit.core.formatting import plural
 
 
 def command(

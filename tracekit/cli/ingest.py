@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tracekit.cli import options, output
-from tracekit.core.words import listed, plural
+from tracekit.core.formatting import listed, plural
 
 if TYPE_CHECKING:
     from tracekit.ingest.pipeline import Ingested

@@ -10,7 +10,7 @@ import typer
 
 from tracekit.cli import options, output
 from tracekit.core.errors import TracekitError
-from tracekit.core.words import clip, money, percent, plural
+from tracekit.core.formatting import clip, money, percent, plural
 
 if TYPE_CHECKING:
     from tracekit.judge.results import Estimate, Judged

@@ -9,7 +9,7 @@ import typer
 
 from tracekit.cli import options, output
 from tracekit.core.errors import TracekitError
-from tracekit.core.words import listed, plural
+from tracekit.core.formatting import listed, plural
 
 if TYPE_CHECKING:
     from tracekit.validation.labelling import Labelled

@@ -18,8 +18,8 @@ from typing import Any
 
 import typer
 
+from tracekit.core.formatting import clip, printable
 from tracekit.core.progress import Progress
-from tracekit.core.words import clip, printable
 
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 _QUIET_SECONDS = 1.0

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from tracekit.cli import options, output
+from tracekit.core.formatting import money, path
 from tracekit.core.jsontext import loads
-from tracekit.core.words import money, path
 
 _SHOWN = 30
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracekit.cli import options, output
-from tracekit.core.words import plural
+from tracekit.core.formatting import plural
 from tracekit.receive.limits import CLIENT_TIMEOUT_SECONDS, MAX_REQUEST_MB
 
 if TYPE_CHECKING:

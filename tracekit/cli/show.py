@@ -8,7 +8,7 @@ import typer
 
 from tracekit.cli import options, output
 from tracekit.core.errors import TracekitError
-from tracekit.core.words import clip, duration, money, plural
+from tracekit.core.formatting import clip, duration, money, plural
 
 if TYPE_CHECKING:
     from tracekit.report.run_view import RunDetail

@@ -10,7 +10,7 @@ import typer
 
 from tracekit.cli import options, output
 from tracekit.cli.diagnose import Severity
-from tracekit.core.words import plural
+from tracekit.core.formatting import plural
 
 Row = dict[str, Any]
 

@@ -12,8 +12,8 @@ from tracekit.compare.arms import Arm
 from tracekit.compare.measures import Match
 from tracekit.compare.results import COSTS, Comparison, Pair, Variant
 from tracekit.core.errors import TracekitError
+from tracekit.core.formatting import plural
 from tracekit.core.stats import wilson
-from tracekit.core.words import plural
 
 Metric = Literal["success", "score"]
 _METRICS: tuple[Metric, ...] = ("success", "score")

@@ -15,8 +15,8 @@ from tracekit.compare import stats
 from tracekit.compare.measures import Match
 from tracekit.compare.results import EqualBudget
 from tracekit.compare.stats import Difference
-from tracekit.core.dropping import DROPPED
-from tracekit.core.words import percent, plural
+from tracekit.core.formatting import percent, plural
+from tracekit.privacy.dropping import DROPPED
 
 _LONGEST_ANSWER = 100
 _MOST_DRAWS = 200

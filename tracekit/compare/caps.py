@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.checks.data import TOKENS, Outlines
 from tracekit.checks.rates import MIN_RUNS
-from tracekit.core.words import percent, plural
+from tracekit.core.formatting import percent, plural
 from tracekit.store.connection import frame, in_batches, register_ids
 from tracekit.store.database import Database
 

@@ -11,7 +11,7 @@ from tracekit.compare import stats
 from tracekit.compare.arms import Arm
 from tracekit.compare.results import Flip, Shift
 from tracekit.compare.stats import Difference
-from tracekit.core.words import path
+from tracekit.core.formatting import path
 
 MOST_K = 8
 _LEAST_SHIFT = 0.02

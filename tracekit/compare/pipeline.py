@@ -10,8 +10,8 @@ import msgspec
 import polars as pl
 
 from tracekit.checks.data import TOKENS, Outlines
-from tracekit.core.dropping import DROPPED
 from tracekit.core.jsontext import as_dict, canonical, parsed
+from tracekit.privacy.dropping import DROPPED
 from tracekit.store.connection import frame, in_batches, register
 from tracekit.store.database import Database
 

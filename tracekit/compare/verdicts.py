@@ -10,7 +10,7 @@ from tracekit.compare.measures import Match
 from tracekit.compare.results import COSTS, Comparison, Pair, Role, Verdict
 from tracekit.compare.stats import Difference
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.core.words import clip, listed, percent, plural
+from tracekit.core.formatting import clip, listed, percent, plural
 
 GATES = ("worse", "inconclusive", *COSTS)
 _WORTH_SAYING = 0.1

@@ -1,1 +1,1 @@
-"""What every layer shares: the span, the settings, and the rules for reading content."""
+"""What every layer shares: settings, errors, JSON, formatting and workers."""

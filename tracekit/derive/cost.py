@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.config import Price
 from tracekit.core.jsontext import as_float, first
-from tracekit.core.usage import Usage
+from tracekit.spans import attrs
+from tracekit.spans.usage import Usage
 
 STATED = (attrs.COST, "gen_ai.usage.cost", "llm.cost.total", "operation.cost")
 _NS_PER_DAY = 86_400 * 10**9

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 
-from tracekit.core import attrs, content, exits, usage
-from tracekit.core.span import ERROR
 from tracekit.derive import cost, dialects
 from tracekit.derive.dialects import genai, native
 from tracekit.derive.dialects.base import Dialect
 from tracekit.derive.node import Node, Shape
+from tracekit.spans import attrs, content, exits, usage
+from tracekit.spans.span import ERROR
 
 _FINISH_KEYS = (attrs.FINISH_REASONS, "llm.finish_reason", "ai.response.finishReason")
 _STANDARD_CONTENT = (

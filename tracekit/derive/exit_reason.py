@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from tracekit.core import attrs, exits
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.work import HANDOFF, Work
+from tracekit.spans import attrs, exits
 
 # Calling one of these is how an agent says that it is done.
 _CLOSING = re.compile(

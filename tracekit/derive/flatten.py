@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_count, as_dict, as_text, first
-from tracekit.core.usage import Usage
 from tracekit.derive import cost
 from tracekit.derive.ledger import duration_ms
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.work import Work
+from tracekit.spans import attrs
+from tracekit.spans.usage import Usage
 
 Number = TypeVar("Number", int, float)
 

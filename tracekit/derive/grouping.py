@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_text, digest, first
-from tracekit.core.span import Span
 from tracekit.derive import summaries, tree
 from tracekit.derive.rules import Rules
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 
 def run_id_of(trace_id: str, spans: Collection[Span], rules: Rules) -> str:

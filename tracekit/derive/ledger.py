@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core import attrs, content
 from tracekit.core.jsontext import canonical, digest
-from tracekit.core.messages import Request, Result
-from tracekit.core.results import reports_failure
-from tracekit.core.span import Span
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Step
+from tracekit.spans import attrs, content
+from tracekit.spans.messages import Request, Result
+from tracekit.spans.span import Span
+from tracekit.spans.tool_results import reports_failure
 
 # Longer values are shortened in `steps`; the span keeps them whole.
 MAX_STEP_TEXT = 100_000

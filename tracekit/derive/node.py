@@ -7,8 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from tracekit.core.span import Span
-from tracekit.core.usage import Usage
+from tracekit.spans.span import Span
+from tracekit.spans.usage import Usage
 
 Role = Literal["agent", "workflow", "model", "tool", "answer"]
 

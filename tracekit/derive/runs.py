@@ -7,9 +7,7 @@ import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_text
-from tracekit.core.span import Span
 from tracekit.derive import exit_reason, grouping, shortcut, summaries
 from tracekit.derive.flatten import Flat
 from tracekit.derive.node import Node
@@ -18,6 +16,8 @@ from tracekit.derive.rules import Rules
 from tracekit.derive.totals import run_row
 from tracekit.derive.tree import Tree, head, is_agent
 from tracekit.derive.work import Walk, Work
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 Labels = Mapping[str, Mapping[str, Any]]  # trace id or span key -> key -> value
 

@@ -8,9 +8,6 @@ from __future__ import annotations
 
 import operator
 
-from tracekit.core import attrs, content, exits, usage
-from tracekit.core.messages import read_messages
-from tracekit.core.span import ERROR, Span
 from tracekit.derive import ledger, turns, work
 from tracekit.derive.describing import describe, known
 from tracekit.derive.node import Node, Shape
@@ -18,6 +15,9 @@ from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, Tree
 from tracekit.derive.work import Work
+from tracekit.spans import attrs, content, exits, usage
+from tracekit.spans.messages import read_messages
+from tracekit.spans.span import ERROR, Span
 
 _START, _PARENT = operator.attrgetter("start_ns"), operator.attrgetter("parent_id")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_bool, as_count, as_float, as_text
-from tracekit.core.span import Span
 from tracekit.derive.rows import Run, Step
 from tracekit.derive.work import Work
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 _LABELS = (attrs.SCORE, attrs.SUCCESS, attrs.TASK_ID, attrs.VARIANT, attrs.TAG_PREFIX)
 _ENDING = (attrs.EXIT_REASON, attrs.MAX_TURNS, attrs.CAP_SCOPE)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_bool, as_float, as_text, canonical, first
-from tracekit.core.span import Span
 from tracekit.derive.flatten import Flat, total
 from tracekit.derive.ledger import duration_ms
 from tracekit.derive.rows import Run
 from tracekit.derive.tree import Tree, head, is_agent
 from tracekit.derive.work import Work
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 # Column -> the attributes that give it, unless a label does.
 _TEXT_COLUMNS = {

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_float
-from tracekit.core.span import Span
 from tracekit.derive.describing import describe
 from tracekit.derive.node import Node
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 # Agents and tools nested deeper than this are counted with their ancestor at this depth.
 MAX_NESTING = 100

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core import content
 from tracekit.core.jsontext import as_list, first
-from tracekit.core.messages import Message
-from tracekit.core.span import Span
-from tracekit.core.usage import Usage
 from tracekit.derive import cost
 from tracekit.derive.ledger import shortened, timed
 from tracekit.derive.node import Node, Shape
 from tracekit.derive.rows import Step
 from tracekit.derive.rules import Rules
+from tracekit.spans import content
+from tracekit.spans.messages import Message
+from tracekit.spans.span import Span
+from tracekit.spans.usage import Usage
 
 
 def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str, ...]]:

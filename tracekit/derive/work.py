@@ -9,15 +9,15 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs, content, exits
 from tracekit.core.jsontext import as_text, canonical, dumps, first
-from tracekit.core.messages import Message, Request, read_messages, read_tools
 from tracekit.derive import turns
 from tracekit.derive.ledger import Ledger, shortened, timed
 from tracekit.derive.node import Node, handoff_tool
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, head, is_agent
+from tracekit.spans import attrs, content, exits
+from tracekit.spans.messages import Message, Request, read_messages, read_tools
 
 HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_over)_?(?:back_)?to", re.IGNORECASE)
 _RESULT = operator.attrgetter("result")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 
-from tracekit.core.privacy import Privacy
-from tracekit.core.span import Span
 from tracekit.ingest import history
+from tracekit.privacy.policy import Privacy
+from tracekit.spans.span import Span
 
 BYTES = 32 * 2**20
 SPANS = 60_000

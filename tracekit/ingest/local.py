@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 
-from tracekit.core.span import Span
 from tracekit.core.workers import rare_collection
 from tracekit.derive.rules import Rules
 from tracekit.ingest import history, ranges
@@ -12,6 +11,7 @@ from tracekit.ingest.batches import Batches
 from tracekit.ingest.reader import Advance, FileRead, Reader
 from tracekit.ingest.sources import Source
 from tracekit.read.base import Reading
+from tracekit.spans.span import Span
 from tracekit.store import refresh, staging, writing
 from tracekit.store.connection import Connection, engine
 from tracekit.store.database import Database

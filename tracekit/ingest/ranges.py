@@ -8,11 +8,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tracekit.core.span import Span
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats, records, streams
 from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
+from tracekit.spans.span import Span
 
 _EDGE_BYTES = 16 * 2**20
 _BUFFER_BYTES = 8 * 2**20  # Python looks for the end of a line byte by byte once it outgrows the buffer.

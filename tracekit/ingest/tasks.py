@@ -9,8 +9,6 @@ from pathlib import Path
 import polars as pl
 
 from tracekit.core.errors import TracekitError
-from tracekit.core.privacy import Privacy
-from tracekit.core.span import Span, by_trace
 from tracekit.core.workers import rare_collection
 from tracekit.derive import grouping
 from tracekit.derive.rules import Rules
@@ -19,7 +17,9 @@ from tracekit.ingest import ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.reader import FileRead, Reader
 from tracekit.ingest.sources import Source
+from tracekit.privacy.policy import Privacy
 from tracekit.read.base import Reading
+from tracekit.spans.span import Span, by_trace
 from tracekit.store import frames, shards, staging
 from tracekit.store.writing import Written, gain
 

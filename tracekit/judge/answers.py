@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_count, valid_text
-from tracekit.core.words import clip
 from tracekit.judge.prompt import CLAIMS
 from tracekit.judge.transcript import Entry
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tracekit.core.config import Price
 from tracekit.core.errors import TracekitError
-from tracekit.core.usage import Usage
 from tracekit.derive.cost import cost_of
+from tracekit.spans.usage import Usage
 
 DEFAULT_MAX_COST = 1.0
 

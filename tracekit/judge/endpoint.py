@@ -11,10 +11,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tracekit.core.errors import TracekitError
+from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_list, dumps
-from tracekit.core.privacy import masker
-from tracekit.core.words import clip
 from tracekit.judge.budget import Budget, Charge
+from tracekit.privacy.policy import masker
 
 _ATTEMPTS = 4
 _LONGEST_WAIT = 60.0

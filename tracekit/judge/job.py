@@ -16,7 +16,6 @@ from tracekit.checks import loading, per_run, registry, rounds
 from tracekit.core.config import Price
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import digest
-from tracekit.core.privacy import masker
 from tracekit.core.progress import Progress, no_progress
 from tracekit.judge import answers, endpoint, fitting, prompt, results, transcript, verdicts
 from tracekit.judge.budget import Budget, CapReached, Charge
@@ -24,6 +23,7 @@ from tracekit.judge.endpoint import CallFailed, Endpoint, Request, TooLong
 from tracekit.judge.results import Estimate, Judged
 from tracekit.judge.transcript import Entry, Transcript
 from tracekit.judge.verdicts import Verdicts
+from tracekit.privacy.policy import masker
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 

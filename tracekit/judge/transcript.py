@@ -10,12 +10,12 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.core import attrs, content
-from tracekit.core.dropping import DROPPED
+from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_dict, as_list, as_text, digest
-from tracekit.core.redaction import Redactor
-from tracekit.core.span import Span
-from tracekit.core.words import clip
+from tracekit.privacy.dropping import DROPPED
+from tracekit.privacy.redaction import Redactor
+from tracekit.spans import attrs, content
+from tracekit.spans.span import Span
 from tracekit.store import frames
 from tracekit.store.connection import Connection, frame, in_batches, register_ids
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tracekit.core.jsontext import digest, loads
-from tracekit.core.span import Span
+from tracekit.spans.span import Span
 
 MAX_PROBLEMS_KEPT = 20
 _UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}", re.IGNORECASE)

@@ -12,11 +12,11 @@ from dataclasses import replace
 from typing import IO, Any
 
 from tracekit.core.jsontext import as_dict, as_id, as_list, as_text, digest, first, parsed, plain
-from tracekit.core.span import Event, Span
 from tracekit.read import streams
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record, uuid_hex
 from tracekit.read.records import MAX_RECORD_BYTES
 from tracekit.read.times import to_ns
+from tracekit.spans.span import Event, Span
 
 _SPAN_ID = re.compile(r"[0-9a-fA-F]{16}")
 _MAX_LITERAL = 2**20

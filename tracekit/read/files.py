@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from tracekit.core.span import Span
 from tracekit.read import formats, parquet, records, streams
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record
+from tracekit.spans.span import Span
 
 _RECORDS_TO_DETECT = 50
 # JSON, perhaps below a stray line or two. A README or a table beside the logs is not a broken log.

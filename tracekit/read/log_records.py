@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tracekit.core.jsontext import parsed
-from tracekit.core.span import Event, Span, valid_time
 from tracekit.read.base import BadRecord, Reading
 from tracekit.read.ids import hex_id
+from tracekit.spans.span import Event, Span, valid_time
 
 
 class Entry(NamedTuple):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_id, as_list, as_text, dumps, first, parsed
-from tracekit.core.messages import (
+from tracekit.read.exports import present
+from tracekit.spans import attrs, usage
+from tracekit.spans.messages import (
     Message,
     as_one,
     content_text,
@@ -15,7 +16,6 @@ from tracekit.core.messages import (
     read_response,
     read_tools,
 )
-from tracekit.read.exports import present
 
 KIND = "openinference.span.kind"
 _SUCCESS_NAMES = ("success", "task_success", "passed", "resolved", "correct")

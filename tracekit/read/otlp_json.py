@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from tracekit.core.jsontext import plain
-from tracekit.core.span import Event, Span, valid_time
 from tracekit.read import log_records
 from tracekit.read.base import BadRecord, Reading, Record
 from tracekit.read.ids import hex_id, parent_id
+from tracekit.spans.span import Event, Span, valid_time
 
 TOP_KEYS = frozenset(
     ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs", "resourceMetrics")

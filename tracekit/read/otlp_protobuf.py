@@ -15,10 +15,10 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracekit.core.jsontext import plain
-from tracekit.core.span import Event, Span, valid_time
 from tracekit.read import log_records
 from tracekit.read.base import BadRecord, Reading
 from tracekit.read.ids import hex_id, parent_id
+from tracekit.spans.span import Event, Span, valid_time
 
 _DAMAGED = "not an OTLP protobuf message, or one that is cut off"
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tracekit.core.jsontext import canonical, encode
-from tracekit.core.span import Span
+from tracekit.spans.span import Span
 
 
 def json_line(spans: Sequence[Span]) -> bytes:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tracekit.core.jsontext import loads, plain
-from tracekit.core.messages import looks_like_message
 from tracekit.read.base import BadRecord, Reading, Record
+from tracekit.spans.messages import looks_like_message
 
 MAX_RECORD_BYTES = 512 * 2**20
 TOO_LARGE = f"one record is larger than the limit of {MAX_RECORD_BYTES >> 20} MB; write one record per line"

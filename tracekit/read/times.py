@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracekit.core.jsontext import as_float
-from tracekit.core.span import valid_time
+from tracekit.spans.span import valid_time
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BELOW_MICROSECONDS = re.compile(r"\.\d{6}(\d{1,3})")

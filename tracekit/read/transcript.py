@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_text, digest, dumps
-from tracekit.core.messages import Message, Request, Result
-from tracekit.core.span import ERROR, Span
-from tracekit.core.usage import Usage
+from tracekit.spans import attrs
+from tracekit.spans.messages import Message, Request, Result
+from tracekit.spans.span import ERROR, Span
+from tracekit.spans.usage import Usage
 
 DEFAULT_AGENT = "assistant"
 _AFTER_ALL_STEPS = 10**12

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from tracekit.core.config import Settings
-from tracekit.core.privacy import Privacy
-from tracekit.core.span import Span
+from tracekit.privacy.policy import Privacy
 from tracekit.read import otlp_json, otlp_protobuf
 from tracekit.read.base import MALFORMED, Reading, Record
 from tracekit.receive import access, compression
@@ -19,6 +18,7 @@ from tracekit.receive.limits import DECODERS, MB, REQUESTS_IN_FLIGHT, Limits
 from tracekit.receive.replies import JSON, Receipt, Refusal, Signal, too_large
 from tracekit.receive.tally import Tally
 from tracekit.record.inbox import Inbox, encode_span
+from tracekit.spans.span import Span
 
 SOURCE = "receiver"
 BUSY = "too many requests are in flight; send this one again shortly"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from tracekit.core.span import Span
 from tracekit.derive.rules import Rules
+from tracekit.spans.span import Span
 from tracekit.store.staging import Staged, stage
 
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from tracekit.core.words import plural
+from tracekit.core.formatting import plural
 from tracekit.receive.replies import Receipt, Refusal
 
 _QUIET_SECONDS = 10

@@ -10,12 +10,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import Link, SpanKind, StatusCode
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_list, plain
-from tracekit.core.privacy import Privacy
-from tracekit.core.span import ERROR, OK, UNSET, Event, Span, valid_time
+from tracekit.privacy.policy import Privacy
 from tracekit.record.inbox import encode_span
 from tracekit.record.side_channel import side_channel
+from tracekit.spans import attrs
+from tracekit.spans.span import ERROR, OK, UNSET, Event, Span, valid_time
 
 MAX_VALUE_CHARACTERS = 32 * 2**20
 

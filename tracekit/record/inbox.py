@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from tracekit.core.span import Span, repaired
+from tracekit.spans.span import Span, repaired
 
 SUFFIX = ".spans"
 PARTIAL_SUFFIX = ".partial"

@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from opentelemetry.trace import TracerProvider
 
-from tracekit.core import attrs
 from tracekit.core.config import Agent, Budget, Contract
 from tracekit.core.errors import suggest
-from tracekit.core.exits import EXIT_REASONS, exit_reason_named, exit_reason_of_error
 from tracekit.core.jsontext import as_bool, as_count, as_float, as_list, dumps
 from tracekit.record import terms
 from tracekit.record.budget import Limit, Meter
@@ -26,6 +24,8 @@ from tracekit.record.scope import current_run as current_run
 from tracekit.record.tool import ToolCall
 from tracekit.record.turn import Turn
 from tracekit.record.values import data_text, messages_json, tools_json
+from tracekit.spans import attrs
+from tracekit.spans.exits import EXIT_REASONS, exit_reason_named, exit_reason_of_error
 
 if TYPE_CHECKING:
     from tracekit.claims.log import Verdict

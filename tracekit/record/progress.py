@@ -7,10 +7,10 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from tracekit.core.exits import exit_reason_named
 from tracekit.core.jsontext import parsed
-from tracekit.core.messages import Message, Request
 from tracekit.record.forks import PerProcess
+from tracekit.spans.exits import exit_reason_named
+from tracekit.spans.messages import Message, Request
 
 MAX_CALLS = 1_000
 MAX_CALL_CHARACTERS = 10_000

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 from opentelemetry import context, trace
 from opentelemetry.trace import SpanKind, Status, StatusCode
 
-from tracekit.core import attrs
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import plain
 from tracekit.record import provider
 from tracekit.record.problems import logged
+from tracekit.spans import attrs
 
 if TYPE_CHECKING:
     from tracekit.record.loop import Run

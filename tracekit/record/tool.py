@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import parsed
-from tracekit.core.results import reports_failure
 from tracekit.record.decorate import F, decorate, name_of
 from tracekit.record.progress import CallRecord
 from tracekit.record.scope import Scope, error_text, is_failure
 from tracekit.record.values import data_text, summary_of
+from tracekit.spans import attrs
+from tracekit.spans.tool_results import reports_failure
 
 if TYPE_CHECKING:
     from tracekit.record.loop import Run

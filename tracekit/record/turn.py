@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.trace import SpanKind
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_count, as_float, as_text, dumps, first
-from tracekit.core.messages import Message, as_one, read_messages, read_response
-from tracekit.core.usage import Usage, from_response
 from tracekit.record.problems import logged, warn_once
 from tracekit.record.scope import Scope
 from tracekit.record.tool import ToolCall
 from tracekit.record.values import as_data, messages_json, tools_json
+from tracekit.spans import attrs
+from tracekit.spans.messages import Message, as_one, read_messages, read_response
+from tracekit.spans.usage import Usage, from_response
 
 if TYPE_CHECKING:
     from tracekit.record.loop import Run

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tracekit.core.jsontext import dumps, plain
-from tracekit.core.messages import read_messages, read_tools
+from tracekit.spans.messages import read_messages, read_tools
 
 MAX_DEPTH = 64
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from tracekit.core.privacy import Privacy
+from tracekit.privacy.policy import Privacy
 from tracekit.record.convert import to_line
 from tracekit.record.drainer import Drainer, can_drain
 from tracekit.record.forks import PerProcess

@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.checks import systems
 from tracekit.checks.data import TOKENS, AgentRuns
-from tracekit.core.words import listed, money, percent
+from tracekit.core.formatting import listed, money, percent
 from tracekit.report import charts
 from tracekit.report.charts import BLUE, GREY, ORANGE, AnyChart
 from tracekit.report.document import Picture

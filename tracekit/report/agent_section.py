@@ -11,7 +11,7 @@ import polars as pl
 from tracekit.checks.data import AgentRuns
 from tracekit.checks.diagnosis import RANK
 from tracekit.checks.ladder import RUNGS
-from tracekit.core.words import clip, duration, listed, money, path, percent, plural
+from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
 from tracekit.report import whatifs
 from tracekit.report.document import Block, Heading, Link, Piece, Table, Text, known
 from tracekit.report.weekly import Weekly, quotes

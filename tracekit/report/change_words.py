@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tracekit.checks import registry
 from tracekit.checks.gauges import GAUGES
 from tracekit.compare.changes import Change
-from tracekit.core.words import clip, duration, listed, money, percent
+from tracekit.core.formatting import clip, duration, listed, money, percent
 from tracekit.report.periods import day
 
 _NAMES = {

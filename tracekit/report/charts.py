@@ -8,7 +8,7 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from tracekit.core.words import clip, printable
+from tracekit.core.formatting import clip, printable
 
 AnyChart = alt.Chart | alt.LayerChart | alt.FacetChart
 Rows = list[dict[str, Any]]

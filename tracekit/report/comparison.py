@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tracekit.compare.results import COSTS, Comparison, Pair
 from tracekit.compare.stats import Difference
 from tracekit.compare.verdicts import role_words
-from tracekit.core.words import clip, duration, money, percent, plural
+from tracekit.core.formatting import clip, duration, money, percent, plural
 from tracekit.report.document import Block, Document, Heading, Items, Picture, Table, Text, known
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from tracekit.checks.rates import MIN_RUNS
 from tracekit.checks.results import SEVERITIES
 from tracekit.compare.changes import Change
 from tracekit.compare.signals import OUTCOMES, is_share
-from tracekit.core.words import clip
+from tracekit.core.formatting import clip
 from tracekit.report import change_words
 from tracekit.report.screening import Screen
 

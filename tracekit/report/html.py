@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Sequence
 from importlib import resources
 
-from tracekit.core.words import printable
+from tracekit.core.formatting import printable
 from tracekit.report import document as d
 
 # Opens the fold that a link leads to, and every fold for printing.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from urllib.parse import quote
 
-from tracekit.core.words import printable
+from tracekit.core.formatting import printable
 from tracekit.report import document as d
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#](?![\d$])|(?<=^\d)[.)](?= )")

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from tracekit.core.formatting import clip, duration, money, plural
 from tracekit.core.jsontext import loads
-from tracekit.core.words import clip, duration, money, plural
 from tracekit.report.document import Badge, Block, Document, Line, Link, Step, Text
 from tracekit.report.screening import Screen
 from tracekit.store.connection import Connection, frame

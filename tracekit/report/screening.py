@@ -6,7 +6,7 @@ import re
 from urllib.parse import quote
 
 from tracekit.core.config import Settings
-from tracekit.core.privacy import masker
+from tracekit.privacy.policy import masker
 
 _QUOTED = re.compile(r'".*(?:"|$)', re.DOTALL)
 # The stump of a secret that a quote's end cut short no longer fits its pattern.

@@ -19,8 +19,8 @@ from tracekit.compare import caps
 from tracekit.compare import changes as comparing
 from tracekit.compare.changes import Change
 from tracekit.core.config import Settings
+from tracekit.core.formatting import clip, listed, plural
 from tracekit.core.progress import Progress
-from tracekit.core.words import clip, listed, plural
 from tracekit.report import change_words, entries, first_seen, periods, run_view
 from tracekit.report.entries import Entry
 from tracekit.report.periods import Period

@@ -9,7 +9,7 @@ import polars as pl
 
 from tracekit.checks import coverage, loading
 from tracekit.checks.data import AgentRuns
-from tracekit.core.words import clip, listed, money, percent, plural
+from tracekit.core.formatting import clip, listed, money, percent, plural
 from tracekit.report import agent_section, change_words, periods, run_view
 from tracekit.report.document import (
     Badge,

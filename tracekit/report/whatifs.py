@@ -8,7 +8,7 @@ import math
 from tracekit.compare.caps import LIMITS, Caps
 from tracekit.compare.pipeline import SOMEWHERE, UNKNOWN, Pipeline
 from tracekit.compare.team import Team
-from tracekit.core.words import clip, money, path, percent, plural
+from tracekit.core.formatting import clip, money, path, percent, plural
 from tracekit.report.document import Block, Document, Heading, Items, Table, Text, known
 
 _NOTHING = Text("No finished runs. Check the filters, or see `tracekit doctor`.")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from tracekit.core.span import Span
 from tracekit.record import inbox
+from tracekit.spans.span import Span
 
 _ABANDONED_SECONDS = 3600
 _DAMAGE = (msgspec.DecodeError, UnicodeError, RecursionError)

@@ -13,10 +13,10 @@ import msgspec
 
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
-from tracekit.core.privacy import Privacy
 from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.derive.rules import Rules
+from tracekit.privacy.policy import Privacy
 from tracekit.record import inbox
 from tracekit.store import arrivals, migrations, refresh, shards, staging
 from tracekit.store.connection import Connection, StoreBusy, column, connect, transaction

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from tracekit.core import attrs
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.progress import Progress
-from tracekit.core.span import Span
 from tracekit.read import otlp_writer
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 from tracekit.store import labels, refresh
 from tracekit.store.connection import Connection, column, literal
 from tracekit.store.database import Database

@@ -11,7 +11,7 @@ import msgspec.inspect as shapes
 import polars as pl
 
 from tracekit.core.jsontext import dumps, encode
-from tracekit.core.span import Event, Span
+from tracekit.spans.span import Event, Span
 
 Row = TypeVar("Row", bound=msgspec.Struct)
 

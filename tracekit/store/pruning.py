@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracekit.core.jsontext import as_dict, dumps, loads
-from tracekit.core.privacy import Privacy
 from tracekit.core.progress import Progress
+from tracekit.privacy.policy import Privacy
 from tracekit.store import frames, migrations, refresh, shards
 from tracekit.store.connection import (
     Connection,

@@ -8,10 +8,10 @@ import msgspec
 import polars as pl
 
 from tracekit import derive
-from tracekit.core.span import Span
 from tracekit.derive import grouping
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive as derive_runs
+from tracekit.spans.span import Span
 from tracekit.store import frames, labels, migrations, shards, staging
 from tracekit.store.connection import (
     Connection,

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracekit.core.span import Span, by_trace
 from tracekit.derive.rows import Derived, Invocation, Run, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive
+from tracekit.spans.span import Span, by_trace
 from tracekit.store import frames
 
 

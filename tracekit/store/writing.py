@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import msgspec
 import polars as pl
 
-from tracekit.core.privacy import Privacy
-from tracekit.core.span import Span, merge
+from tracekit.privacy.policy import Privacy
+from tracekit.spans.span import Span, merge
 from tracekit.store import frames, labels, refresh, shards
 from tracekit.store.connection import (
     Connection,

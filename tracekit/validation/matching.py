@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
+from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_dict
-from tracekit.core.words import clip
 from tracekit.read.base import BadRecord, uuid_hex
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold

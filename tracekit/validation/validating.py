@@ -11,8 +11,8 @@ import polars as pl
 from tracekit.checks import loading, mast, registry
 from tracekit.checks.results import SEVERITIES
 from tracekit.core.errors import TracekitError, suggest
+from tracekit.core.formatting import plural
 from tracekit.core.progress import Progress
-from tracekit.core.words import plural
 from tracekit.store import labels
 from tracekit.store.connection import Connection
 from tracekit.store.database import Database

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tracekit.core import attrs, usage
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node
+from tracekit.spans import attrs, usage
 
 
 def describe(node: Node) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tracekit.core import attrs, usage
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node, Role
+from tracekit.spans import attrs, usage
 
 _ROLES: dict[str, Role] = {
     "chat": "model",

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core import attrs, exits
 from tracekit.core.jsontext import as_dict, as_text, first
-from tracekit.core.messages import read_messages
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node
+from tracekit.spans import attrs, exits
+from tracekit.spans.messages import read_messages
 
 _ASSOCIATION = "traceloop.association.properties."
 _OUTPUTS = ("output.value", "gen_ai.task.output", "traceloop.entity.output")

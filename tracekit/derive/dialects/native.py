@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tracekit.core import attrs, exits
 from tracekit.core.jsontext import as_bool, as_count
 from tracekit.derive.dialects.base import Dialect
 from tracekit.derive.node import Node
+from tracekit.spans import attrs, exits
 
 
 def describe(node: Node) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tracekit.core import attrs
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node, Role
+from tracekit.spans import attrs
 
 _ROLES: dict[str, Role] = {"workflow": "workflow", "agent": "agent", "tool": "tool"}
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tracekit.core import content, exits
 from tracekit.derive.dialects.base import Dialect
 from tracekit.derive.node import Node
+from tracekit.spans import content, exits
 
 
 def describe(node: Node) -> None:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs, exits, usage
 from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
-from tracekit.core.messages import Message, Request, Result, content_text, read_tools, role_of
-from tracekit.core.span import Span
 from tracekit.read import atif_family
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.companions import companion
 from tracekit.read.formats.messages import outcome
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits, usage
+from tracekit.spans.messages import Message, Request, Result, content_text, read_tools, role_of
+from tracekit.spans.span import Span
 
 
 def _read(record: Record, reading: Reading) -> Iterator[Span]:

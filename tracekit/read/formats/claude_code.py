@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, digest, first
-from tracekit.core.messages import Message, Request, as_one, content_text, read_message
-from tracekit.core.span import Span
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
 from tracekit.read.companions import companion
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, usage
+from tracekit.spans.messages import Message, Request, as_one, content_text, read_message
+from tracekit.spans.span import Span
 
 _DELEGATING = ("Task", "Agent")
 _BOOKKEEPING = ("queue-operation", "permission-mode", "custom-title", "ai-title", "agent-name", "last-prompt")

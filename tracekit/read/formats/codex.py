@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_count, as_dict, as_text, digest, first
-from tracekit.core.messages import Message, Request, Result, as_one, content_text, read_message
-from tracekit.core.span import Span
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
 from tracekit.read.companions import companion
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, usage
+from tracekit.spans.messages import Message, Request, Result, as_one, content_text, read_message
+from tracekit.spans.span import Span
 
 _SECOND = 10**9
 _MAX_ANCESTORS = 20

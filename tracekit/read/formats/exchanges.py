@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
-from tracekit.core.messages import Message, as_one, content_text, read_messages, read_response, read_tools
-from tracekit.core.span import Span
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
 from tracekit.read.streamed import whole_body
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, usage
+from tracekit.spans.messages import Message, as_one, content_text, read_messages, read_response, read_tools
+from tracekit.spans.span import Span
 
 _OTHER_ENDPOINT = re.compile(
     r"/(?:embeddings|count_tokens|input_tokens|moderations|models|audio/\w+)(?:$|\?)"

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
-from tracekit.core import attrs, exits, usage
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_id, as_list, as_text, digest, dumps
-from tracekit.core.messages import Message, Result, content_text, read_message, read_tools
-from tracekit.core.span import Span
 from tracekit.read.archives import Archive
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits, usage
+from tracekit.spans.messages import Message, Result, content_text, read_message, read_tools
+from tracekit.spans.span import Span
 
 _HEADERS = ("header.json", "_journal/start.json")  # The first is written when the evaluation ends.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}

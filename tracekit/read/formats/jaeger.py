@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_list, first
-from tracekit.core.span import ERROR, Event, Span, valid_time
 from tracekit.read import exports
 from tracekit.read.base import Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import span_kind, status_code
+from tracekit.spans.span import ERROR, Event, Span, valid_time
 
 
 def _detects(value: Any) -> bool:

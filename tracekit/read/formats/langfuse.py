@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, dumps, first, loads
-from tracekit.core.span import ERROR, UNSET, Span
 from tracekit.read import exports, observed
 from tracekit.read.base import BadRecord, Format, Reading, has
 from tracekit.read.times import to_ns
+from tracekit.spans import attrs, usage
+from tracekit.spans.span import ERROR, UNSET, Span
 
 _KINDS = ("AGENT", "RETRIEVER", "EMBEDDING", "GUARDRAIL", "EVALUATOR")
 # A span that came through OpenTelemetry and has one of these says for itself what it is.

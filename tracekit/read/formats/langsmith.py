@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, dumps, first, parsed
-from tracekit.core.span import ERROR, OK, UNSET, Span
 from tracekit.read import exports, observed
 from tracekit.read.base import Format, Reading, Record, has
+from tracekit.spans import attrs, usage
+from tracekit.spans.span import ERROR, OK, UNSET, Span
 
 _LISTS = ("post", "patch", "runs")
 _KINDS = {"retriever": "RETRIEVER", "embedding": "EMBEDDING"}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs, exits, usage
 from tracekit.core.jsontext import (
     as_bool,
     as_count,
@@ -18,7 +17,12 @@ from tracekit.core.jsontext import (
     first,
     parsed,
 )
-from tracekit.core.messages import (
+from tracekit.read.base import BadRecord, Format, Reading, Record, uuid_hex
+from tracekit.read.tables.objects import is_step_row
+from tracekit.read.times import to_ns
+from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits, usage
+from tracekit.spans.messages import (
     Message,
     as_one,
     content_text,
@@ -27,11 +31,7 @@ from tracekit.core.messages import (
     read_response,
     read_tools,
 )
-from tracekit.core.span import Span
-from tracekit.read.base import BadRecord, Format, Reading, Record, uuid_hex
-from tracekit.read.tables.objects import is_step_row
-from tracekit.read.times import to_ns
-from tracekit.read.transcript import Transcript
+from tracekit.spans.span import Span
 
 _LIST_KEYS = ("messages", "traj", "conversation", "conversations", "chat_history", "transcript", "history")
 _TIME_KEYS = ("timestamp", "created_at", "created", "time")

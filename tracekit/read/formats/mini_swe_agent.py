@@ -5,15 +5,23 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from tracekit.core import attrs, exits, usage
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, first
-from tracekit.core.messages import Message, Request, Result, as_one, content_text, read_message, read_response
-from tracekit.core.span import Span
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
 from tracekit.read.formats.swe_agent import instance_named
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits, usage
+from tracekit.spans.messages import (
+    Message,
+    Request,
+    Result,
+    as_one,
+    content_text,
+    read_message,
+    read_response,
+)
+from tracekit.spans.span import Span
 
 _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n(.*?)\n```", re.DOTALL)
 _SUBMITS = ("COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_SWE_AGENT_FINAL_OUTPUT")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs, usage
 from tracekit.core.jsontext import as_dict, as_list, as_text, first, loads
-from tracekit.core.span import ERROR, Span
 from tracekit.read import exports, observed
 from tracekit.read.base import BadRecord, Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import span_kind, status_code
 from tracekit.read.times import to_ns
+from tracekit.spans import attrs, usage
+from tracekit.spans.span import ERROR, Span
 
 _TYPE, _TOKENS, _TRACE = "mlflow.spanType", "mlflow.chat.tokenUsage", "mlflow.traceRequestId"
 _KINDS = ("AGENT", "RETRIEVER", "EMBEDDING", "RERANKER")

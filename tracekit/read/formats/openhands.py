@@ -9,9 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracekit.core import attrs, exits, usage
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, dumps, first
-from tracekit.core.messages import (
+from tracekit.read import exports
+from tracekit.read.base import BadRecord, Format, Reading, Record, has
+from tracekit.read.companions import companion
+from tracekit.read.formats.messages import outcome
+from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits, usage
+from tracekit.spans.messages import (
     Message,
     Request,
     Result,
@@ -21,12 +26,7 @@ from tracekit.core.messages import (
     read_response,
     read_tools,
 )
-from tracekit.core.span import Span
-from tracekit.read import exports
-from tracekit.read.base import BadRecord, Format, Reading, Record, has
-from tracekit.read.companions import companion
-from tracekit.read.formats.messages import outcome
-from tracekit.read.transcript import Transcript
+from tracekit.spans.span import Span
 
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 _NOT_CALLS = ("null", "recall", "change_agent_state", "condensation")

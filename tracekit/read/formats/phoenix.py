@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_dict, dumps, first
-from tracekit.core.span import Span
 from tracekit.read import exports, observed
 from tracekit.read.base import Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import status_code
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 _LISTS = ("data", "spans")
 _COLUMN = "attributes."

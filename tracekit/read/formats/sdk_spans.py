@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_dict, as_list, dumps, first, parsed
-from tracekit.core.messages import Message, Request
-from tracekit.core.span import Span
 from tracekit.read import exports, log_records
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import span_kind, status_code
 from tracekit.read.records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.read.times import to_ns
+from tracekit.spans import attrs
+from tracekit.spans.messages import Message, Request
+from tracekit.spans.span import Span
 
 _PRINTED_SPAN = re.compile(
     r'^(?:\S.{0,300})?\{\s*\n.*"name": .*\n+.*"context": \{\s*\n.*"trace_id": "0x',

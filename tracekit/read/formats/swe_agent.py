@@ -7,14 +7,14 @@ from collections import defaultdict, deque
 from pathlib import PurePath
 from typing import Any
 
-from tracekit.core import attrs, exits
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text
-from tracekit.core.messages import Message, Request, Result, read_message
-from tracekit.core.span import Span
-from tracekit.core.usage import Usage
 from tracekit.read.base import Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits
+from tracekit.spans.messages import Message, Request, Result, read_message
+from tracekit.spans.span import Span
+from tracekit.spans.usage import Usage
 
 # The commands that SWE-agent adds to the shell.
 _OWN_COMMAND = re.compile(

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import IO
 
-from tracekit.core.span import Span
 from tracekit.read.base import Format, Reading, Record
 from tracekit.read.tables import delimited, layout, objects, run_rows, step_rows
 from tracekit.read.tables.held import Held
 from tracekit.read.tables.mapping import Mapping
 from tracekit.read.tables.values import Values
+from tracekit.spans.span import Span
 
 
 def _read_text(stream: IO[bytes], reading: Reading) -> Iterator[Span]:

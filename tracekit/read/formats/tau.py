@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs, exits, usage
 from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, dumps
-from tracekit.core.messages import read_message, read_tools
-from tracekit.core.span import Span
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import feed, outcome
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs, exits, usage
+from tracekit.spans.messages import read_message, read_tools
+from tracekit.spans.span import Span
 
 _TRIAL = f"{attrs.TAG_PREFIX}trial"
 

@@ -6,8 +6,8 @@ import re
 import unicodedata
 from typing import Any
 
-from tracekit.core.span import valid_time
 from tracekit.read.times import to_ns
+from tracekit.spans.span import valid_time
 
 _MONTHS = (
     "january",

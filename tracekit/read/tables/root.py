@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_text, parsed
-from tracekit.core.usage import Usage, from_response
 from tracekit.read.tables import words
 from tracekit.read.tables.fields import FIELDS
 from tracekit.read.tables.held import is_nothing
+from tracekit.spans import attrs
+from tracekit.spans.usage import Usage, from_response
 
 _DAY_NS = 86_400 * 10**9
 # A duration may be read only on a second try, when its unit is given, and must not make a new run then.

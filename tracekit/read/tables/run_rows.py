@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import digest
-from tracekit.core.messages import Message, Result
-from tracekit.core.span import Span
 from tracekit.read.base import Reading, uuid_hex
 from tracekit.read.tables import root
 from tracekit.read.tables.values import Entry, Values
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs
+from tracekit.spans.messages import Message, Result
+from tracekit.spans.span import Span
 
 
 def read(table: Values, reading: Reading) -> Iterator[Span]:

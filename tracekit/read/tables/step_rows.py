@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core import attrs
-from tracekit.core.span import Span
 from tracekit.read.base import MALFORMED, BadRecord, Reading, uuid_hex
 from tracekit.read.tables import cells, root, step_turns, words
 from tracekit.read.tables.fields import fold
 from tracekit.read.tables.held import is_nothing
 from tracekit.read.tables.values import Entry, Values
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs
+from tracekit.spans.span import Span
 
 _TRIALS = ("trial", "seed", "epoch", "repeat", "repetition")
 _OF_THE_RUN = (

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_text, first, parsed
-from tracekit.core.messages import Message, Request, Result, read_message
-from tracekit.core.span import ERROR, Span
 from tracekit.read.tables import root, words
 from tracekit.read.transcript import Transcript
+from tracekit.spans import attrs
+from tracekit.spans.messages import Message, Request, Result, read_message
+from tracekit.spans.span import ERROR, Span
 
 _RANKS = {
     "system": 0,

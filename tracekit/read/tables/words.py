@@ -6,9 +6,9 @@ import re
 import unicodedata
 from typing import Any
 
-from tracekit.core import exits
 from tracekit.core.jsontext import as_bool
 from tracekit.read.tables.fields import fold
+from tracekit.spans import exits
 
 _KINDS = {
     fold(word): kind

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_count, canonical, plain
+from tracekit.spans import attrs
 
 UNSET, OK, ERROR = 0, 1, 2
 

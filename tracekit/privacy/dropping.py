@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs, content, exits
 from tracekit.core.jsontext import as_count, as_dict, canonical, dumps
-from tracekit.core.messages import Message, Request, Result, read_messages, read_tools
-from tracekit.core.redaction import Redactor
-from tracekit.core.results import reports_failure
-from tracekit.core.span import Event, Span
+from tracekit.privacy.redaction import Redactor
+from tracekit.spans import attrs, content, exits
+from tracekit.spans.messages import Message, Request, Result, read_messages, read_tools
+from tracekit.spans.span import Event, Span
+from tracekit.spans.tool_results import reports_failure
 
 DROPPED = "[dropped:"
 

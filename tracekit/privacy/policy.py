@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracekit.core.config import Settings
-from tracekit.core.dropping import Dropper
-from tracekit.core.redaction import Redactor
-from tracekit.core.span import Span
+from tracekit.privacy.dropping import Dropper
+from tracekit.privacy.redaction import Redactor
+from tracekit.spans.span import Span
 
 _KEY_BYTES = 32
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracekit.core.jsontext import canonical
-from tracekit.core.span import Event, Span, by_trace, merge
+from tracekit.spans.span import Event, Span, by_trace, merge
 
 values = st.sampled_from([None, True, 1, 1.0, 2, "", "a", "bb", [1], [True], {"k": 1}])
 attributes = st.dictionaries(st.sampled_from(["x", "y", "tracekit.revision"]), values)

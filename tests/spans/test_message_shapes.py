@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tracekit.core import jsontext
-from tracekit.core.messages import Message, Request, as_one, read_messages, read_response, read_tools
+from tracekit.spans.messages import Message, Request, as_one, read_messages, read_response, read_tools
 
 ARGUMENTS = {"q": 1}
 OPENAI = {"id": "c", "function": {"name": "get", "arguments": '{"q": 1}'}}

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs, content
 from tracekit.core.jsontext import MAX_DEPTH, dumps, parsed
-from tracekit.core.results import reports_failure
-from tracekit.core.span import Span
+from tracekit.spans import attrs, content
+from tracekit.spans.span import Span
+from tracekit.spans.tool_results import reports_failure
 
 _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)|secret(?:[_-]?(?:access[_-]?)?key)?|api[_-]?key|private[_-]?key|authorization"

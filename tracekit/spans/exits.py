@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from tracekit.core import attrs
-from tracekit.core.span import ERROR, Span
+from tracekit.spans import attrs
+from tracekit.spans.span import ERROR, Span
 
 EXIT_REASONS = (
     "completed",

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_count
+from tracekit.spans import attrs
 
 
 class Usage(msgspec.Struct, gc=False):

@@ -1,7 +1,7 @@
 import pytest
 
-from tracekit.core import exits
-from tracekit.core.span import ERROR, Span
+from tracekit.spans import exits
+from tracekit.spans.span import ERROR, Span
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from tracekit.core.usage import Usage, from_attributes, from_response
+from tracekit.spans.usage import Usage, from_attributes, from_response
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from tracekit.core import attrs
 from tracekit.core.jsontext import as_dict, as_list, as_text, first, parsed
-from tracekit.core.messages import (
+from tracekit.spans import attrs
+from tracekit.spans.messages import (
     Message,
     Request,
     Result,
@@ -20,7 +20,7 @@ from tracekit.core.messages import (
     read_response,
     read_tools,
 )
-from tracekit.core.span import Event, Span
+from tracekit.spans.span import Event, Span
 
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _WRAPPERS = frozenset(("message", "message_content", "tool_call", "tool"))

@@ -1,0 +1,1 @@
+"""Keep, redact or drop the content of spans."""
