@@ -14,8 +14,9 @@ from typing import Any
 
 import tracekit
 from benchmarks import measuring, workload
-from tracekit.checks import loading, outcomes, registry, rounds
+from tracekit.checks import registry
 from tracekit.core.workers import rare_collection
+from tracekit.diagnosis import chunks, execution, loading
 from tracekit.store.selection import Selection
 
 TOOLS = ("read_file", "search_code", "write_file", "run_tests", "send_email")
@@ -114,13 +115,13 @@ def seconds(folder: Path, name: str, giant: Giant) -> dict[str, float]:
     timed("ingest", lambda: store.ingest(log))
     database = store._database
     with database.reading() as connection:
-        data = rounds.load(connection, loading.select_runs(connection, Selection()), database.settings)
+        data = chunks.load(connection, loading.select_runs(connection, Selection()), database.settings)
     timed("trees", lambda: data.view(data.runs))
-    for check in registry.everyone().values():
+    for check in registry.all_checks().values():
         if check.scope == "run":
-            timed(check.id, lambda check=check: list(outcomes.of_runs(check, data)))
+            timed(check.id, lambda check=check: list(execution.of_runs(check, data)))
     timed("diagnose", store.diagnose)
-    if store.diagnose().not_evaluated["reason"].str.starts_with(outcomes.CRASHED).any():
+    if store.diagnose().not_evaluated["reason"].str.starts_with(execution.CRASHED).any():
         raise measuring.BenchmarkFailed(f"a check crashed on {name}")
     return times
 

@@ -122,7 +122,7 @@ def files() -> dict[Path, str]:
         "checks.md": checks(),
         "settings.md": settings(),
         "store.md": table(("Name", "Answers"), saved),
-        "ingest.md": table(("`--from`", "Reads"), [(f"`{f.name}`", f.about) for f in formats.everyone()]),
+        "ingest.md": table(("`--from`", "Reads"), [(f"`{f.name}`", f.about) for f in formats.all_formats()]),
     }
     made = {
         ROOT / f"schemas/{name}.schema.json": json.dumps(schema, indent=2) + "\n"

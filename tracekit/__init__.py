@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from tracekit.api import diagnose as diagnose
     from tracekit.api import list_checks as list_checks
     from tracekit.api import open as open
-    from tracekit.checks.diagnosis import Diagnosis as Diagnosis
     from tracekit.checks.registry import check as check
     from tracekit.checks.results import Finding as Finding
     from tracekit.checks.results import NotEvaluated as NotEvaluated
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from tracekit.core.config import Budget as Budget
     from tracekit.core.config import Contract as Contract
     from tracekit.core.errors import TracekitError as TracekitError
+    from tracekit.diagnosis.result import Diagnosis as Diagnosis
     from tracekit.ingest.pipeline import Ingested as Ingested
     from tracekit.receive.server import serve as serve
     from tracekit.record.exporter import DuckDBSpanExporter as DuckDBSpanExporter
@@ -41,7 +41,7 @@ _HOMES = {
     "Budget": "core.config",
     "Comparison": "compare.results",
     "Contract": "core.config",
-    "Diagnosis": "checks.diagnosis",
+    "Diagnosis": "diagnosis.result",
     "DuckDBSpanExporter": "record.exporter",
     "Finding": "checks.results",
     "Ingested": "ingest.pipeline",

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import msgspec
 import polars as pl
 
-from tracekit.checks import doctor, loading, registry, runner
-from tracekit.checks.data import Outlines
-from tracekit.checks.diagnosis import Diagnosis
+from tracekit.checks import registry
+from tracekit.checks.inputs import Outlines
 from tracekit.compare import ablation, arms, caps, pipeline, team
 from tracekit.compare.results import Comparison
 from tracekit.core import config
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
+from tracekit.diagnosis import doctor, loading, runner
+from tracekit.diagnosis.result import Diagnosis
 from tracekit.ingest import sources
 from tracekit.ingest.follow import follow
 from tracekit.ingest.pipeline import Ingested, catch_up, catch_up_shards, ingest
@@ -443,5 +444,5 @@ def list_checks() -> list[dict[str, Any]]:
             "settings": check.defaults,
             "page": check.page,
         }
-        for check in registry.everyone().values()
+        for check in registry.all_checks().values()
     ]

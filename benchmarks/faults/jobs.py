@@ -239,7 +239,7 @@ class Migration(AllOrNothing):
 
 
 class Diagnose(AllOrNothing):
-    window = "tracekit.checks.keeping:Keeper.save"
+    window = "tracekit.diagnosis.cache:CacheWriter.save"
     room = file_room = 50_000
 
     def arguments(self) -> list[object]:

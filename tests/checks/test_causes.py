@@ -5,7 +5,8 @@ import contextlib
 import pytest
 from builders import Trace, store_of
 
-from tracekit.checks import causes, rates
+from tracekit.checks import rates
+from tracekit.diagnosis import causes
 
 CHECKS = [*causes.LOOPS, "redundant-read", "turn-cap-tail", "over-budget"]
 

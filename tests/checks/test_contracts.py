@@ -4,7 +4,7 @@ import pytest
 from builders import Trace, store_of
 from checks.delegations import agent, assert_verdict, call, diagnosed, lead
 
-from tracekit.checks.contracts import is_preamble
+from tracekit.checks.builtin.contracts import is_preamble
 
 
 def worker(*steps, **options):

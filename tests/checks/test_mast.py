@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from builders import Trace, chat, says, store_of, user, uses, write_lines
 
-from tracekit.checks import mast
 from tracekit.core.config import Settings
+from tracekit.diagnosis import mast
 from tracekit.store import labels
 from tracekit.store.database import Database
 

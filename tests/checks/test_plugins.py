@@ -27,7 +27,7 @@ def long_run(data, *, limit: int = 2):
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_checks", registry.everyone())
+    monkeypatch.setattr(registry, "_checks", registry.all_checks())
 
 
 def run(turns):

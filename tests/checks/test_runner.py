@@ -8,12 +8,12 @@ from tracekit.checks import registry
 from tracekit.checks.results import Finding
 
 SIGNALS = ("low-turn-variance", "dominant-tool-sequence", "turn-cap-tail", "phantom-action")
-BUILT_IN = registry.everyone()
+BUILT_IN = registry.all_checks()
 
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    kept = {id: each for id, each in registry.everyone().items() if id in SIGNALS}
+    kept = {id: each for id, each in registry.all_checks().items() if id in SIGNALS}
     monkeypatch.setattr(registry, "_checks", kept)
 
 

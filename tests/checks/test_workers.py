@@ -8,7 +8,8 @@ from builders import store_of, write_lines
 from report.weeks import week
 
 import tracekit
-from tracekit.checks import per_run, registry
+from tracekit.checks import registry
+from tracekit.diagnosis import scheduling
 
 PLUGIN = """
 import os, time, tracekit
@@ -23,8 +24,8 @@ def whose_process(data):
 
 @pytest.fixture(autouse=True)
 def shared_at_any_size(monkeypatch):
-    monkeypatch.setattr(per_run, "SHARED_FROM", 1)
-    monkeypatch.setattr(registry, "_checks", registry.everyone())
+    monkeypatch.setattr(scheduling, "SHARED_FROM", 1)
+    monkeypatch.setattr(registry, "_checks", registry.all_checks())
 
 
 def test_shared_checks_equal_those_of_one_process_and_are_kept():

@@ -12,7 +12,7 @@ from tracekit.checks import registry
 
 
 def test_the_example_check_runs_on_the_example_conversation(monkeypatch):
-    monkeypatch.setattr(registry, "_checks", registry.everyone())
+    monkeypatch.setattr(registry, "_checks", registry.all_checks())
     exec(first("python", "checks.md"), {"__name__": "my_checks"})
     store = store_of(json.loads(first("json", "ingest.md")), checks={"many-calls": {"limit": -1}})
     assert store.diagnose().findings.select("check", "agent").rows() == [("many-calls", "support")]

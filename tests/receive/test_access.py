@@ -6,8 +6,9 @@ import pytest
 from receive.support import JSON, Receiver, a_run, as_json
 
 import tracekit
-from tracekit.checks import outcomes, registry
+from tracekit.checks import registry
 from tracekit.core.config import Settings
+from tracekit.diagnosis import execution
 from tracekit.receive import access
 
 
@@ -74,7 +75,7 @@ def test_printed_settings_hide_the_token():
 
 def test_a_new_token_keeps_stored_findings():
     check = registry.chosen((), Settings())[0]
-    assert outcomes.key_of(check, Settings(token="sesame")) == outcomes.key_of(check, Settings())
+    assert execution.key_of(check, Settings(token="sesame")) == execution.key_of(check, Settings())
 
 
 @pytest.mark.parametrize(("argument", "flag"), [("port", "--port"), ("grpc_port", "--grpc-port")])

@@ -133,7 +133,7 @@ def test_first_seen_goes_back_through_every_checked_run():
 
 
 def test_a_finding_without_a_figure_per_run_is_not_called_unchanged(monkeypatch):
-    monkeypatch.setattr(registry, "_checks", registry.everyone())
+    monkeypatch.setattr(registry, "_checks", registry.all_checks())
 
     @tracekit.check("crowded", scope="agent")
     def crowded(agent):

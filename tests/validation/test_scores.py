@@ -25,7 +25,7 @@ COUNTS = ("tp", "fp", "fn", "tn")
 
 @pytest.fixture
 def store(monkeypatch):
-    monkeypatch.setattr(registry, "_checks", registry.everyone())
+    monkeypatch.setattr(registry, "_checks", registry.all_checks())
 
     @registry.check("says-again", mast="2.3")
     def says_again(data):

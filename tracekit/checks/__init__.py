@@ -1,1 +1,1 @@
-"""The checks, their registry, and the runner that applies them to a store."""
+"""What the author of a check uses: the registry, the inputs and the results."""

@@ -22,7 +22,7 @@ from tracekit.core.errors import TracekitError, suggest
 Function = TypeVar("Function", bound=Callable[..., Iterable[Outcome]])
 
 _BUILT_IN = (
-    "fit",
+    "autonomy",
     "caps",
     "phantom",
     "budgets",
@@ -58,7 +58,9 @@ class Check:
     @property
     def is_importable(self) -> bool:
         """Whether any other process is sure to know this check too: it is ours, or came with a plug-in."""
-        return (self.function.__module__ or "").startswith("tracekit.checks.") or self.id in _from_plugins
+        return (self.function.__module__ or "").startswith(
+            "tracekit.checks.builtin."
+        ) or self.id in _from_plugins
 
     @property
     def title(self) -> str:
@@ -117,18 +119,18 @@ def _noting_plugins() -> Iterator[None]:
     _from_plugins.update(_checks.keys() - before)
 
 
-def everyone() -> dict[str, Check]:
+def all_checks() -> dict[str, Check]:
     """In one order, whichever module was imported first. The user's own come last."""
     for module in _BUILT_IN:
-        importlib.import_module(f"tracekit.checks.{module}")
+        importlib.import_module(f"tracekit.checks.builtin.{module}")
     with _noting_plugins():
         plugins.load("tracekit.checks")
-    place = {f"tracekit.checks.{module}": at for at, module in enumerate(_BUILT_IN)}
+    place = {f"tracekit.checks.builtin.{module}": at for at, module in enumerate(_BUILT_IN)}
     return dict(sorted(_checks.items(), key=lambda item: place.get(item[1].function.__module__, len(place))))
 
 
 def named(id: str) -> Check:
-    known = everyone()
+    known = all_checks()
     if id not in known:
         raise TracekitError(f"there is no check called {id!r}.", suggest(id, known))
     return known[id]
@@ -136,7 +138,7 @@ def named(id: str) -> Check:
 
 def chosen(ids: Iterable[str], settings: Settings) -> list[Check]:
     """The checks asked for by id, or else those that are on for anyone. Refuses unknown settings."""
-    everyone()
+    all_checks()
     with _noting_plugins():
         for name in settings.plugins:
             plugins.load_module(name, Path(settings.file).parent if settings.file else Path.cwd())
@@ -146,4 +148,6 @@ def chosen(ids: Iterable[str], settings: Settings) -> list[Check]:
             named(id).options(settings, agent)
     if asked := [named(id) for id in dict.fromkeys(ids)]:
         return asked
-    return [each for each in everyone().values() if any(each.options(settings, a)["enabled"] for a in agents)]
+    return [
+        each for each in all_checks().values() if any(each.options(settings, a)["enabled"] for a in agents)
+    ]

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.diagnosis import Diagnosis, Problem
-from tracekit.checks.ladder import RUNGS
+from tracekit.checks.rungs import RUNGS
 from tracekit.cli import output
 from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
+from tracekit.diagnosis.result import Diagnosis, Problem
 
 _AGENTS_SHOWN = 7
 _PROBLEMS_SHOWN = 5

@@ -104,7 +104,7 @@ def store(
     ):
         files = [] if loaded.scheduler else reads or [loaded.db] * checks
         if sum(Path(file).stat().st_size for file in files if os.path.isfile(file)) >= _LARGE_BYTES:  # noqa: PTH113
-            modules = ["tracekit.ingest.local", "genai_prices"] if reads else ["tracekit.checks.rounds"]
+            modules = ["tracekit.ingest.local", "genai_prices"] if reads else ["tracekit.diagnosis.chunks"]
             pool.warm_up(*modules)
         from tracekit import api
 

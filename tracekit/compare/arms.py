@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tracekit.checks import runner
-from tracekit.checks.data import TOKENS
-from tracekit.checks.diagnosis import RANK
+from tracekit.checks.inputs import TOKENS
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.progress import Progress
+from tracekit.diagnosis import runner
+from tracekit.diagnosis.result import RANK
 from tracekit.store.connection import column, frame, in_batches, register_ids
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, key_sql

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import polars as pl
 
-from tracekit.checks.data import TOKENS, Outlines
+from tracekit.checks.inputs import TOKENS, Outlines
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.core.formatting import percent, plural
 from tracekit.store.connection import frame, in_batches, register_ids

@@ -8,12 +8,12 @@ from typing import Literal
 import msgspec
 import polars as pl
 
-from tracekit.checks.diagnosis import RANK, Diagnosis
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.compare import shifts, signals, whereabouts
 from tracekit.compare.shifts import Shift
 from tracekit.compare.signals import Signal
 from tracekit.core.jsontext import as_dict, as_text, loads
+from tracekit.diagnosis.result import RANK, Diagnosis
 
 Status = Literal["new", "worse", "better", "unchanged", "gone"]
 _MOST_TAGS = 20

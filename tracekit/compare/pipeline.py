@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tracekit.checks.data import TOKENS, Outlines
+from tracekit.checks.inputs import TOKENS, Outlines
 from tracekit.core.jsontext import as_dict, canonical, parsed
 from tracekit.privacy.dropping import DROPPED
 from tracekit.store.connection import frame, in_batches, register

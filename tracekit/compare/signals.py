@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracekit.checks import loading, registry
-from tracekit.checks.data import TOKENS
-from tracekit.checks.diagnosis import RANK, Diagnosis
-from tracekit.checks.gauges import GAUGES
+from tracekit.checks import registry
+from tracekit.checks.inputs import TOKENS
 from tracekit.core.jsontext import loads
+from tracekit.diagnosis import loading
+from tracekit.diagnosis.result import RANK, Diagnosis
+from tracekit.diagnosis.trends import GAUGES
 
 MEANS = ("cost", "tokens", "latency")
 OUTCOMES = ("failures", "errors", *MEANS)
@@ -59,7 +60,7 @@ def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosi
     work = pl.concat([d._basis.everyone.invocations for d in periods])
     failed = pl.concat([d._basis.everyone.steps.filter(kind="tool", status="failed") for d in periods])
     unchecked = pl.concat([d._basis.unchecked for d in periods])
-    known = registry.everyone()
+    known = registry.all_checks()
     for (agent,), own in work.group_by("agent", maintain_order=True):
         base = runs.select("run_id", "cluster", "is_now").join(own, on="run_id", how="semi")
         found = findings.filter(agent=agent)

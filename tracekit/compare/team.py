@@ -9,8 +9,8 @@ import msgspec
 import polars as pl
 from msgspec import Meta
 
-from tracekit.checks import systems
-from tracekit.checks.data import AgentRuns
+from tracekit.checks import topology
+from tracekit.checks.inputs import AgentRuns
 from tracekit.core.errors import TracekitError
 
 _LARGEST = 100_000
@@ -113,9 +113,9 @@ def fit(agent: AgentRuns) -> dict[str, Any]:
     found: dict[str, Any] = {"agents": size}
     if turns:
         found["rounds"] = max(round(turns / size), 1)
-    if growth := systems.growth(agent):
+    if growth := topology.growth(agent):
         found |= {"context": max(round(growth.c0), 0), "message": max(round(growth.m), 0)}
-    if size > 1 and (alone := systems.alone(agent)):
+    if size > 1 and (alone := topology.alone(agent)):
         found["serial"] = round(alone[0], 3)
     if calls:
         failed = int(agent.led["tool_errors"].sum()) / int(agent.led["tool_calls"].sum())

@@ -12,11 +12,12 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import loading, per_run, registry, rounds
+from tracekit.checks import registry
 from tracekit.core.config import Price
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import digest
 from tracekit.core.progress import Progress, no_progress
+from tracekit.diagnosis import chunks, loading, scheduling
 from tracekit.judge import answers, endpoint, fitting, prompt, results, transcript, verdicts
 from tracekit.judge.budget import Budget, CapReached, Charge
 from tracekit.judge.endpoint import CallFailed, Endpoint, Request, TooLong
@@ -272,13 +273,13 @@ class Job:
             prompt.messages(text, modes), prompt.schema(modes), self._max_output(modes)
         ), is_shortened
 
-    def _phantoms(self, table: pl.DataFrame) -> rounds.Checked:
+    def _phantoms(self, table: pl.DataFrame) -> chunks.ChunkResult:
         asked = table.filter(pl.col("present").is_not_null(), mode=prompt.CLAIMS)
         if asked.is_empty():
-            return rounds.Checked(rounds.as_frame([]), pl.DataFrame(schema=rounds.NOTE_SCHEMA))
+            return chunks.ChunkResult(chunks.as_frame([]), pl.DataFrame(schema=chunks.NOTE_SCHEMA))
         with self._database.reading() as connection:
             runs = loading.select_runs(connection, Selection()).join(asked, on="run_id", how="semi")
-        return per_run.check_runs(self._database, runs, [registry.named("phantom-action")], no_progress)
+        return scheduling.check_runs(self._database, runs, [registry.named("phantom-action")], no_progress)
 
 
 def _tokens(messages: list[dict[str, str]]) -> int:

@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tracekit.checks.mast import MODES
 from tracekit.core.errors import TracekitError, suggest
+from tracekit.diagnosis.mast import MODES
 
 # Raise this when a change to the wording or to the transcript's layout could change a verdict.
 VERSION = 1

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.rounds import Checked
 from tracekit.core.stats import wilson
+from tracekit.diagnosis.chunks import ChunkResult
 from tracekit.judge.prompt import CLAIMS, NAMES
 
 VERDICT_SCHEMA: dict[str, Any] = {
@@ -101,7 +101,7 @@ class Judged:
         }
 
 
-def second_opinion(verdicts: pl.DataFrame, phantoms: Checked) -> pl.DataFrame:
+def second_opinion(verdicts: pl.DataFrame, phantoms: ChunkResult) -> pl.DataFrame:
     """The judge beside phantom-action, run by run. `check` is null where the check could not tell."""
     found = phantoms.findings.group_by("run_id").agg(check_message=pl.col("message").first())
     unsure = phantoms.notes.filter(kind="not_evaluated")["run_id"].implode()

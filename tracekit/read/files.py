@@ -31,7 +31,7 @@ def read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
         if parquet.is_parquet(head):
             yield from read_records(parquet.rows(stream, reading), reading, chosen)
             return
-        for binary in [chosen] if chosen else formats.everyone():
+        for binary in [chosen] if chosen else formats.all_formats():
             test = (binary.accepts_bytes if chosen else None) or binary.detects_bytes
             fits = test and test(head)
             if binary.read_bytes and (fits or (chosen and not chosen.detects)):
@@ -84,7 +84,7 @@ def detect(record: Record) -> Format | None:
         value = record.value
     except BadRecord:
         return None
-    for each in formats.everyone():
+    for each in formats.all_formats():
         try:
             if each.detects and each.detects(value):
                 return each

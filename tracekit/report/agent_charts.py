@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import altair as alt
 import polars as pl
 
-from tracekit.checks import systems
-from tracekit.checks.data import TOKENS, AgentRuns
+from tracekit.checks import topology
+from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.core.formatting import listed, money, percent
 from tracekit.report import charts
 from tracekit.report.charts import BLUE, GREY, ORANGE, AnyChart
@@ -167,7 +167,7 @@ def _cost(work: pl.DataFrame, zone: str) -> Picture | None:
 
 
 def _context(agent: AgentRuns) -> Picture | None:
-    growth = systems.growth(agent) if agent.delegates and agent.led.height else None
+    growth = topology.growth(agent) if agent.delegates and agent.led.height else None
     if growth is None:
         return None
     turns = agent.system_steps.filter(kind="model").drop_nulls("input_tokens")

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.data import AgentRuns
-from tracekit.checks.diagnosis import RANK
-from tracekit.checks.ladder import RUNGS
+from tracekit.checks.inputs import AgentRuns
+from tracekit.checks.rungs import RUNGS
 from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
+from tracekit.diagnosis.result import RANK
 from tracekit.report import whatifs
 from tracekit.report.document import Block, Heading, Link, Piece, Table, Text, known
 from tracekit.report.weekly import Weekly, quotes

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tracekit.checks import registry
-from tracekit.checks.gauges import GAUGES
 from tracekit.compare.changes import Change
 from tracekit.core.formatting import clip, duration, listed, money, percent
+from tracekit.diagnosis.trends import GAUGES
 from tracekit.report.periods import day
 
 _NAMES = {
@@ -60,6 +60,6 @@ def where(change: Change) -> str:
 
 
 def advice(signal: str) -> str:
-    if check := registry.everyone().get(signal):
+    if check := registry.all_checks().get(signal):
         return check.page.get("What to do", "")
     return "Look for what was deployed when it began; `tracekit compare --by version` holds two versions side by side."

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import msgspec
 
-from tracekit.checks.diagnosis import Diagnosis, Problem
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.checks.results import SEVERITIES
 from tracekit.compare.changes import Change
 from tracekit.compare.signals import OUTCOMES, is_share
 from tracekit.core.formatting import clip
+from tracekit.diagnosis.result import Diagnosis, Problem
 from tracekit.report import change_words
 from tracekit.report.screening import Screen
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from zoneinfo import ZoneInfo
 
-from tracekit.checks.diagnosis import Diagnosis
+from tracekit.diagnosis.result import Diagnosis
 from tracekit.report.periods import Period
 from tracekit.store.connection import column, frame
 from tracekit.store.database import Database

@@ -11,9 +11,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tracekit.checks import coverage, runner
-from tracekit.checks.data import TOKENS
-from tracekit.checks.diagnosis import Diagnosis
+from tracekit.checks.inputs import TOKENS
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.compare import caps
 from tracekit.compare import changes as comparing
@@ -21,6 +19,8 @@ from tracekit.compare.changes import Change
 from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, listed, plural
 from tracekit.core.progress import Progress
+from tracekit.diagnosis import coverage, runner
+from tracekit.diagnosis.result import Diagnosis
 from tracekit.report import change_words, entries, first_seen, periods, run_view
 from tracekit.report.entries import Entry
 from tracekit.report.periods import Period

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from tracekit.checks import coverage, loading
-from tracekit.checks.data import AgentRuns
+from tracekit.checks.inputs import AgentRuns
 from tracekit.core.formatting import clip, listed, money, percent, plural
+from tracekit.diagnosis import coverage, loading
 from tracekit.report import agent_section, change_words, periods, run_view
 from tracekit.report.document import (
     Badge,

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracekit.checks.mast import MODES
 from tracekit.core.errors import suggest
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_list, as_text, parsed
+from tracekit.diagnosis.mast import MODES
 from tracekit.read.base import BadRecord
 from tracekit.read.tables import cells, numbers, words
 from tracekit.read.tables.fields import fold

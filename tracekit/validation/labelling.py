@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracekit.checks import loading, registry, runner
+from tracekit.checks import registry
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import as_text, canonical, valid_text
 from tracekit.core.progress import Progress
 from tracekit.derive.totals import LABEL_COLUMNS
+from tracekit.diagnosis import loading, runner
 from tracekit.read.base import BadRecord, Problem
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold
@@ -51,7 +52,7 @@ class Labeller:
         self._derived = {fold(name) for name in runs.columns} - _COLUMNS.keys()
         self._matcher = Matcher(runs)
         registry.chosen((), database.settings)  # Loads the user's own checks, whose ids are labels too.
-        self._reader = Reader(registry.everyone())
+        self._reader = Reader(registry.all_checks())
         self._runs: dict[str, Run] = {}
         self._said: dict[str, Labels] = {}
 

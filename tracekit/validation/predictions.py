@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import polars as pl
 
-from tracekit.checks import loading, mast, outcomes, per_run
 from tracekit.checks.registry import Check
 from tracekit.checks.results import SEVERITIES, Finding, NotEvaluated
 from tracekit.core.progress import Progress
+from tracekit.diagnosis import execution, loading, mast, scheduling
 from tracekit.store.database import Database
 from tracekit.validation.truth import Answer, Answers
 
@@ -26,7 +26,7 @@ class Predictions:
         with database.reading() as connection:
             self.outlines = loading.outlines(connection, runs, database)
             no_verdicts = loading.verdicts(connection, runs.clear())
-        checked = per_run.check_runs(database, runs, [c for c in checks if c.scope == "run"], progress)
+        checked = scheduling.check_runs(database, runs, [c for c in checks if c.scope == "run"], progress)
         self._skipped = checked.notes.filter(kind="not_evaluated")
         work, steps = self.outlines.invocations, self.outlines.steps
         with_caps = any(check.id == _CAPS for check in checks)
@@ -80,7 +80,7 @@ class Predictions:
         """A finding about an agent flags all its runs."""
         found: Answers = {}
         for agent in loading.by_agent(self._runs, self.outlines, self._settings):
-            said = outcomes.of_agent(check, agent, forced=True)
+            said = execution.of_agent(check, agent, forced=True)
             if any(isinstance(each, Finding) and each.severity in counted for each in said):
                 found |= dict.fromkeys(agent.runs["run_id"], Answer(True))
             elif not any(isinstance(each, NotEvaluated) for each in said):

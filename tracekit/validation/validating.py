@@ -8,11 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import loading, mast, registry
+from tracekit.checks import registry
 from tracekit.checks.results import SEVERITIES
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.formatting import plural
 from tracekit.core.progress import Progress
+from tracekit.diagnosis import loading, mast
 from tracekit.store import labels
 from tracekit.store.connection import Connection
 from tracekit.store.database import Database

@@ -41,9 +41,9 @@ _BUILT_IN = (
 
 def matching(scope: str, keys: tuple[str, ...]) -> tuple[Dialect, ...]:
     """The dialects that speak for a span with this instrumentation scope and these attribute names."""
-    everyone = (*(module.DIALECT for module in _BUILT_IN), *plugins.load("tracekit.dialects"))
+    dialects = (*(module.DIALECT for module in _BUILT_IN), *plugins.load("tracekit.dialects"))
     return tuple(
         dialect
-        for dialect in everyone
+        for dialect in dialects
         if any(part in scope for part in dialect.scopes) or any(k.startswith(dialect.prefixes) for k in keys)
     )

@@ -39,7 +39,7 @@ _BUILT_IN = (
 )
 
 
-def everyone() -> Iterator[Format]:
+def all_formats() -> Iterator[Format]:
     """Each is imported when it is reached, so that commands which read no file start quickly."""
     yield from plugins.load("tracekit.formats")
     yield from map(_built_in, _BUILT_IN)
@@ -53,7 +53,7 @@ def _built_in(name: str) -> Format:
 
 
 def named(name: str) -> Format:
-    for each in everyone():
+    for each in all_formats():
         if each.name == name.lower().replace("_", "-"):
             return each
-    raise TracekitError(f"unknown format {name!r}.", suggest(name, [each.name for each in everyone()]))
+    raise TracekitError(f"unknown format {name!r}.", suggest(name, [each.name for each in all_formats()]))

@@ -10,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.data import Runs
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Outcome
-from tracekit.checks.view import Row, RunView
+from tracekit.checks.run_tree import Row, RunView
 from tracekit.core.formatting import clip, plural
 from tracekit.privacy.dropping import DROPPED
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import polars as pl
 from msgspec import Meta
 
-from tracekit.checks.data import Runs
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, Outcome
 from tracekit.core.formatting import clip

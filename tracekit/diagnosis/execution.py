@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tracekit.checks.data import AgentRuns, Runs
+from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import Check
 from tracekit.checks.results import SEVERITIES, Finding, NotEvaluated, Outcome
 from tracekit.core.config import VARIABLES, Settings

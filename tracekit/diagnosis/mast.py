@@ -67,7 +67,7 @@ FAMILY_SCHEMA: dict[str, Any] = {
 
 
 def basis(mode: str) -> str:
-    has_check = any(check.mast == mode for check in registry.everyone().values())
+    has_check = any(check.mast == mode for check in registry.all_checks().values())
     return "measured" if mode in MEASURED else "indicative" if has_check else "judge only"
 
 
@@ -217,7 +217,7 @@ def families(looked: pl.DataFrame, signs: pl.DataFrame) -> pl.DataFrame:
 
 
 def _only_hinted_at() -> list[str]:
-    checks = registry.everyone().values()
+    checks = registry.all_checks().values()
     firm = {check.mast for check in checks if check.severity != "info"}
     return [check.mast for check in checks if check.mast and check.mast not in firm]
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
-from tracekit.checks.data import TOKENS, AgentRuns
+from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive

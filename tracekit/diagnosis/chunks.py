@@ -1,4 +1,4 @@
-"""One round of checks on single runs. It can run in any process."""
+"""Run the per-run checks on one chunk of runs. This works in any process."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import causes, outcomes, registry
-from tracekit.checks.data import Runs
-from tracekit.checks.loading import in_order
+from tracekit.checks import registry
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import Check
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.core.config import Settings
 from tracekit.core.jsontext import dumps
 from tracekit.core.workers import rare_collection
+from tracekit.diagnosis import causes, execution
+from tracekit.diagnosis.loading import in_order
 from tracekit.store.connection import Connection, column, frame, in_batches, register_ids
 from tracekit.store.database import Database
 
@@ -41,7 +42,7 @@ NOTE_SCHEMA = pl.Schema(dict.fromkeys(("run_id", "check", "agent", "kind", "subj
 
 
 @dataclass(frozen=True)
-class Round:
+class Chunk:
     """Runs that are due for the same checks."""
 
     runs: pl.DataFrame
@@ -51,16 +52,16 @@ class Round:
 
 
 @dataclass
-class Checked:
+class ChunkResult:
     findings: pl.DataFrame
     notes: pl.DataFrame
 
     @property
     def crashed(self) -> set[str]:
-        return set(self.notes.filter(pl.col("subject").str.starts_with(outcomes.CRASHED))["check"])
+        return set(self.notes.filter(pl.col("subject").str.starts_with(execution.CRASHED))["check"])
 
     @classmethod
-    def joined(cls, parts: list[Checked]) -> Checked:
+    def joined(cls, parts: list[ChunkResult]) -> ChunkResult:
         return cls(pl.concat(each.findings for each in parts), pl.concat(each.notes for each in parts))
 
 
@@ -69,7 +70,7 @@ def as_frame(findings: Sequence[Finding]) -> pl.DataFrame:
     return pl.DataFrame(columns | {"evidence": list(map(dumps, columns["evidence"]))}, FINDING_SCHEMA)
 
 
-def check(due: Round, database: Database) -> Checked:
+def check(due: Chunk, database: Database) -> ChunkResult:
     checks = registry.chosen(due.ids, database.settings)
     with database.reading() as connection:
         data = load(connection, due.runs, database.settings)
@@ -80,13 +81,15 @@ def check(due: Round, database: Database) -> Checked:
 def load(connection: Connection, runs: pl.DataFrame, settings: Settings) -> Runs:
     invocations = in_order(connection, runs, "invocations", "*", "invocation")
     steps = in_order(connection, runs, "steps", "*", "step")
-    register_ids(connection, "talks", runs["conversation_id"].drop_nulls().unique())
+    register_ids(connection, "conversation_ids", runs["conversation_id"].drop_nulls().unique())
     others = """
         SELECT run_id, batch, conversation_id, started_at AS run_started_at FROM runs
-        WHERE conversation_id IN (FROM talks) QUALIFY count(*) OVER (PARTITION BY conversation_id) > 1
+        WHERE conversation_id IN (FROM conversation_ids) QUALIFY count(*) OVER (PARTITION BY conversation_id) > 1
     """
-    has_talks = runs["conversation_id"].count()
-    batches = in_batches(column(connection, f"SELECT DISTINCT batch FROM ({others})") if has_talks else ())
+    has_conversations = runs["conversation_id"].count()
+    batches = in_batches(
+        column(connection, f"SELECT DISTINCT batch FROM ({others})") if has_conversations else ()
+    )
     earlier = frame(
         connection,
         f"""
@@ -97,10 +100,10 @@ def load(connection: Connection, runs: pl.DataFrame, settings: Settings) -> Runs
     return Runs(runs, invocations, steps, earlier.sort("run_started_at", "run_id", "step"), settings)
 
 
-def apply(checks: list[Check], data: Runs) -> Checked:
+def apply(checks: list[Check], data: Runs) -> ChunkResult:
     findings, notes = [], []
     for check in checks:
-        for each in outcomes.of_runs(check, data):
+        for each in execution.of_runs(check, data):
             if isinstance(each, Finding):
                 findings.append(each)
             elif isinstance(each, NotEvaluated):
@@ -110,4 +113,4 @@ def apply(checks: list[Check], data: Runs) -> Checked:
     found = as_frame(findings).unique("finding_id", keep="first", maintain_order=True)
     found = causes.with_waste(found, causes.priced(causes.wasted_turns(found), data.steps, data.invocations))
     columns = zip(*notes, strict=True) if notes else [()] * len(NOTE_SCHEMA)
-    return Checked(found, pl.DataFrame(dict(zip(NOTE_SCHEMA, columns, strict=True)), NOTE_SCHEMA))
+    return ChunkResult(found, pl.DataFrame(dict(zip(NOTE_SCHEMA, columns, strict=True)), NOTE_SCHEMA))

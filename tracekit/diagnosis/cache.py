@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracekit.checks.rounds import FINDING_SCHEMA, Checked, Round
 from tracekit.core.errors import TracekitError
+from tracekit.diagnosis.chunks import FINDING_SCHEMA, Chunk, ChunkResult
 from tracekit.store.connection import Connection, frame, insert, register, register_ids
 from tracekit.store.database import Database
 
@@ -18,7 +18,7 @@ _RUNS_PER_SAVE = 60_000
 log = logging.getLogger("tracekit")
 
 
-def stored(connection: Connection, runs: pl.DataFrame, ids: list[str]) -> tuple[Checked, pl.DataFrame]:
+def stored(connection: Connection, runs: pl.DataFrame, ids: list[str]) -> tuple[ChunkResult, pl.DataFrame]:
     """The outcomes of these checks, and each run's `check_keys`: which checks it has had."""
     register_ids(connection, "chosen", runs["run_id"])
     marks = frame(connection, "FROM checked WHERE run_id IN (FROM chosen)")
@@ -26,17 +26,17 @@ def stored(connection: Connection, runs: pl.DataFrame, ids: list[str]) -> tuple[
     columns = ", ".join(f'"{name}"' for name in FINDING_SCHEMA)
     findings = frame(connection, f"SELECT {columns} FROM findings {mine}", {"checks": ids})
     notes = frame(connection, f"FROM check_notes {mine}", {"checks": ids})
-    return Checked(findings.cast(pl.Schema(FINDING_SCHEMA)), notes), marks
+    return ChunkResult(findings.cast(pl.Schema(FINDING_SCHEMA)), notes), marks
 
 
 @dataclass
 class _Unsaved:
     runs: pl.DataFrame  # run_id, batch, check_keys
     ids: list[str]
-    new: Checked
+    new: ChunkResult
 
 
-class Keeper:
+class CacheWriter:
     """Keeping outcomes only saves time, so a store that is busy or read-only is no error."""
 
     def __init__(self, database: Database, keys: dict[str, str]) -> None:
@@ -44,7 +44,7 @@ class Keeper:
         self._unsaved: list[_Unsaved] = []
         self._since_last_try = 0
 
-    def add(self, done: Round, new: Checked) -> None:
+    def add(self, done: Chunk, new: ChunkResult) -> None:
         marks = [key for key in done.kept if key.rpartition("@")[0] not in done.ids]
         marks += [self._keys[id] for id in done.ids if id not in new.crashed]
         mark = " ".join([done.prefix, *sorted(marks)])
@@ -69,7 +69,7 @@ class Keeper:
             self._unsaved.clear()
 
     def _write(self, connection: Connection, alike: list[_Unsaved]) -> None:
-        runs, new = pl.concat(each.runs for each in alike), Checked.joined([each.new for each in alike])
+        runs, new = pl.concat(each.runs for each in alike), ChunkResult.joined([each.new for each in alike])
         register(connection, "seen", runs.select("run_id", "batch"))
         # A run that was derived again meanwhile has another batch.
         changed = frame(connection, "SELECT run_id FROM seen ANTI JOIN runs USING (run_id, batch)")

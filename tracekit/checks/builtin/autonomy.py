@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracekit.checks import ladder, rates
-from tracekit.checks.data import AgentRuns
+from tracekit.checks import rates, rungs
+from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive
@@ -38,7 +38,7 @@ def low_turn_variance(
         yield _NO_TOOLS
     elif runs < min_runs:
         yield rates.too_few(min_runs)
-    elif ladder.model_chooses_steps(agent):
+    elif rungs.model_chooses_steps(agent):
         turns, hits = counted["turns"].value_counts().sort("count", "turns").row(-1)
         usual = counted.filter(turns=turns)
         if rates.reaches(hits, counted.height, share) and usual["tool_calls"].sum():
@@ -70,15 +70,15 @@ def dominant_tool_sequence(
         yield _NO_TOOLS
     elif agent.runs.height < min_runs:
         yield rates.too_few(min_runs)
-    elif ladder.model_chooses_steps(agent):
-        commonest = ladder.paths(agent).head(top)
+    elif rungs.model_chooses_steps(agent):
+        commonest = rungs.paths(agent).head(top)
         hits = int(commonest["count"].sum())
         is_mostly_talk = not commonest["path"][0].len() and rates.reaches(commonest["count"][0], count, 0.9)
         if rates.reaches(hits, count, share) and not is_mostly_talk:
             without_repeats = pl.col("tool_path").list.eval(
                 pl.element().filter(pl.element().ne_missing(pl.element().shift()))
             )
-            collapsed = int(ladder.paths(agent, without_repeats).head(top)["count"].sum())
+            collapsed = int(rungs.paths(agent, without_repeats).head(top)["count"].sum())
             sequences = [
                 {"tools": tools, "count": n, "share": n / count} for tools, n, _ in commonest.iter_rows()
             ]
@@ -92,7 +92,7 @@ def dominant_tool_sequence(
                     if collapsed > hits
                     else ""
                 ),
-                advice=_PUT_IN_CODE if commonest["count"][0] / count >= ladder.CHAIN_SHARE else "",
+                advice=_PUT_IN_CODE if commonest["count"][0] / count >= rungs.CHAIN_SHARE else "",
                 severity=rates.severity_at(agent.runs.height, "warning"),
                 evidence=rates.evidence(hits, count)
                 | {

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracekit.checks.data import Runs
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
-from tracekit.checks.view import Row, RunView, Work
+from tracekit.checks.run_tree import Invocation, Row, RunView
 from tracekit.core.formatting import clip, listed, path, plural
 from tracekit.core.jsontext import as_dict, canonical
 from tracekit.derive.work import HANDOFF
@@ -193,7 +193,7 @@ def _candidates(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.filter(pl.struct("run_id", "call").is_duplicated() | (follows & has_several))
 
 
-def _repeated_calls(work: Work) -> Iterator[Outcome]:
+def _repeated_calls(work: Invocation) -> Iterator[Outcome]:
     rounds = [
         list(calls)
         for _, calls in itertools.groupby(work.calls, key=lambda call: call["turn"] or -call["step"])

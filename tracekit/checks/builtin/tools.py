@@ -11,10 +11,10 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
-from tracekit.checks.data import AgentRuns, Runs
+from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
-from tracekit.checks.view import Row, RunView, readable
+from tracekit.checks.run_tree import Row, RunView, readable
 from tracekit.claims.tools import describe
 from tracekit.core.formatting import clip, listed, percent, plural
 from tracekit.core.jsontext import as_list, dumps, parsed

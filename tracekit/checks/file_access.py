@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from tracekit.checks.view import Row
+from tracekit.checks.run_tree import Row
 from tracekit.claims import shell
 from tracekit.claims.calls import Call, Deed, leaves
 from tracekit.claims.tools import describe

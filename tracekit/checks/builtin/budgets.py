@@ -12,10 +12,10 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
-from tracekit.checks.data import AgentRuns, Runs
+from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
-from tracekit.checks.view import Row, Work, end_of, readable, turns_of
+from tracekit.checks.run_tree import Invocation, Row, end_of, readable, turns_of
 from tracekit.claims.names import split_name
 from tracekit.core.config import Budget
 from tracekit.core.formatting import duration, listed, percent, plural
@@ -49,7 +49,7 @@ def over_budget(data: Runs) -> Iterator[Outcome]:
                 yield from _overruns(work, work.budget)
 
 
-def _overruns(work: Work, budget: Budget) -> Iterator[Finding]:
+def _overruns(work: Invocation, budget: Budget) -> Iterator[Finding]:
     steps = sorted(
         (s for w in work.family() for s in w.steps if s["kind"] in ("model", "tool")), key=lambda s: s["step"]
     )
@@ -184,7 +184,7 @@ def overworked_subagent(data: Runs, *, ratio: float = 5, min_turns: int = 5) -> 
     """
     for run in data.teams:
         for parent in run.works.values():
-            groups: dict[str, list[Work]] = {}
+            groups: dict[str, list[Invocation]] = {}
             for child in parent.children:
                 groups.setdefault(re.sub(r"[\W_]*\d+$|[\W_][A-Za-z]$", "", child.agent), []).append(child)
             for peers in (group for group in groups.values() if len(group) >= 3):
@@ -204,7 +204,7 @@ def overworked_subagent(data: Runs, *, ratio: float = 5, min_turns: int = 5) -> 
                         )
 
 
-def _spent(work: Work, unit: str) -> int:
+def _spent(work: Invocation, unit: str) -> int:
     return (
         len(work.turns)
         if unit == "turns"

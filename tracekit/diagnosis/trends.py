@@ -12,8 +12,9 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import coordination, systems
-from tracekit.checks.data import AgentRuns
+from tracekit.checks import topology
+from tracekit.checks.builtin import coordination
+from tracekit.checks.inputs import AgentRuns
 
 Evidence = list[dict[str, Any]]
 
@@ -46,7 +47,7 @@ def _largest_context(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
 
 
 def _serial(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
-    return systems.serial_by_run(agent)
+    return topology.serial_by_run(agent)
 
 
 def _any_failure(agent: AgentRuns, _: Evidence) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracekit.checks.data import AgentRuns
+from tracekit.checks.inputs import AgentRuns
 
 _KEY = ["run_id", "invocation"]
 

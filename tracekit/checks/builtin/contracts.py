@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from tracekit.checks import artifacts
-from tracekit.checks.data import Runs
+from tracekit.checks import file_access
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
-from tracekit.checks.view import Row, RunView, Work, end_of, readable, turns_of
+from tracekit.checks.run_tree import Invocation, Row, RunView, end_of, readable, turns_of
 from tracekit.claims import shell
 from tracekit.core.formatting import clip, listed
 from tracekit.core.jsontext import parsed
@@ -131,7 +131,7 @@ def out_of_scope_write(data: Runs) -> Iterator[Outcome]:
                     "tool arguments are not readable", "keep or redact content", run_id=run.row["run_id"]
                 )
                 continue
-            writes = [(call, path) for call in work.own_calls if scopes for path in artifacts.written(call)]
+            writes = [(call, path) for call in work.own_calls if scopes for path in file_access.written(call)]
             if outside := [
                 (call, path) for call, path in writes if not all(_within(path, scope) for scope in scopes)
             ]:
@@ -164,10 +164,10 @@ def write_conflict(data: Runs) -> Iterator[Outcome]:
     """
     for run in data.teams:
         workers = [work for work in run.works.values() if work.parent and work.started and work.ended]
-        writes: dict[str, dict[Work, list[Row]]] = {}
+        writes: dict[str, dict[Invocation, list[Row]]] = {}
         for work in workers if len(workers) > 1 else ():
             for call in work.own_calls:
-                for path in artifacts.written(call):
+                for path in file_access.written(call):
                     writes.setdefault(path, {}).setdefault(work, []).append(call)
         clashing = set()
         for path, writers in writes.items():
@@ -186,7 +186,7 @@ def write_conflict(data: Runs) -> Iterator[Outcome]:
             for call, path in (
                 (c, p)
                 for c in reader.own_calls
-                for p in artifacts.read(c)
+                for p in file_access.read(c)
                 if p in writes and p not in clashing
             ):
                 for writer, calls in itertools.islice(writes[path].items(), 20):
@@ -200,7 +200,7 @@ def write_conflict(data: Runs) -> Iterator[Outcome]:
                         break
 
 
-def _related(run: RunView, a: Work, b: Work) -> bool:
+def _related(run: RunView, a: Invocation, b: Invocation) -> bool:
     """Whether one started the other, by delegations or handoffs. Its span may then cover the other's."""
     first, last = sorted(work.row["invocation"] for work in (a, b))
     while last and last > first:
@@ -208,8 +208,8 @@ def _related(run: RunView, a: Work, b: Work) -> bool:
     return bool(last == first)
 
 
-def _overlapping(run: RunView, works: list[Work]) -> tuple[Work, Work] | None:
-    running: list[Work] = []
+def _overlapping(run: RunView, works: list[Invocation]) -> tuple[Invocation, Invocation] | None:
+    running: list[Invocation] = []
     for work in sorted(works, key=lambda each: each.row["started_at"]):
         running = [
             other for other in running if (other.ended or work.row["started_at"]) > work.row["started_at"]
@@ -244,8 +244,8 @@ def unverified_result(data: Runs) -> Iterator[Outcome]:
         ):
             continue
         for call in (call for call in reversed(run.calls) if call["status"] != "requested"):
-            paths = [p for p in artifacts.written(call) if _CODE_FILE.search(p) or run.work_of(call).parent]
-            deed = artifacts.deed_of(call)
+            paths = [p for p in file_access.written(call) if _CODE_FILE.search(p) or run.work_of(call).parent]
+            deed = file_access.deed_of(call)
             may_check = deed.actions & {"run", "test"} or (deed.actions & {"build", "do"} and not paths)
             if may_check or not deed.actions:
                 break
@@ -256,22 +256,22 @@ def unverified_result(data: Runs) -> Iterator[Outcome]:
 
 
 def _is_change(call: Row) -> bool:
-    deed = artifacts.deed_of(call)
+    deed = file_access.deed_of(call)
     if call["status"] != "succeeded" or deed.tool.words & {"plan", "todo", "todos"}:
         return False
     return bool(deed.actions & _SHELL_CHANGES if deed.command else deed.actions - _LEAVES_WORK_AS_IT_IS)
 
 
 def _has_passed(call: Row) -> bool:
-    deed = artifacts.deed_of(call)
+    deed = file_access.deed_of(call)
     return deed.ok and not ("test" in deed.actions and shell.tests_failed(call["result"] or ""))
 
 
-def _unproved(run: RunView, work: Work, proof: str) -> Iterator[Outcome]:
+def _unproved(run: RunView, work: Invocation, proof: str) -> Iterator[Outcome]:
     named = re.compile(rf"(?<![\w.-]){re.escape(proof)}(?![\w.-])")
 
     def is_proof(call: Row) -> bool:
-        command = artifacts.deed_of(call).command or ""
+        command = file_access.deed_of(call).command or ""
         return fnmatchcase(call["name"] or "", proof) or any(
             # What comes before it in the same command may show that it is only mentioned.
             not _ONLY_NAMES.match(re.split(r"[;&|\n]", command[: found.start()])[-1])
@@ -283,7 +283,7 @@ def _unproved(run: RunView, work: Work, proof: str) -> Iterator[Outcome]:
     since = max(changes, default=work.steps[0]["step"] if work.steps else 0)
     last = next((call for call in reversed(run.calls) if call["step"] >= since and is_proof(call)), None)
     if last is None and any(
-        artifacts.deed_of(c).tool.is_shell and readable(c["arguments"]) is None for c in run.calls
+        file_access.deed_of(c).tool.is_shell and readable(c["arguments"]) is None for c in run.calls
     ):
         yield NotEvaluated(
             "tool arguments are not readable", "keep or redact content", run_id=run.row["run_id"]

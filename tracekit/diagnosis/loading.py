@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from tracekit.checks.data import CONTENT_COLUMNS, AgentRuns, Outlines
+from tracekit.checks.inputs import CONTENT_COLUMNS, AgentRuns, Outlines
 from tracekit.core.config import Settings
 from tracekit.privacy.dropping import DROPPED
 from tracekit.store import labels

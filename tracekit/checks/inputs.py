@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from tracekit.checks.results import Finding
-from tracekit.checks.view import RunView, views
+from tracekit.checks.run_tree import RunView, views
 from tracekit.claims.tools import describe
 from tracekit.core.config import Agent, Settings
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.data import Runs
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome, Tally
 from tracekit.claims import log

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracekit.checks import keeping, outcomes, rounds
 from tracekit.checks.registry import Check
-from tracekit.checks.remote import Remote
-from tracekit.checks.rounds import Checked, Round
 from tracekit.core import cluster
 from tracekit.core.progress import Progress
 from tracekit.core.workers import Workers
+from tracekit.diagnosis import cache, chunks, execution
+from tracekit.diagnosis.chunks import Chunk, ChunkResult
+from tracekit.diagnosis.remote import Remote
 from tracekit.store.database import Database
 from tracekit.store.refresh import FROZEN
 
@@ -26,19 +26,19 @@ _ROUNDS_PER_WORKER = 3
 _STEPS = pl.col("turns").fill_null(0) + pl.col("tool_calls") + 1
 
 
-class Checking:
+class CheckJob:
     """Other processes begin as the block does. This one joins them when it asks for the `result`."""
 
     def __init__(self, database: Database, runs: pl.DataFrame, checks: list[Check]) -> None:
         self._database, self._exits = database, contextlib.ExitStack()
-        self._keys = {check.id: outcomes.key_of(check, database.settings) for check in checks}
+        self._keys = {check.id: execution.key_of(check, database.settings) for check in checks}
         with database.reading() as connection:
-            self._stored, marks = keeping.stored(connection, runs, list(self._keys))
+            self._stored, marks = cache.stored(connection, runs, list(self._keys))
         self._due = list(self._find_due(runs, marks))
         self._can_travel = all(each.is_importable for each in checks)
-        self._started: list[tuple[list[Round], Iterator[Checked]]] = []
+        self._started: list[tuple[list[Chunk], Iterator[ChunkResult]]] = []
 
-    def __enter__(self) -> Checking:
+    def __enter__(self) -> CheckJob:
         with self._exits as exits:
             scheduler = self._database.settings.scheduler
             can_send = self._can_travel and sum(each.runs.height for each in self._due) > 1
@@ -50,7 +50,7 @@ class Checking:
     def __exit__(self, *exception: object) -> None:
         self._exits.close()
 
-    def _send(self, scheduler: str) -> list[Round]:
+    def _send(self, scheduler: str) -> list[Chunk]:
         """Hand the cluster what it can take, and return the rest."""
         remote = Remote(self._database, pl.concat(each.runs for each in self._due), self._keys)
         away, at_home = (
@@ -63,13 +63,13 @@ class Checking:
             self._started.append((parts, remote.map(workers, parts)))
         return at_home
 
-    def _share(self, workers: Workers, due: list[Round]) -> None:
+    def _share(self, workers: Workers, due: list[Chunk]) -> None:
         is_shared = workers.count > 1 and self._can_travel and _steps(due) >= SHARED_FROM
         parts = _cut(due, workers.count if is_shared else 0)
-        work = functools.partial(rounds.check, database=self._database)
+        work = functools.partial(chunks.check, database=self._database)
         self._started.append((parts, workers.map(work, parts) if is_shared else map(work, parts)))
 
-    def _find_due(self, runs: pl.DataFrame, marks: pl.DataFrame) -> Iterator[Round]:
+    def _find_due(self, runs: pl.DataFrame, marks: pl.DataFrame) -> Iterator[Chunk]:
         # Whether a source records tools is learnt from its other runs too, so it is part of the mark.
         groups = (
             runs.select("run_id", "batch", "records_tools")
@@ -83,33 +83,35 @@ class Checking:
             kept = mark.split()[1:] if mark.split()[:1] == [prefix] else []
             ids = [id for id, key in self._keys.items() if key not in kept]
             if ids and mark != FROZEN:
-                yield Round(runs[group["index"]], ids, prefix, kept)
+                yield Chunk(runs[group["index"]], ids, prefix, kept)
 
-    def result(self, progress: Progress) -> Checked:
-        keeper, found, old = keeping.Keeper(self._database, self._keys), [], self._stored
+    def result(self, progress: Progress) -> ChunkResult:
+        writer, found, old = cache.CacheWriter(self._database, self._keys), [], self._stored
         done, total = 0, sum(each.runs.height for each in self._due)
         for each, new in (pair for started in self._started for pair in zip(*started, strict=True)):
-            keeper.add(each, new)
+            writer.add(each, new)
             is_kept = ~(
                 pl.col("run_id").is_in(each.runs["run_id"].implode()) & pl.col("check").is_in(each.ids)
             )
-            old = Checked(old.findings.filter(is_kept), old.notes.filter(is_kept))
+            old = ChunkResult(old.findings.filter(is_kept), old.notes.filter(is_kept))
             found.append(new)
             progress("Checking runs", done := done + each.runs.height, total)
-        keeper.save()
-        return Checked.joined([old, *found])
+        writer.save()
+        return ChunkResult.joined([old, *found])
 
 
-def check_runs(database: Database, runs: pl.DataFrame, checks: list[Check], progress: Progress) -> Checked:
-    with Checking(database, runs, checks) as checking:
+def check_runs(
+    database: Database, runs: pl.DataFrame, checks: list[Check], progress: Progress
+) -> ChunkResult:
+    with CheckJob(database, runs, checks) as checking:
         return checking.result(progress)
 
 
-def _steps(due: list[Round]) -> int:
+def _steps(due: list[Chunk]) -> int:
     return sum(each.runs.select(_STEPS.sum()).item() for each in due)
 
 
-def _cut(due: list[Round], workers: int) -> list[Round]:
+def _cut(due: list[Chunk], workers: int) -> list[Chunk]:
     """Rounds that fit in memory, and enough of them for these workers to end together."""
     size = min(_steps(due) // (workers * _ROUNDS_PER_WORKER) + 1, _MOST_STEPS) if workers else _MOST_STEPS
     parts = []

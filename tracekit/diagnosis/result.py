@@ -8,12 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import causes, mast, registry
-from tracekit.checks.data import Outlines
+from tracekit.checks import registry
+from tracekit.checks.inputs import Outlines
 from tracekit.checks.results import SEVERITIES
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.jsontext import loads
+from tracekit.diagnosis import causes, mast
 
 RANK = pl.col("severity").replace_strict(
     {name: rank for rank, name in enumerate(SEVERITIES)}, return_dtype=pl.Int8
@@ -45,7 +46,7 @@ class Basis:
 
     runs: pl.DataFrame
     everyone: Outlines
-    ledger: pl.DataFrame  # each finding's wasted turns, priced
+    priced_turns: pl.DataFrame  # each finding's wasted turns, priced
     unchecked: pl.DataFrame  # run_id, check
     verdicts: pl.DataFrame
     signs: pl.DataFrame
@@ -70,7 +71,7 @@ class Diagnosis:
     @property
     def waste(self) -> dict[str, float | None]:
         """The tokens, money and time that warnings and errors account for, each turn counted once."""
-        return causes.total(self.findings.filter(RANK > 0), self._basis.ledger)
+        return causes.total(self.findings.filter(RANK > 0), self._basis.priced_turns)
 
     @functools.cached_property
     def blame(self) -> pl.DataFrame:
@@ -95,7 +96,7 @@ class Diagnosis:
 
     def problems(self) -> list[Problem]:
         """The findings grouped for people, worst first. A cause is listed under its worst finding's check."""
-        known = registry.everyone()
+        known = registry.all_checks()
         led = self.findings.with_columns(
             lead=pl.col("check").first().over("cause_id"),
             lead_agent=pl.col("agent").first().over("cause_id"),
@@ -123,7 +124,7 @@ class Diagnosis:
                     bool(evidence.get("measurement")) and severity == "info",
                     first["run_id"] or next(iter(evidence.get("examples", ())), None),
                     first["advice"],
-                    *causes.total(group, self._basis.ledger).values(),
+                    *causes.total(group, self._basis.priced_turns).values(),
                 )
             )
         return sorted(

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from tracekit.checks.data import Runs
+from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
-from tracekit.checks.view import RunView, Work, readable, turns_of
+from tracekit.checks.run_tree import Invocation, RunView, readable, turns_of
 from tracekit.claims.finder import mentions
 from tracekit.claims.language import detect, words_of
 from tracekit.core.formatting import clip, duration, listed, path, plural
@@ -97,7 +97,7 @@ def handoff_cycle(data: Runs, *, handoffs: int = 3) -> Iterator[Outcome]:
                 )
 
 
-def _idle(run: RunView) -> set[Work]:
+def _idle(run: RunView) -> set[Invocation]:
     """Invocations that brought nothing new and passed control on."""
     last_seen: dict[object, int] = {}
     passed_on = {work.row["parent"] for work in run.works.values() if work.row["via"] == "handoff"}
@@ -163,7 +163,7 @@ def orphan_subtree(data: Runs) -> Iterator[Outcome]:
     What to do: Cancel children with their parent, and save each child's result as it arrives.
     """
     for run in data.teams:
-        resumed: dict[tuple[str, Work | None], datetime] = {}
+        resumed: dict[tuple[str, Invocation | None], datetime] = {}
         for work in run.works.values():
             if work.row["via"] == "message" and work.ended:
                 resumed[work.agent, work.parent] = max(
@@ -196,14 +196,14 @@ def orphan_subtree(data: Runs) -> Iterator[Outcome]:
             )
 
 
-def _last_heard(work: Work, resumed_until: datetime | None) -> datetime | None:
+def _last_heard(work: Invocation, resumed_until: datetime | None) -> datetime | None:
     """When it could last have taken a result. In a conversation, it comes back with each message."""
     if work.row["exit_reason"] in _NO_KNOWN_END or not work.ended:
         return None
     return max(work.ended, resumed_until or work.ended)
 
 
-def _names(works: list[Work]) -> str:
+def _names(works: list[Invocation]) -> str:
     return listed(list(dict.fromkeys(work.agent for work in works)), 3)
 
 
@@ -305,17 +305,17 @@ def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
                 )
 
 
-def _unrepaired(children: list[Work], parent: Work) -> list[Work]:
+def _unrepaired(children: list[Invocation], parent: Invocation) -> list[Invocation]:
     """Those that failed, and whose work nobody did: not with the same brief, nor with a like one afterwards."""
     failed = [child for child in children if child.row["exit_reason"] in _FAILURES]
     done = [other for other in parent.children if other.row["exit_reason"] == "completed"] if failed else []
     briefs, last_of = {(other.agent, other.request) for other in done}, {other.agent: other for other in done}
     calls = [call for call in parent.own_calls if not call["failed"]]
 
-    def is_repaired(child: Work) -> bool:
+    def is_repaired(child: Invocation) -> bool:
         turn, number = child.call["turn"] if child.call else None, child.row["invocation"]
 
-        def is_later(other: Work) -> bool:
+        def is_later(other: Invocation) -> bool:
             return other.row["invocation"] > number and not (
                 turn and other.call and other.call["turn"] == turn
             )

@@ -21,14 +21,14 @@ Terms = TypeVar("Terms", Budget, Contract)
 
 
 @dataclass(eq=False)
-class Work:
+class Invocation:
     """An invocation. `row` has the columns of `invocations`; steps have those of `Runs.calls`."""
 
     row: Row
     declared: Agent
     steps: list[Row] = field(default_factory=list)
-    parent: Work | None = None  # who delegated to it, or to the agent that handed off to it
-    children: list[Work] = field(default_factory=list)
+    parent: Invocation | None = None  # who delegated to it, or to the agent that handed off to it
+    children: list[Invocation] = field(default_factory=list)
     call: Row | None = None  # the tool call that started it
 
     @property
@@ -77,16 +77,16 @@ class Work:
     def contract(self) -> Contract | None:
         return _terms(self.row["contract"], Contract) or self.declared.contract
 
-    def family(self) -> list[Work]:
+    def family(self) -> list[Invocation]:
         """Itself and everyone below it."""
         found = [self]
         for work in found:
             found += work.children
         return found
 
-    def lineage(self) -> Iterator[Work]:
+    def lineage(self) -> Iterator[Invocation]:
         """Itself and everyone above it."""
-        work: Work | None = self
+        work: Invocation | None = self
         while work:
             yield work
             work = work.parent
@@ -104,14 +104,14 @@ class Work:
 @dataclass(eq=False)
 class RunView:
     row: Row
-    works: dict[int, Work] = field(default_factory=dict)
+    works: dict[int, Invocation] = field(default_factory=dict)
     steps: list[Row] = field(default_factory=list)
 
     @functools.cached_property
     def calls(self) -> list[Row]:
         return [step for step in self.steps if step["kind"] == "tool"]
 
-    def work_of(self, step: Row) -> Work:
+    def work_of(self, step: Row) -> Invocation:
         return self.works[step["invocation"]]
 
     def wholly_spent_on(self, calls: Iterable[Row]) -> list[int]:
@@ -139,7 +139,7 @@ def end_of(row: Row) -> datetime | None:
     return row["started_at"] + timedelta(milliseconds=row["duration_ms"])  # type: ignore[no-any-return]
 
 
-def turns_of(works: Iterable[Work]) -> list[int]:
+def turns_of(works: Iterable[Invocation]) -> list[int]:
     return sorted(turn["turn"] for work in works for turn in work.turns)
 
 
@@ -161,7 +161,7 @@ def views(
     found = {row["run_id"]: RunView(row) for row in runs.filter(chosen).iter_rows(named=True)}
     for row in invocations.filter(chosen).iter_rows(named=True):
         works = found[row["run_id"]].works
-        work = works[row["invocation"]] = Work(row, settings.agents.get(row["agent"], undeclared))
+        work = works[row["invocation"]] = Invocation(row, settings.agents.get(row["agent"], undeclared))
         if above := works.get(row["parent"]):
             work.parent = above.parent if above.row["depth"] == row["depth"] else above
         if work.parent:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from tracekit.checks.data import TOKENS
+from tracekit.checks.inputs import TOKENS
 
 WASTE = ("wasted_tokens", "wasted_usd", "wasted_ms")
 _TURN = ["run_id", "turn"]
@@ -44,16 +44,16 @@ def wasted_turns(findings: pl.DataFrame) -> pl.DataFrame:
     return findings.select("finding_id", "run_id", turn="wasted_turns").explode("turn").drop_nulls("turn")
 
 
-def with_waste(findings: pl.DataFrame, ledger: pl.DataFrame) -> pl.DataFrame:
-    """Fill in the figures of the findings that are in the ledger of priced turns."""
-    totals = ledger.group_by("finding_id").agg(known_sum(pl.col(name)).alias(name) for name in WASTE)
+def with_waste(findings: pl.DataFrame, priced_turns: pl.DataFrame) -> pl.DataFrame:
+    """Fill in the figures of the findings that are among the priced turns."""
+    totals = priced_turns.group_by("finding_id").agg(known_sum(pl.col(name)).alias(name) for name in WASTE)
     return findings.update(totals, on="finding_id")
 
 
-def total(findings: pl.DataFrame, ledger: pl.DataFrame) -> dict[str, float | None]:
+def total(findings: pl.DataFrame, priced_turns: pl.DataFrame) -> dict[str, float | None]:
     """What these findings waste together: each turn once, plus what some state without naming turns."""
-    turns = ledger.join(findings, on="finding_id", how="semi").unique(_TURN)
-    others = findings.join(ledger, on="finding_id", how="anti")
+    turns = priced_turns.join(findings, on="finding_id", how="semi").unique(_TURN)
+    others = findings.join(priced_turns, on="finding_id", how="anti")
     both = pl.concat([turns.select(WASTE), others.select(WASTE)], how="vertical_relaxed")
     return both.select(known_sum(pl.col(name)).alias(name) for name in WASTE).row(0, named=True)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tracekit.checks import coverage, loading
+from tracekit.diagnosis import coverage, loading
 from tracekit.store.connection import column
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection

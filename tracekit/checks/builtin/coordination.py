@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracekit.checks import rates, systems
-from tracekit.checks.data import AgentRuns
+from tracekit.checks import rates, topology
+from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.formatting import percent
@@ -58,7 +58,7 @@ def quadratic_context(
         yield from [rates.too_few(min_runs)] if agent.led.height else []
     elif agent.system_steps["input_tokens"].count() == 0:
         yield NotEvaluated("token counts of turns are not recorded", "record usage with each model call")
-    elif (fit := systems.growth(agent)) and fit.m >= 1:
+    elif (fit := topology.growth(agent)) and fit.m >= 1:
         is_extreme = (
             fit.reread_share >= share and fit.final_window >= window and (fit.cached_share or 0) < 0.5
         )
@@ -95,12 +95,12 @@ def serial_bottleneck(
     False alarms: a team that is there to separate contexts, not to be fast.
     What to do: Run independent sub-agents at the same time, and shorten the slowest stage.
     """
-    if not agent.led.height or (shape := systems.shape(agent)).topology == "single":
+    if not agent.led.height or (shape := topology.shape(agent)).topology == "single":
         return
     if not _has_enough(agent, min_runs):
         yield rates.too_few(min_runs)
         return
-    if (measured := systems.alone(agent)) is None:
+    if (measured := topology.alone(agent)) is None:
         yield NotEvaluated("steps have no times", "record timestamps")
         return
     serial, shares = measured

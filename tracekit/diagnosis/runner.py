@@ -8,14 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import causes, coverage, ladder, loading, mast, outcomes, registry, systems
-from tracekit.checks.data import AgentRuns
-from tracekit.checks.diagnosis import RANK, Basis, Diagnosis
-from tracekit.checks.per_run import Checking, check_runs
+from tracekit.checks import registry, topology
+from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.results import Finding, NotEvaluated
-from tracekit.checks.rounds import Checked, as_frame
 from tracekit.core.config import Settings
 from tracekit.core.progress import Progress, no_progress
+from tracekit.diagnosis import causes, coverage, execution, ladder, loading, mast
+from tracekit.diagnosis.chunks import ChunkResult, as_frame
+from tracekit.diagnosis.result import RANK, Basis, Diagnosis
+from tracekit.diagnosis.scheduling import CheckJob, check_runs
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 
@@ -53,21 +54,21 @@ def diagnose(
         everything = loading.select_runs(connection, selection)
         runs = loading.settled(everything, settings)
         dismissed, verdicts = loading.dismissed(connection), loading.verdicts(connection, runs)
-    with Checking(database, runs, [check for check in checks if check.scope == "run"]) as checking:
+    with CheckJob(database, runs, [check for check in checks if check.scope == "run"]) as checking:
         with database.reading() as connection:
             everyone = loading.outlines(connection, runs, database)
-        across = _Across(checks, asked)
+        agent_checks = _AgentChecks(checks, asked)
         for agent in () if per_run_only else loading.by_agent(runs, everyone, settings):
-            across.check(agent)
+            agent_checks.check(agent)
         checked = checking.result(progress)
     if not asked:
-        checked = Checked(*(_switched_on(rows, settings) for rows in (checked.findings, checked.notes)))
+        checked = ChunkResult(*(_switched_on(rows, settings) for rows in (checked.findings, checked.notes)))
 
-    found = pl.concat([as_frame(across.findings), checked.findings])
+    found = pl.concat([as_frame(agent_checks.findings), checked.findings])
     findings = found.filter(~pl.col("finding_id").is_in(dismissed))
-    turns = pl.concat([causes.wasted_turns(findings), *across.wasted]).unique()
-    ledger = causes.priced(turns, everyone.steps, everyone.invocations)
-    findings = ranked(causes.joined(causes.with_waste(findings, ledger), runs))
+    turns = pl.concat([causes.wasted_turns(findings), *agent_checks.wasted]).unique()
+    priced_turns = causes.priced(turns, everyone.steps, everyone.invocations)
+    findings = ranked(causes.joined(causes.with_waste(findings, priced_turns), runs))
     unchecked = checked.notes.filter(kind="not_evaluated")
     skipped = unchecked.group_by("check", "agent", reason="subject", fix="detail").agg(
         runs=pl.col("run_id").n_unique().cast(pl.Int64)
@@ -75,10 +76,10 @@ def diagnose(
     with_caps = any(check.id == "turn-cap-tail" for check in checks)
     return Diagnosis(
         findings=findings,
-        not_evaluated=pl.concat([pl.DataFrame(across.skipped, _SKIPPED_SCHEMA, orient="row"), skipped]).sort(
-            pl.all()
-        ),
-        agents=pl.DataFrame(across.agents, _AGENT_SCHEMA, orient="row").sort(
+        not_evaluated=pl.concat(
+            [pl.DataFrame(agent_checks.skipped, _SKIPPED_SCHEMA, orient="row"), skipped]
+        ).sort(pl.all()),
+        agents=pl.DataFrame(agent_checks.agents, _AGENT_SCHEMA, orient="row").sort(
             "runs", "agent", descending=[True, False]
         ),
         claims=_claims(checked.notes),
@@ -89,7 +90,7 @@ def diagnose(
         _basis=Basis(
             runs,
             everyone,
-            ledger,
+            priced_turns,
             unchecked.select("run_id", "check"),
             verdicts,
             mast.evidence(findings, everyone.invocations, everyone.steps, verdicts, with_caps),
@@ -113,7 +114,7 @@ def findings_of(database: Database, run_id: str) -> pl.DataFrame:
     )
 
 
-class _Across:
+class _AgentChecks:
     """Collects what the checks over many runs say of each agent."""
 
     def __init__(self, checks: list[registry.Check], asked: list[str]) -> None:
@@ -127,7 +128,9 @@ class _Across:
     def check(self, agent: AgentRuns) -> None:
         # The verdict rests on the ladder's checks, whether or not their findings were asked for.
         every = {id: registry.named(id) for id in _LADDER_CHECKS} | self._wanted
-        found = {id: outcomes.of_agent(check, agent, forced=id in self._asked) for id, check in every.items()}
+        found = {
+            id: execution.of_agent(check, agent, forced=id in self._asked) for id, check in every.items()
+        }
         for id, each in ((key, each) for key in self._wanted for each in found[key]):
             if isinstance(each, NotEvaluated):
                 self.skipped.append((id, agent.agent, each.reason, each.fix, agent.runs.height))
@@ -174,7 +177,7 @@ def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> tuple[Any, ...]:
         work.filter(exit_reason="max_turns")["run_id"].n_unique(),
         ends.filter(pl.col("turns") > 0)["turns"].median(),
         work["cost_usd"].sum() if work["cost_usd"].count() else None,
-        *(dataclasses.astuple(systems.shape(agent)) if agent.led.height else [None] * 4),
+        *(dataclasses.astuple(topology.shape(agent)) if agent.led.height else [None] * 4),
     )
 
 

@@ -1,0 +1,1 @@
+"""Run the checks on a store, cache and rank their findings, and sum them up."""
