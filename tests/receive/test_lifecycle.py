@@ -16,9 +16,9 @@ from receive.support import JSON, Receiver, a_run, as_json, eventually
 
 import tracekit
 from tracekit.core.config import Settings
-from tracekit.receive.drainer import Drainer
 from tracekit.record.inbox import Inbox, encode_span
 from tracekit.spans.span import Span
+from tracekit.store.drain.supervisor import DrainSupervisor
 
 RUNS = "SELECT count(*) FROM runs"
 
@@ -101,12 +101,12 @@ def test_a_file_that_is_no_store_is_refused_at_the_start():
 
 def test_a_drain_process_that_died_is_replaced(caplog):
     inbox = Inbox("tracekit.duckdb")
-    drainer = Drainer(Settings(), inbox.db)
-    drainer.wait_until_ready()
-    os.kill(drainer._child.pid, signal.SIGKILL)
-    drainer._child.wait()
+    supervisor = DrainSupervisor(Settings(), inbox.db)
+    supervisor.wait_until_ready()
+    os.kill(supervisor._child.pid, signal.SIGKILL)
+    supervisor._child.wait()
     inbox.write([encode_span(Span("1" * 32, "1" * 16, name="work"))])
-    drainer.finish(lambda: False)
+    supervisor.finish(lambda: False)
     assert inbox.files() == []
     assert "starting another" in caplog.text
 

@@ -6,7 +6,7 @@ from opentelemetry import trace
 from record.support import DB, eventually, inbox_spans, plain_rows, rows
 
 import tracekit
-from tracekit.record import drainer, processor
+from tracekit.record import drain_launcher, processor
 from tracekit.record.inbox import Inbox
 
 
@@ -83,7 +83,7 @@ def test_flush_reports_a_loss_since_the_last_flush(provider, tracer, caplog):
 def test_the_inbox_is_drained_while_spans_flow(provider, tracer, monkeypatch):
     provider.add_span_processor(tracekit.span_processor(drain=True))
     with monkeypatch.context() as patch:
-        patch.setattr(drainer, "INTERVAL_SECONDS", 0)
+        patch.setattr(drain_launcher, "INTERVAL_SECONDS", 0)
         tracer.start_span("first").end()
     assert eventually(lambda: not Inbox(DB).files())
     tracer.start_span("second").end()

@@ -17,10 +17,10 @@ from typing import Any
 from tracekit.core import config
 from tracekit.core.errors import TracekitError
 from tracekit.receive import access, over_http
-from tracekit.receive.drainer import Drainer
 from tracekit.receive.intake import Intake
 from tracekit.receive.limits import CLIENT_TIMEOUT_SECONDS, GRACE_SECONDS, MAX_REQUEST_MB, Limits
 from tracekit.receive.tally import Received
+from tracekit.store.drain.supervisor import DrainSupervisor
 
 _TICK_SECONDS = 0.1
 
@@ -62,16 +62,16 @@ def serve(
         listener = stack.enter_context(access.listen(host, port, "--port"))
         intake = stack.enter_context(contextlib.closing(Intake(loaded, limits)))
         _check_inbox(intake)
-        drainer = None
+        supervisor = None
         if loaded.drain:
-            drainer = Drainer(loaded, intake.inbox.db)
-            stack.callback(drainer.finish, lambda: len(signals) > 1)
-            drainer.wait_until_ready()
+            supervisor = DrainSupervisor(loaded, intake.inbox.db)
+            stack.callback(supervisor.finish, lambda: len(signals) > 1)
+            supervisor.wait_until_ready()
 
         def goes_on() -> bool:
             intake.tally.report()
-            if drainer:
-                drainer.revive()
+            if supervisor:
+                supervisor.revive()
             return not signals and not (stop and stop.is_set())
 
         asyncio.run(_receive(intake, listener, grpc_port, ready, goes_on))

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from tracekit.privacy.policy import Privacy
 from tracekit.record.convert import to_line
-from tracekit.record.drainer import Drainer, can_drain
+from tracekit.record.drain_launcher import DrainLauncher, can_drain
 from tracekit.record.forks import PerProcess
 from tracekit.record.inbox import Inbox
 from tracekit.record.problems import Losses, logged, settings_or_defaults
@@ -41,7 +41,7 @@ class Writer(PerProcess):
         self._max_mb = settings.inbox_max_mb if inbox_max_mb is None else inbox_max_mb
         self._max_bytes = self._max_mb * 2**20
         drains = settings.drain if drain is None else drain
-        self._drainer = Drainer(self.inbox) if drains and can_drain() else None
+        self._launcher = DrainLauncher(self.inbox) if drains and can_drain() else None
         # The inbox's size when last measured, plus what this process has written since.
         self._size = 0
         self._measured_at = float("-inf")
@@ -74,9 +74,9 @@ class Writer(PerProcess):
     def tend(self) -> None:
         """Report losses and start a drain, each if it is due."""
         self.losses.report()
-        if self._drainer and not self.closed:
+        if self._launcher and not self.closed:
             with logged("start a drain"):
-                self._drainer.nudge(urgent=self._size > self._max_bytes / 2)
+                self._launcher.nudge(urgent=self._size > self._max_bytes / 2)
 
     def sync(self) -> bool:
         """Put what was written on the disk. False if spans were lost since the last call."""
@@ -93,9 +93,9 @@ class Writer(PerProcess):
                 return
             self.closed = True
         self.losses.report_total()
-        if self._drainer:
+        if self._launcher:
             with logged("drain the inbox"):
-                self._drainer.finish()
+                self._launcher.finish()
         self.sync()  # Last, as only the batches that were not drained need it.
 
     def _write(self, lines: list[bytes], fsync: bool) -> str | None:

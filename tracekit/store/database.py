@@ -18,8 +18,9 @@ from tracekit.core.workers import Workers
 from tracekit.derive.rules import Rules
 from tracekit.privacy.policy import Privacy
 from tracekit.record import inbox
-from tracekit.store import arrivals, migrations, refresh, shards, staging
+from tracekit.store import migrations, refresh, shards, staging
 from tracekit.store.connection import Connection, StoreBusy, column, connect, transaction
+from tracekit.store.drain import inbox_files
 from tracekit.store.staging import Staged
 from tracekit.store.writing import Written, write
 
@@ -101,13 +102,13 @@ class Database:
         """Drain the inbox and bring the derived tables up to date."""
         written = Written()
         waiting = self.inbox.files()  # Only these, so that a busy writer cannot keep us here.
-        arrivals.sweep(self.inbox)
+        inbox_files.sweep(self.inbox)
         rules = self.rules(wait) if waiting else Rules()
         while waiting:
-            files, _ = arrivals.first(waiting, _INBOX_BYTES_PER_ROUND)
+            files, _ = inbox_files.first(waiting, _INBOX_BYTES_PER_ROUND)
             waiting = waiting[len(files) :]
             # Before the lock is taken, so that readers get their turn.
-            staged = staging.stage(arrivals.spans_in(files), rules, {})
+            staged = staging.stage(inbox_files.spans_in(files), rules, {})
             added, is_current = self._land(staged, files, None, wait, derive=not waiting)
             written.add(added)
             if is_current:

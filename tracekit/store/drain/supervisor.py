@@ -15,15 +15,15 @@ import msgspec
 
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
-from tracekit.record.drainer import can_drain
+from tracekit.record.drain_launcher import can_drain
 
 _RESTART_SECONDS = 5.0
-_PACKAGE_ROOT = Path(__file__).resolve().parents[2]
+_PACKAGE_ROOT = Path(__file__).resolve().parents[3]
 
 log = logging.getLogger("tracekit")
 
 
-class Drainer:
+class DrainSupervisor:
     def __init__(self, settings: Settings, db: Path) -> None:
         if not can_drain():
             hint = "serve with drain=False, and run `tracekit sync` now and then."
@@ -37,7 +37,7 @@ class Drainer:
         folders = [entry for entry in sys.path[1:] if Path(entry).is_absolute()]
         self._restart_at = time.monotonic() + _RESTART_SECONDS
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tracekit.receive.drain_loop"],
+            [sys.executable, "-P", "-m", "tracekit.store.drain.service"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -10,10 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from tracekit.derive.rules import Rules
-from tracekit.receive.pile import Pile
-from tracekit.store import arrivals, refresh
+from tracekit.store import refresh
 from tracekit.store.connection import Connection, engine
 from tracekit.store.database import Database
+from tracekit.store.drain import inbox_files
+from tracekit.store.drain.batch import Batch
 from tracekit.store.staging import Staged
 
 _IDLE_POLL_SECONDS = 0.02
@@ -28,8 +29,8 @@ _OWN_TURN_SECONDS = 1.0
 _OTHERS_TURN_SECONDS = 0.1  # Longer than a waiting command sleeps between its tries.
 
 
-class Steady(Database):
-    """A store that is written again and again."""
+class ContinuousDrain(Database):
+    """Drain the inbox continuously."""
 
     _busy_since = _released = _write_begun = 0.0
     _was_burst = False
@@ -40,7 +41,7 @@ class Steady(Database):
 
         The store is not opened while nothing arrives, since plain DuckDB does not wait for a lock.
         """
-        pile: Pile | None = None
+        batch: Batch | None = None
         writing: Future[None] | None = None
         being_written: list[Path] = []
         with engine(self.path, threads=1) as kept, ThreadPoolExecutor(1, "tracekit-write") as writer:
@@ -49,39 +50,39 @@ class Steady(Database):
                     writing.result()
                     writing, being_written = None, []
                 arrived = []
-                if pile is None or pile.bytes < _MOST_BYTES:
-                    taken = {*being_written, *(pile.files if pile else ())}
+                if batch is None or batch.bytes < _MOST_BYTES:
+                    taken = {*being_written, *(batch.files if batch else ())}
                     arrived = [path for path in self.inbox.files() if path not in taken]
                 if arrived:
-                    pile = pile or Pile(self._last_rules)
-                    files, size = arrivals.first(arrived, _STEP_BYTES)
-                    pile.add(arrivals.spans_in(files), files, size)
-                if pile and not writing and self._is_due(pile, is_quiet=not arrived):
-                    self._write_begun, being_written = time.monotonic(), pile.files
-                    self._was_burst = pile.bytes >= _BURST_BYTES
-                    writing, pile = writer.submit(self._write, kept, pile.close(), pile.files, wait), None
+                    batch = batch or Batch(self._last_rules)
+                    files, size = inbox_files.first(arrived, _STEP_BYTES)
+                    batch.add(inbox_files.spans_in(files), files, size)
+                if batch and not writing and self._is_due(batch, is_quiet=not arrived):
+                    self._write_begun, being_written = time.monotonic(), batch.files
+                    self._was_burst = batch.bytes >= _BURST_BYTES
+                    writing, batch = writer.submit(self._write, kept, batch.close(), batch.files, wait), None
                 elif not arrived:
-                    is_burst = writing or (pile and pile.bytes >= _BURST_BYTES)
+                    is_burst = writing or (batch and batch.bytes >= _BURST_BYTES)
                     stopping.wait(_POLL_SECONDS if is_burst else _IDLE_POLL_SECONDS)
         if writing:
             writing.result()
 
-    def _is_due(self, pile: Pile, is_quiet: bool) -> bool:
+    def _is_due(self, batch: Batch, is_quiet: bool) -> bool:
         """A write has a fixed cost, so a trickle is written once a second. A burst does not wait, nor does its tail."""
         now = time.monotonic()
-        if pile.bytes >= _MOST_BYTES or now - pile.begun >= _GATHER_SECONDS:
+        if batch.bytes >= _MOST_BYTES or now - batch.begun >= _GATHER_SECONDS:
             return True
-        has_lull = is_quiet and now - pile.grown >= _LULL_SECONDS
-        is_tail = self._was_burst and pile.begun - self._write_begun < _TAIL_SECONDS
+        has_lull = is_quiet and now - batch.grown >= _LULL_SECONDS
+        is_tail = self._was_burst and batch.begun - self._write_begun < _TAIL_SECONDS
         return has_lull and (
-            pile.bytes >= _BURST_BYTES or is_tail or now - self._write_begun >= _GATHER_SECONDS
+            batch.bytes >= _BURST_BYTES or is_tail or now - self._write_begun >= _GATHER_SECONDS
         )
 
     def _write(self, kept: Connection, staged: Staged, files: list[Path], wait: float) -> None:
         _, is_current = self._land(staged, files, kept, wait, derive=True)
         if not is_current:
             self._derive_the_rest(kept, wait)
-        arrivals.sweep(self.inbox)
+        inbox_files.sweep(self.inbox)
 
     @contextlib.contextmanager
     def writing_with(self, kept: Connection | None, wait: float | None = None) -> Iterator[Connection]:

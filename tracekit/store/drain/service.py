@@ -20,9 +20,9 @@ import msgspec
 
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
-from tracekit.receive.steady import Steady
 from tracekit.store.connection import StoreBusy
 from tracekit.store.database import Database
+from tracekit.store.drain.continuous import ContinuousDrain
 
 _LOCK_WAIT_SECONDS = 2.0
 _RETRY_SECONDS = 5.0
@@ -31,7 +31,7 @@ _COMPLAIN_SECONDS = 60.0
 log = logging.getLogger("tracekit")
 
 
-def run(database: Steady, stopping: threading.Event) -> None:
+def run(database: ContinuousDrain, stopping: threading.Event) -> None:
     quiet_until = 0.0
     problem = None
     while not stopping.is_set():
@@ -81,7 +81,7 @@ def main() -> None:
     sys.setswitchinterval(0.0002)  # The writing thread needs the GIL after each of its many calls to DuckDB.
     if not (line := sys.stdin.buffer.readline()):
         return
-    database = Steady(msgspec.json.decode(line, type=Settings))
+    database = ContinuousDrain(msgspec.json.decode(line, type=Settings))
     problem = _open(database)
     import genai_prices  # noqa: F401  Loaded now, so that the first batch does not wait for it.
 

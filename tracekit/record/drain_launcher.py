@@ -31,7 +31,7 @@ def can_drain() -> bool:
     return not getattr(sys, "frozen", False) and interpreter.startswith(("python", "pypy"))
 
 
-class Drainer(PerProcess):
+class DrainLauncher(PerProcess):
     """Runs one drain at a time. A drain that fails loses nothing: the spans stay in the inbox."""
 
     def __init__(self, inbox: Inbox) -> None:

@@ -13,7 +13,7 @@ from tracekit.spans.span import Span
 from tracekit.store.staging import Staged, stage
 
 
-class Pile:
+class Batch:
     """A trace is staged once its root has come. One that has no root, or goes on after it, waits for `close`."""
 
     def __init__(self, rules: Rules) -> None:

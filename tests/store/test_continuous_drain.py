@@ -11,10 +11,10 @@ from tracekit.core.config import Settings
 from tracekit.derive.rules import Rules
 from tracekit.read import otlp_json
 from tracekit.read.base import Reading, Record
-from tracekit.receive import drain_loop
-from tracekit.receive.pile import Pile
-from tracekit.receive.steady import Steady
 from tracekit.record.inbox import encode_span
+from tracekit.store.drain import service
+from tracekit.store.drain.batch import Batch
+from tracekit.store.drain.continuous import ContinuousDrain
 from tracekit.store.staging import stage
 
 
@@ -31,21 +31,21 @@ def contents(staged):
 @pytest.mark.parametrize("group_by", [Rules().group_by, "session.id"])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_pile_is_what_staging_at_once_gives_however_spans_are_late_repeated_or_missing(seed, group_by):
-    rng, rules, pile = random.Random(seed), Rules(group_by=group_by), Pile(Rules(group_by=group_by))
+    rng, rules, batch = random.Random(seed), Rules(group_by=group_by), Batch(Rules(group_by=group_by))
     whole, scattered = spans_of(2), rng.choices(spans_of(6), k=30)
-    pile.add(whole, [], 0)
+    batch.add(whole, [], 0)
     for start in range(0, 30, 6):
-        pile.add(scattered[start : start + 6], [], 0)
-    assert contents(pile.close()) == contents(stage(whole + scattered, rules, {}))
+        batch.add(scattered[start : start + 6], [], 0)
+    assert contents(batch.close()) == contents(stage(whole + scattered, rules, {}))
 
 
 def test_a_damaged_file_and_a_held_store_stop_nothing(caplog, monkeypatch):
-    monkeypatch.setattr(drain_loop, "_LOCK_WAIT_SECONDS", 0.05)
-    database, stopping = Steady(Settings()), threading.Event()
+    monkeypatch.setattr(service, "_LOCK_WAIT_SECONDS", 0.05)
+    database, stopping = ContinuousDrain(Settings()), threading.Event()
     database.sync()
     inbox, lines = database.inbox, list(map(encode_span, spans_of(3)))
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(drain_loop.run, database, stopping)
+        running = thread.submit(service.run, database, stopping)
         try:
             inbox.write([b"{torn\n"])
             eventually(lambda: not inbox.files())
@@ -67,7 +67,7 @@ def test_a_damaged_file_and_a_held_store_stop_nothing(caplog, monkeypatch):
 
 def test_an_idle_drain_leaves_the_store_alone():
     """Whoever opens the file with plain DuckDB right after `serve` has started does not wait or retry."""
-    database, stopped = Steady(Settings()), threading.Event()
+    database, stopped = ContinuousDrain(Settings()), threading.Event()
     database.sync()
     stopped.set()
     with duckdb.connect(database.path):

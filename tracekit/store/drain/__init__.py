@@ -1,0 +1,1 @@
+"""Every path from the inbox to the store."""
