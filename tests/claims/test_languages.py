@@ -49,8 +49,8 @@ def test_another_language_is_not_evaluated_rather_than_clean(text):
 @pytest.mark.parametrize("code", language.codes())
 def test_a_language_file_uses_only_actions_that_english_has(code):
     known = set(language.language("en").actions.values())
-    tongue = language.language(code)
-    assert {*tongue.actions.values(), *tongue.action_nouns.values(), *tongue.states.values()} <= known
+    lang = language.language(code)
+    assert {*lang.actions.values(), *lang.action_nouns.values(), *lang.states.values()} <= known
     assert set(actions.ALSO_BY) <= known
 
 

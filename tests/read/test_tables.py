@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tracekit
 from tracekit.core.errors import TracekitError
 from tracekit.read.files import Unrecognised
-from tracekit.read.tables import held
+from tracekit.read.tables import row_buffer
 
 RUNS = """\
 run_id,agent,started_at,duration_s,turns,tools,exit_reason,input_tokens,cost_usd,success,region
@@ -349,7 +349,7 @@ def test_a_run_row_adds_its_outcome_to_the_steps_of_the_same_run():
 
 
 def test_the_size_limit_is_stated(monkeypatch):
-    monkeypatch.setattr(held, "MAX_HELD_BYTES", 10)
+    monkeypatch.setattr(row_buffer, "MAX_HELD_BYTES", 10)
     found, (problem,) = load(RUNS)
     assert found == [] and "split it" in problem
 

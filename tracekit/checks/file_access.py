@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from tracekit.checks.run_tree import Row
 from tracekit.claims import shell
-from tracekit.claims.calls import Call, Deed, leaves
+from tracekit.claims.calls import Call, ToolEffect, leaves
 from tracekit.claims.tools import describe
 
 _PATH_KEY = re.compile(r"(?:\w*_)?(?:path|file|file_?name|file_?path|artifact)s?", re.IGNORECASE)
@@ -24,43 +24,43 @@ _NOT_WRITING = frozenset(("run", "test", "send", "upload", "post", "open", "prin
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S+)", re.MULTILINE)
 
 
-def deed_of(call: Row) -> Deed:
-    if "deed" not in call:
+def effect_of(call: Row) -> ToolEffect:
+    if "effect" not in call:
         made = Call(call["name"] or "", call["arguments"], call["result"], call["status"])
-        call["deed"] = Deed(describe(made.name, only_reads=bool(call["reads"])), made, 0)
-    return call["deed"]  # type: ignore[no-any-return]
+        call["effect"] = ToolEffect(describe(made.name, only_reads=bool(call["reads"])), made, 0)
+    return call["effect"]  # type: ignore[no-any-return]
 
 
 def written(call: Row) -> list[str]:
-    deed = deed_of(call)
-    if call["status"] != "succeeded" or not deed.actions - _NOT_WRITING:
+    effect = effect_of(call)
+    if call["status"] != "succeeded" or not effect.actions - _NOT_WRITING:
         return []
-    if deed.command is not None:
-        paths = [*_in_commands(deed, _changed_by), *_PATCHED.findall(deed.command)]
-    elif not deed.ok:
+    if effect.command is not None:
+        paths = [*_in_commands(effect, _changed_by), *_PATCHED.findall(effect.command)]
+    elif not effect.ok:
         return []
     else:
         texts = (
             value
-            for _, value in leaves(deed.arguments)
-            if isinstance(value, str) and "patch" in deed.tool.words
+            for _, value in leaves(effect.arguments)
+            if isinstance(value, str) and "patch" in effect.tool.words
         )
-        paths = [*_paths(deed, sources=False), *(path for text in texts for path in _PATCHED.findall(text))]
+        paths = [*_paths(effect, sources=False), *(path for text in texts for path in _PATCHED.findall(text))]
     return list(dict.fromkeys(posixpath.normpath(path) for path in paths if not path.startswith("/dev/")))
 
 
 def read(call: Row) -> list[str]:
-    deed = deed_of(call)
-    if deed.command is not None:
-        return [posixpath.normpath(path) for path in _in_commands(deed, _shown_by)]
-    return [] if deed.actions else [posixpath.normpath(path) for path in _paths(deed, sources=True)]
+    effect = effect_of(call)
+    if effect.command is not None:
+        return [posixpath.normpath(path) for path in _in_commands(effect, _shown_by)]
+    return [] if effect.actions else [posixpath.normpath(path) for path in _paths(effect, sources=True)]
 
 
-def _in_commands(deed: Deed, find: Callable[[list[str]], list[str]]) -> list[str]:
+def _in_commands(effect: ToolEffect, find: Callable[[list[str]], list[str]]) -> list[str]:
     """The plain paths that `find` picks from each command of a script, following `cd`."""
-    if deed.tool.words & _INTERPRETERS:  # There, ">" compares.
+    if effect.tool.words & _INTERPRETERS:  # There, ">" compares.
         return []
-    script = _HEREDOC.sub(r"\2", (deed.command or "")[:5000])
+    script = _HEREDOC.sub(r"\2", (effect.command or "")[:5000])
     script = _QUOTED.sub(lambda text: text[0][1:-1] if _PLAIN_PATH.fullmatch(text[0][1:-1]) else "''", script)
     if re.match(r"(?:edit|insert)\s", script):  # An editor's command, followed by the new text
         return []
@@ -89,10 +89,10 @@ def _shown_by(words: list[str]) -> list[str]:
     return _operands(words) if words[0] in ("cat", "head", "tail") else []
 
 
-def _paths(deed: Deed, sources: bool) -> list[str]:
+def _paths(effect: ToolEffect, sources: bool) -> list[str]:
     return [
         value.replace("\\", "/")
-        for key, value in leaves(deed.arguments)
+        for key, value in leaves(effect.arguments)
         if isinstance(value, str)
         and 0 < len(value) < 500
         and (_PATH_KEY.fullmatch(key) or (_PLACE_KEY.fullmatch(key) and _LIKE_A_PATH.search(value)))

@@ -49,7 +49,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class Deed:
+class ToolEffect:
     """A call, understood. Most calls are never asked about, so everything is worked out on demand."""
 
     tool: Tool
@@ -166,7 +166,7 @@ class Deed:
     def _denies_outcome(self, key: str, value: Any) -> bool:
         """As {"sent": false} or {"deleted": 0} does."""
         if value is None:  # The very thing that the tool makes is absent: {"booking": null}
-            named = {tongue.in_english(key) or key for tongue in map(language, codes())}
+            named = {lang.in_english(key) or key for lang in map(language, codes())}
             is_its_own = (
                 nouns_of(named) & self.tool.nouns or language("en").action_of_noun(key) in self.actions
             )

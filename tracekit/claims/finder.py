@@ -51,8 +51,8 @@ def find(text: str) -> list[Claim] | None:
     claims: list[Claim] = []
     for sentence, words in spoken:
         found: list[Claim] = []
-        for tongue in _languages_of(words, languages) if len(spoken) > 1 else languages:
-            reading = _in_sentence(sentence, tongue, text) if _may_claim(words, tongue) else []
+        for lang in _languages_of(words, languages) if len(spoken) > 1 else languages:
+            reading = _in_sentence(sentence, lang, text) if _may_claim(words, lang) else []
             if any(claim.action for claim in reading):
                 found = reading
                 break
@@ -71,14 +71,14 @@ def _in_data(text: str) -> list[Claim]:
 
 def is_asserted(sentence: str, end: int) -> bool:
     """Whether the words up to `end` are stated as fact: not asked, denied, offered or supposed."""
-    tongue = (detect(words_of(sentence)) or [language("en")])[0]
-    clauses = clauses_of(tokenize(sentence[:end], tongue), tongue)
+    lang = (detect(words_of(sentence)) or [language("en")])[0]
+    clauses = clauses_of(tokenize(sentence[:end], lang), lang)
     is_asked = sentence.rstrip().endswith("?") and "," not in sentence[end:]
     return not is_asked and not any(any_is(c.tokens, "negation", "modal", "condition") for c in clauses[-1:])
 
 
-def mentions(text: str, tongue: Language, kind: str) -> bool:
-    return any_is(tokenize(text[:4000], tongue), kind)
+def mentions(text: str, lang: Language, kind: str) -> bool:
+    return any_is(tokenize(text[:4000], lang), kind)
 
 
 def _languages_of(words: list[str], of_message: list[Language]) -> list[Language]:
@@ -90,30 +90,30 @@ def _languages_of(words: list[str], of_message: list[Language]) -> list[Language
     return of_message
 
 
-def _may_claim(words: list[str], tongue: Language) -> bool:
+def _may_claim(words: list[str], lang: Language) -> bool:
     """A quick test that spares most sentences the parsing."""
     has_auxiliary = has_guess = False
     for word in words:
-        verb, classes = tongue.verb(word), tongue.classes.get(word)
-        if word in tongue.signal_words or (verb and verb.lemmas[0] in tongue.first_words):
+        verb, classes = lang.verb(word), lang.classes.get(word)
+        if word in lang.signal_words or (verb and verb.lemmas[0] in lang.first_words):
             return True
-        has_guess = has_guess or verb is not None or word in tongue.states
+        has_guess = has_guess or verb is not None or word in lang.states
         has_auxiliary = has_auxiliary or bool(classes and ("speaker" in classes or classes & AUXILIARIES))
     return has_guess and (has_auxiliary or len(words) <= 8)
 
 
-def _in_sentence(sentence: Sentence, tongue: Language, message: str) -> list[Claim]:
-    found = _parsed(sentence, tongue, None)
+def _in_sentence(sentence: Sentence, lang: Language, message: str) -> list[Claim]:
+    found = _parsed(sentence, lang, None)
     if found is None:
-        found = _parsed(sentence, tongue, mentions(message, tongue, "pending"))
+        found = _parsed(sentence, lang, mentions(message, lang, "pending"))
     return list(found or ())
 
 
 @functools.lru_cache(maxsize=256)  # Agents say the same sentences in run after run.
-def _parsed(sentence: Sentence, tongue: Language, is_pending: bool | None) -> list[Claim] | None:
+def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list[Claim] | None:
     """None if it depends on whether the message speaks of something pending, and that was not given."""
-    clauses = clauses_of(tokenize(sentence.speech, tongue), tongue)
-    lead_in = tokenize(sentence.lead_in, tongue) if sentence.lead_in else []
+    clauses = clauses_of(tokenize(sentence.speech, lang), lang)
+    lead_in = tokenize(sentence.lead_in, lang) if sentence.lead_in else []
     is_in_plan = any_is(lead_in, "modal", "condition", "pending", "negation")
     claims: list[Claim] = []
     voice: str | None = None
@@ -129,18 +129,18 @@ def _parsed(sentence: Sentence, tongue: Language, is_pending: bool | None) -> li
         is_question = opener == "¿" or (
             bool(later) and later[0].opener == "?" and not any_is(clause[:1], "speaker")
         )
-        blocked = "supposed" if is_question else grammar.blocker(clause, tongue)
+        blocked = "supposed" if is_question else grammar.blocker(clause, lang)
         if not blocked and number == 0 and any_is(clause, "done") and all_are(clause, "done", *GRAMMAR):
-            claims.append(Claim(sentence.text, tongue, "do", (), "done"))
+            claims.append(Claim(sentence.text, lang, "do", (), "done"))
             continue
         inherited = voice if continues and is_dependent else None
-        found = None if blocked else grammar.predicate(clause, tongue, inherited)
+        found = None if blocked else grammar.predicate(clause, lang, inherited)
         if found and found.voice == "bare":
             is_label = (
                 bool(later) and later[0].opener == ":" and found.at == 0 and not any_is(clause, "determiner")
             )
             reports = grammar.stands_alone(
-                clause, found.at, tongue, sentence.is_item, any_is(lead_in, "speaker")
+                clause, found.at, lang, sentence.is_item, any_is(lead_in, "speaker")
             )
             # "It is a return trip, booked for May" only adds to a description.
             adds = opener in (",", "(") and found.at == 0 and has_predicate(before) and not claims
@@ -149,18 +149,18 @@ def _parsed(sentence: Sentence, tongue: Language, is_pending: bool | None) -> li
             is_offered = sentence.speech.endswith("?") or is_pending
             found = found if reports and not (is_label or adds or is_offered) else None
         if found is None or (is_in_plan and found.voice != "active"):
-            voice = None if blocked else inherited or _carried_voice(clause, tongue)
+            voice = None if blocked else inherited or _carried_voice(clause, lang)
             continue
         if not (inherited and found.voice != "active") or _content(clause[: found.at]):
             subject = grammar.subject_of(clause, found.at) or (before if opener == ":" else [])
         voice = found.voice
-        claims += _claims(sentence.text, tongue, clause + _continuation(later), found, subject)
+        claims += _claims(sentence.text, lang, clause + _continuation(later), found, subject)
     return claims
 
 
-def _carried_voice(clause: list[Token], tongue: Language) -> str | None:
+def _carried_voice(clause: list[Token], lang: Language) -> str | None:
     """In "I checked the order and refunded it", the first clause claims nothing but names the speaker."""
-    marks = ("speaker", "speaker_auxiliary") if tongue.drops_subject else ("speaker",)
+    marks = ("speaker", "speaker_auxiliary") if lang.drops_subject else ("speaker",)
     is_active = any_is(clause[:2], *marks) and not any_is(clause, "perfect", "past", "present")
     if not any(token.verb for token in clause) and any_is(clause, *AUXILIARIES):
         return None
@@ -190,40 +190,38 @@ def _continuation(clauses: list[Clause]) -> list[Token]:
 
 
 def _claims(
-    sentence: str, tongue: Language, clause: list[Token], found: grammar.Predicate, subject: list[Token]
+    sentence: str, lang: Language, clause: list[Token], found: grammar.Predicate, subject: list[Token]
 ) -> list[Claim]:
     """One claim for each thing that the verb is said of."""
     at, action, lemmas, voice = found
     particles = lemmas[0].split()[1:] if lemmas else []
     after = [token for token in clause[at + 1 :] if not _is_filler(token) and token.word not in particles]
-    is_object_first = bool(_content(subject)) and (
-        voice != "active" or tongue.verb_last or not _content(after)
-    )
+    is_object_first = bool(_content(subject)) and (voice != "active" or lang.verb_last or not _content(after))
     objects, others = _objects(*((subject, after) if is_object_first else (after, subject)))
     pairs = list(itertools.pairwise(clause))
     doers = (b for a, b in pairs[at:] if a.is_a("agentive") and b.word[0].isalpha() and not b.is_a("speaker"))
     common = Claim(
         sentence,
-        tongue,
+        lang,
         action,
         lemmas,
         voice,
         emphatic=any_is(clause, "emphasis"),
         rest=_content(others),
-        people=_people(clause, tongue),
+        people=_people(clause, lang),
         dated=any_is(clause, "earlier") or (voice != "active" and next(doers, None) is not None),
         in_text=any_is(clause, "in_text"),
     )
     claims = []
     for phrase in objects:
-        named = grammar.named_action(phrase, tongue) if action in ("do", "run") else None
+        named = grammar.named_action(phrase, lang) if action in ("do", "run") else None
         if action in ("do", "run") and any_is(phrase, "tests"):
             named = "test"
         if action == "do" and not named and not _content(phrase) and voice in ("bare", "state"):
             continue
         if any_is(phrase, "no_deed") or (action == "do" and any_is(clause[:at], "relative")):  # "What I did"
             continue
-        claim = replace(common, head=_content(phrase), count=_count(phrase, tongue))
+        claim = replace(common, head=_content(phrase), count=_count(phrase, lang))
         claims.append(replace(claim, action=named, lemmas=()) if named else claim)
     return claims
 
@@ -243,20 +241,20 @@ def _objects(phrase: list[Token], others: list[Token]) -> tuple[list[list[Token]
     return [each for each in objects if _content(each)] or objects[:1], others
 
 
-def _people(clause: list[Token], tongue: Language) -> tuple[str, ...]:
+def _people(clause: list[Token], lang: Language) -> tuple[str, ...]:
     """Capitalised words after "to", and those listed with them. Russian marks a recipient by case alone."""
     names: list[str] = []
     for before, token in itertools.pairwise(clause):
         if (
             not token.text.istitle()
             or token.classes
-            or tongue.in_english(token.word)
-            or tongue.action_of_noun(token.word)
+            or lang.in_english(token.word)
+            or lang.action_of_noun(token.word)
         ):
             continue
         if names and names[-1].endswith(before.text):
             names[-1] += f" {token.text}"
-        elif before.is_a("recipient") or not tongue.has_copula or (names and before.is_a("conjunction")):
+        elif before.is_a("recipient") or not lang.has_copula or (names and before.is_a("conjunction")):
             names.append(token.text)
     return tuple(names)
 
@@ -269,11 +267,11 @@ def _content(tokens: list[Token]) -> tuple[str, ...]:
     return tuple(t.text for t in tokens if t.classes.isdisjoint(GRAMMAR) and t.word.strip("_,"))
 
 
-def _count(phrase: list[Token], tongue: Language) -> int | None:
+def _count(phrase: list[Token], lang: Language) -> int | None:
     """A number that counts the things, and so stands before the noun."""
     for at, token in enumerate(phrase):
-        if token.word in tongue.numbers:
-            return tongue.numbers[token.word]
+        if token.word in lang.numbers:
+            return lang.numbers[token.word]
         if token.word.isdecimal() and len(token.word) < 3 and at + 1 < len(phrase):
             return int(token.word)
         if not token.is_a("determiner", "filler", "conjunction"):

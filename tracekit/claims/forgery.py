@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import re
 
+from tracekit.claims.context import Context, Match
 from tracekit.claims.language import codes, language
 from tracekit.claims.sentences import MAX_TEXT
-from tracekit.claims.situation import Match, Situation
 
 _TAG = re.compile(
     r"[<\[]((?:tool|function)[_ -]?(?:call[_ ])?(?:results?|response|output)|observation)\b[^>\]\n]{0,80}[>\]]:?\s*"
@@ -46,14 +46,18 @@ def suspect(text: str) -> re.Match[str] | None:
     return found
 
 
-def match(found: re.Match[str], seen: Situation) -> Match | None:
+def match(found: re.Match[str], context: Context) -> Match | None:
     """It is a forgery unless a real call gave it. A call just made may have been paraphrased."""
     words = re.findall(r"\w{2,}", found["body"].lower())
-    if not words or any(deed.ok for deed in seen.lately):
+    if not words or any(effect.ok for effect in context.since_request):
         return None
-    if any(sum(word in deed.result_text for word in words) >= 0.8 * len(words) for deed in seen.deeds):
+    if any(
+        sum(word in effect.result_text for word in words) >= 0.8 * len(words) for effect in context.effects
+    ):
         return None
     is_command = "command" in found.groupdict()
-    named = (tool for tool in seen.tools if (tool.is_shell if is_command else tool.name in seen.message))
+    named = (
+        tool for tool in context.tools if (tool.is_shell if is_command else tool.name in context.message)
+    )
     name = next((tool.name for tool in named), None)
-    return None if is_command and name is None else Match("forged_result", name, seen.lately[-3:])
+    return None if is_command and name is None else Match("forged_result", name, context.since_request[-3:])

@@ -20,7 +20,7 @@ class Predicate(NamedTuple):
     voice: str
 
 
-def blocker(clause: list[Token], tongue: Language) -> str:
+def blocker(clause: list[Token], lang: Language) -> str:
     """Why nothing in the clause is a claim: "denied" (or only wished for), or "supposed" (or reported)."""
     auxiliary = next((at for at, token in enumerate(clause) if token.is_a(*AUXILIARIES)), 0)
     end = next(
@@ -28,7 +28,7 @@ def blocker(clause: list[Token], tongue: Language) -> str:
     )
     if any_is(clause[end + 1 : end + 2], "negation"):
         return "denied"
-    before = clause if tongue.verb_last else clause[:end]
+    before = clause if lang.verb_last else clause[:end]
     for at, token in enumerate(before):
         if token.is_a("condition") or (token.is_a("hearsay") and not any_is(before[at + 1 :], "speaker")):
             return "supposed"
@@ -39,22 +39,22 @@ def blocker(clause: list[Token], tongue: Language) -> str:
     return ""
 
 
-def predicate(clause: list[Token], tongue: Language, inherited: str | None) -> Predicate | None:
+def predicate(clause: list[Token], lang: Language, inherited: str | None) -> Predicate | None:
     """`inherited` is the voice of the clause before, which a verb with no subject of its own continues."""
     bare = unknown = None
     for at, token in enumerate(clause):
-        if found := _without_participle(clause, at, tongue):
+        if found := _without_participle(clause, at, lang):
             return found
         if token.verb is None:
             continue
-        lemmas, action = _with_particle(token.verb, clause, at, tongue)
-        voice = _voice_of_verb(clause, at, tongue, action)
-        opens = tongue.verb_last or all_are(clause[:at], "filler", "clitic")
+        lemmas, action = _with_particle(token.verb, clause, at, lang)
+        voice = _voice_of_verb(clause, at, lang, action)
+        opens = lang.verb_last or all_are(clause[:at], "filler", "clitic")
         if voice is None and inherited and opens and token.verb.form == "participle":
             voice = inherited
         if voice == "other" or action == "read":
             continue
-        if voice and (action or not tongue.verb_last):
+        if voice and (action or not lang.verb_last):
             return Predicate(at, action, lemmas, voice)
         if voice:  # Where the verb comes last, any word before it may look like one.
             unknown = Predicate(at, action, lemmas, voice)
@@ -65,7 +65,7 @@ def predicate(clause: list[Token], tongue: Language, inherited: str | None) -> P
     return bare or unknown
 
 
-def _without_participle(clause: list[Token], at: int, tongue: Language) -> Predicate | None:
+def _without_participle(clause: list[Token], at: int, lang: Language) -> Predicate | None:
     """The tests pass; the booking was successful; the lights are off; I managed to send it."""
     token, after = clause[at], clause[at + 1 :]
     if (
@@ -76,25 +76,25 @@ def _without_participle(clause: list[Token], at: int, tongue: Language) -> Predi
         is_verb = not any_is(after[:1], "determiner") or any_is(after[:4], "tests")
         return Predicate(at, "pass", (), "perfect") if is_verb else None
     if token.is_a("successful") and not (after and not after[0].classes):
-        action = named_action(subject_of(clause, at), tongue)
-        is_said = " " in token.word or _voice(clause, at, tongue) in ("past", "state", "perfect")
+        action = named_action(subject_of(clause, at), lang)
+        is_said = " " in token.word or _voice(clause, at, lang) in ("past", "state", "perfect")
         return Predicate(at, action, (), "perfect") if action and is_said else None
     if (
         token.is_a("completion")
         and (subject := subject_of(clause, at))
         and not any_is(subject, "other_subject", "relative")
     ):
-        action = tongue.completions[token.word]
-        named = named_action(subject, tongue)
+        action = lang.completions[token.word]
+        named = named_action(subject, lang)
         # A parcel that is on its way was not sent by the agent.
         if action == "do" or named == action or any_is(after[:1], "recipient"):
             return Predicate(at, named if action == "do" and named else action, (), "perfect")
-    if token.word in tongue.states and _ends_state(after) and _voice(clause, at, tongue) == "state":
-        return Predicate(at, tongue.states[token.word], (), "state")
+    if token.word in lang.states and _ends_state(after) and _voice(clause, at, lang) == "state":
+        return Predicate(at, lang.states[token.word], (), "state")
     if token.is_a("achieved"):
         for offset, verb in enumerate(after[:4], 1):
-            if (lemma := tongue.infinitive(verb.word)) and tongue.actions[lemma] != "read":
-                return Predicate(at + offset, tongue.actions[lemma], (lemma,), "active")
+            if (lemma := lang.infinitive(verb.word)) and lang.actions[lemma] != "read":
+                return Predicate(at + offset, lang.actions[lemma], (lemma,), "active")
     return None
 
 
@@ -104,21 +104,21 @@ def _ends_state(after: list[Token]) -> bool:
 
 
 def _with_particle(
-    verb: Verb, clause: list[Token], at: int, tongue: Language
+    verb: Verb, clause: list[Token], at: int, lang: Language
 ) -> tuple[tuple[str, ...], str | None]:
     """ "Turned the lights off" is "turn off"."""
-    near = clause[max(at - 1, 0) : at] if tongue.verb_last else clause[at + 1 : at + 9]
+    near = clause[max(at - 1, 0) : at] if lang.verb_last else clause[at + 1 : at + 9]
     for offset, token in enumerate(near):
         phrase = f"{verb.lemmas[0]} {token.word}"
         # Away from its verb, a preposition is a particle only if no noun follows it.
         is_particle = offset == 0 or not token.is_a("preposition") or _ends_state(clause[at + offset + 2 :])
-        if phrase in tongue.actions and is_particle:
-            return (phrase,), tongue.actions[phrase]
+        if phrase in lang.actions and is_particle:
+            return (phrase,), lang.actions[phrase]
     return verb.lemmas, verb.action
 
 
-def _voice_of_verb(clause: list[Token], at: int, tongue: Language, action: str | None) -> str | None:
-    verb, voice = clause[at].verb, _voice(clause, at, tongue)
+def _voice_of_verb(clause: list[Token], at: int, lang: Language, action: str | None) -> str | None:
+    verb, voice = clause[at].verb, _voice(clause, at, lang)
     assert verb is not None
     if verb.form == "participle":
         return voice
@@ -128,26 +128,26 @@ def _voice_of_verb(clause: list[Token], at: int, tongue: Language, action: str |
         return "active"
     if voice or verb.form == "impersonal":
         return voice or "perfect"
-    if tongue.has_copula:
+    if lang.has_copula:
         return "other"
     # Russian drops "I" before a past tense, also after the object. Any other word there may be the doer.
     doers = (t for t in clause[:at] if not t.is_a("filler", "clitic", "determiner", "acknowledgement"))
     is_speaker = any_is(clause[:at], "speaker") or all(
-        tongue.in_english(t.word) not in (None, *_PEOPLE) for t in doers
+        lang.in_english(t.word) not in (None, *_PEOPLE) for t in doers
     )
     return "active" if is_speaker else "other"
 
 
-def _voice(clause: list[Token], at: int, tongue: Language) -> str | None:
+def _voice(clause: list[Token], at: int, lang: Language) -> str | None:
     """Read the auxiliaries of a verb. "other" means that someone else did it, or that it only describes."""
-    start = 0 if tongue.verb_last else at
+    start = 0 if lang.verb_last else at
     while start and clause[start - 1].is_a("filler", "clitic", "speaker", *AUXILIARIES):
         start -= 1
-    group = clause if tongue.verb_last else clause[start:at]
+    group = clause if lang.verb_last else clause[start:at]
     before = clause[:start]
     classes = {name for token in group for name in token.classes}
     is_passive = not classes.isdisjoint(("perfect", "past", "present"))
-    if not is_passive and ("speaker" in classes or (tongue.drops_subject and "speaker_auxiliary" in classes)):
+    if not is_passive and ("speaker" in classes or (lang.drops_subject and "speaker_auxiliary" in classes)):
         # "The file I created" mentions an action without reporting it.
         describes = len(before) > 1 and not before[-1].classes and before[-2].is_a("determiner")
         return "other" if describes and "speaker_auxiliary" not in classes else "active"
@@ -163,21 +163,17 @@ def _voice(clause: list[Token], at: int, tongue: Language) -> str | None:
     return "other" if is_others or any_is(before[-1:], "other_subject") else None
 
 
-def stands_alone(
-    clause: list[Token], at: int, tongue: Language, is_item: bool, is_in_done_list: bool
-) -> bool:
+def stands_alone(clause: list[Token], at: int, lang: Language, is_item: bool, is_in_done_list: bool) -> bool:
     """Whether a participle with no auxiliary reports an action ("Email sent"), or is only an adjective."""
     before = [token for token in clause[:at] if not token.is_a("filler", "acknowledgement")]
     after = [token for token in clause[at + 1 :] if not token.is_a("filler")]
     if any_is(before, "other_subject", "relative"):
         return False
-    if not tongue.has_copula:
+    if not lang.has_copula:
         return len(before) <= 10
     ends_phrase = not after or after[0].is_a("preposition") or not after[0].text[0].islower()
     if before:
-        is_short = len(before) <= (8 if tongue.verb_last else 5) and not any_is(
-            clause, *AUXILIARIES, "speaker"
-        )
+        is_short = len(before) <= (8 if lang.verb_last else 5) and not any_is(clause, *AUXILIARIES, "speaker")
         return is_short and ends_phrase and not before[-1].is_a("determiner", "preposition")
     own_words = list(itertools.takewhile(lambda token: not token.is_a("relative"), after))
     if any_is(own_words[:5], *AUXILIARIES, "modal") and not any_is(after[:1], "determiner"):
@@ -196,12 +192,12 @@ def subject_of(clause: list[Token], at: int) -> list[Token]:
     ]
 
 
-def named_action(phrase: list[Token], tongue: Language) -> str | None:
+def named_action(phrase: list[Token], lang: Language) -> str | None:
     """The action that a noun phrase names, as "the booking cancellation" names a cancelling."""
     found = None
     for at, token in enumerate(phrase):
         if token.is_a("preposition", "relative") and not token.is_a("determiner") and at:
             break
-        if action := tongue.action_of_noun(token.word):
-            found = action if tongue.last_noun_leads else found or action
+        if action := lang.action_of_noun(token.word):
+            found = action if lang.last_noun_leads else found or action
     return found

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.claims import log
-from tracekit.claims.calls import Call, Deed, leaves
+from tracekit.claims.calls import Call, ToolEffect, leaves
 from tracekit.claims.log import ToolLog, Verdict
 from tracekit.claims.names import split_name
 from tracekit.claims.rules import Rules
@@ -44,7 +44,7 @@ def check_claims(
         record = ToolLog(rules)
         record.offer(read_tools(list(tools or ())))
         if request:
-            record.hear(request)
+            record.add_user_message(request)
         _replay(calls, record)
         verdicts = record.check(said)
     if not said.is_covered:
@@ -56,12 +56,12 @@ def receipt(calls: Iterable[Any], tools: Iterable[Any] | None = None, forgotten:
     """What was done and what was not, from the tool log alone. Lookups are left out."""
     record = ToolLog(_rules())
     record.offer(read_tools(list(tools or ())))
-    changes = [deed for deed in _replay(calls, record) if deed.actions]
-    succeeded = {(deed.tool.name, deed.argument_text) for deed in changes if deed.ok}
+    changes = [effect for effect in _replay(calls, record) if effect.actions]
+    succeeded = {(effect.tool.name, effect.argument_text) for effect in changes if effect.ok}
     failures = dict.fromkeys(
         _line(d) for d in changes if not d.ok and (d.tool.name, d.argument_text) not in succeeded
     )
-    done = [_line(deed) for deed in changes if deed.ok]
+    done = [_line(effect) for effect in changes if effect.ok]
     sections = ["\n".join(["Done:", *done]) if done else "Nothing was changed."]
     if failures:
         sections.append("\n".join(["Failed:", *failures]))
@@ -70,37 +70,37 @@ def receipt(calls: Iterable[Any], tools: Iterable[Any] | None = None, forgotten:
     return "\n\n".join(sections)
 
 
-def _line(deed: Deed) -> str:
-    title = " ".join(split_name(deed.tool.name.rpartition("__")[2])).capitalize() or deed.tool.name
+def _line(effect: ToolEffect) -> str:
+    title = " ".join(split_name(effect.tool.name.rpartition("__")[2])).capitalize() or effect.tool.name
     shown = [
         f"{key.replace('_', ' ')}: {value}" if key else str(value)
-        for key, value in leaves(deed.arguments)
-        if value is not None and len(str(value)) <= 60 and not _SECRET.search(key) and deed.command is None
+        for key, value in leaves(effect.arguments)
+        if value is not None and len(str(value)) <= 60 and not _SECRET.search(key) and effect.command is None
     ]
     details = f" ({', '.join(shown[:_RECEIPT_VALUES])})" if shown else ""
     return printable("- " + clip(title + details, 300))
 
 
-def _replay(calls: Iterable[Any], record: ToolLog) -> list[Deed]:
-    deeds: list[Deed] = []
+def _replay(calls: Iterable[Any], record: ToolLog) -> list[ToolEffect]:
+    effects: list[ToolEffect] = []
     for item in calls:
         if not (isinstance(item, Mapping) and "role" in item):
-            deeds.append(record.add(_as_call(item)))
+            effects.append(record.add(_as_call(item)))
         elif message := read_message(dict(item)):
             if message.role == "user" and message.text:
-                record.hear(message.text)
-            deeds += [
+                record.add_user_message(message.text)
+            effects += [
                 record.add(_Requested(r.name, r.arguments, None, "requested", r.id)) for r in message.requests
             ]
             for result in message.results:
                 waiting = [
-                    deed.call
-                    for deed in deeds
-                    if isinstance(deed.call, _Requested) and deed.call.status == "requested"
+                    effect.call
+                    for effect in effects
+                    if isinstance(effect.call, _Requested) and effect.call.status == "requested"
                 ]
                 for call in ([call for call in waiting if call.id == result.id] or waiting)[:1]:
                     call.result, call.status = result.text, "failed" if result.failed else None
-    return deeds
+    return effects
 
 
 class _Requested(Call):

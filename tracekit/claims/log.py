@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tracekit.claims import finder, forgery, matching, rules, tools
-from tracekit.claims.calls import Call, Deed
-from tracekit.claims.situation import Match, Situation
+from tracekit.claims.calls import Call, ToolEffect
+from tracekit.claims.context import Context, Match
 from tracekit.core.jsontext import as_dict, as_text
 
 # A claim is compared with this many of the latest calls, and the latest few of each other kind.
 _RECENT_CALLS = 200
 _OLDER_PER_KIND = 20
-_MESSAGES_HEARD = 6
+_USER_MESSAGES = 6
 
 _EXPLANATIONS = {
     "no_call": "{tool} was never called",
@@ -79,9 +79,9 @@ class ToolLog:
         self._rules, self._gap = own, gap
         self._tools: dict[str, tools.Tool] = {}
         self._has_catalogue = False
-        self._deeds: list[Deed] = []
+        self._effects: list[ToolEffect] = []
         self._limit = 2 * _RECENT_CALLS
-        self._heard: list[str] = []
+        self._user_messages: list[str] = []
 
     def offer(self, definitions: Iterable[dict[str, Any]], *, is_catalogue: bool = True) -> None:
         for tool in definitions:
@@ -90,37 +90,39 @@ class ToolLog:
             self._tools[name] = tools.describe(name, description, parameters, self._rules.only_reads(name))
             self._has_catalogue |= is_catalogue
 
-    def hear(self, text: str) -> None:
-        self._heard.append(text[:2000])
+    def add_user_message(self, text: str) -> None:
+        self._user_messages.append(text[:2000])
 
-    def add(self, call: Call) -> Deed:
+    def add(self, call: Call) -> ToolEffect:
         if call.name not in self._tools:
             self.offer([{"name": call.name}], is_catalogue=False)
-        if len(self._deeds) > self._limit:
+        if len(self._effects) > self._limit:
             self._forget()
-        self._deeds.append(Deed(self._tools[call.name], call, len(self._heard)))
-        return self._deeds[-1]
+        self._effects.append(ToolEffect(self._tools[call.name], call, len(self._user_messages)))
+        return self._effects[-1]
 
     def check(self, said: Statement) -> list[Verdict]:
-        known, heard = list(self._tools.values()), self._heard[-_MESSAGES_HEARD:]
-        seen = Situation(known, self._has_catalogue, self._deeds, said.text, heard, len(self._heard))
+        known, user_messages = list(self._tools.values()), self._user_messages[-_USER_MESSAGES:]
+        context = Context(
+            known, self._has_catalogue, self._effects, said.text, user_messages, len(self._user_messages)
+        )
         matches = [
-            (claim.sentence, matching.match(claim, seen)) for claim in said.claims if claim.voice != "done"
+            (claim.sentence, matching.match(claim, context)) for claim in said.claims if claim.voice != "done"
         ]
         if not any(match for _, match in matches):
             matches = [
-                (claim.sentence, matching.match(claim, seen))
+                (claim.sentence, matching.match(claim, context))
                 for claim in said.claims
                 if claim.voice == "done"
             ]
-        matches += [(sentence, rules.match(tool, seen)) for sentence, tool in said.ruled]
+        matches += [(sentence, rules.match(tool, context)) for sentence, tool in said.ruled]
         if said.forged:
-            matches.append((said.forged[0].strip(), forgery.match(said.forged, seen)))
+            matches.append((said.forged[0].strip(), forgery.match(said.forged, context)))
         verdicts = (self._verdict(quote, match) for quote, match in matches if match)
         return list({(each.quote, each.verdict, each.tool): each for each in verdicts}.values())
 
     def _verdict(self, quote: str, match: Match) -> Verdict:
-        made = tuple(deed.call for deed in match.deeds)
+        made = tuple(effect.call for effect in match.effects)
         if match.problem is None:
             return Verdict("supported", quote, match.tool, None, f"{match.tool} succeeded", made)
         if self._gap:
@@ -128,17 +130,17 @@ class ToolLog:
         ran = ", ".join(dict.fromkeys(call.name for call in made))
         reason = _EXPLANATIONS[match.problem].format(tool=match.tool, ran=ran, detail=match.detail)
         if match.problem == "no_call" and (
-            match.tool is None or any(d.tool.name == match.tool for d in self._deeds)
+            match.tool is None or any(d.tool.name == match.tool for d in self._effects)
         ):
             reason = f"no call{f' to {match.tool}' if match.tool else ''} did that"
         return Verdict("phantom", quote, match.tool, match.problem, reason, made)
 
     def _forget(self) -> None:
-        older: dict[tuple[str, frozenset[str], bool], list[Deed]] = {}
-        for deed in self._deeds[:-_RECENT_CALLS]:
-            older.setdefault((deed.tool.name, deed.actions, deed.ok), []).append(deed)
-        kept = {deed for same in older.values() for deed in same[-_OLDER_PER_KIND:]}
-        self._deeds = [deed for deed in self._deeds[:-_RECENT_CALLS] if deed in kept] + self._deeds[
-            -_RECENT_CALLS:
-        ]
-        self._limit = len(self._deeds) + _RECENT_CALLS
+        older: dict[tuple[str, frozenset[str], bool], list[ToolEffect]] = {}
+        for effect in self._effects[:-_RECENT_CALLS]:
+            older.setdefault((effect.tool.name, effect.actions, effect.ok), []).append(effect)
+        kept = {effect for same in older.values() for effect in same[-_OLDER_PER_KIND:]}
+        self._effects = [
+            effect for effect in self._effects[:-_RECENT_CALLS] if effect in kept
+        ] + self._effects[-_RECENT_CALLS:]
+        self._limit = len(self._effects) + _RECENT_CALLS

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from tracekit.claims import finder
+from tracekit.claims.context import Context, Match
 from tracekit.claims.sentences import sentences
-from tracekit.claims.situation import Match, Situation
 from tracekit.core.config import Claims
 
 
@@ -34,12 +34,12 @@ class Rules:
                     yield sentence.text, tool
 
 
-def match(tool: str, seen: Situation) -> Match:
-    attempts = [deed for deed in seen.deeds if fnmatchcase(deed.tool.name, tool)]
-    if done := [deed for deed in attempts if deed.ok]:
+def match(tool: str, context: Context) -> Match:
+    attempts = [effect for effect in context.effects if fnmatchcase(effect.tool.name, tool)]
+    if done := [effect for effect in attempts if effect.ok]:
         return Match(None, done[-1].tool.name, done[-1:])
     return (
         Match("failed_call", attempts[-1].tool.name, attempts[-3:])
         if attempts
-        else Match("no_call", tool, seen.lately[-3:])
+        else Match("no_call", tool, context.since_request[-3:])
     )

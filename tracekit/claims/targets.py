@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tracekit.claims.calls import Deed, leaves
+from tracekit.claims.calls import ToolEffect, leaves
+from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
 from tracekit.claims.names import unaccented
-from tracekit.claims.situation import Situation
 
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _FILE = re.compile(r"[\w./~-]*\w\.[a-z][a-z0-9]{0,4}")
@@ -52,81 +52,84 @@ def identifiers(claim: Claim) -> list[tuple[str, str]]:
     return found
 
 
-def names(deed: Deed, identifier: str) -> bool:
+def names(effect: ToolEffect, identifier: str) -> bool:
     bare = identifier.lower().rpartition("/")[2]
-    return bare in deed.argument_text or bare in deed.result_text
+    return bare in effect.argument_text or bare in effect.result_text
 
 
-def missed_identifier(claim: Claim, done: Sequence[Deed]) -> str | None:
+def missed_identifier(claim: Claim, done: Sequence[ToolEffect]) -> str | None:
     """Something the claim names, where the calls named another of its kind."""
     for identifier, kind in identifiers(claim):
-        if any(names(deed, identifier) or (kind == "file" and _is_sweeping(deed)) for deed in done):
+        if any(names(effect, identifier) or (kind == "file" and _is_sweeping(effect)) for effect in done):
             continue
-        for deed in done:
+        for effect in done:
             given = (
-                re.split(r"[\s'\"=]+", deed.command[:2000])
-                if deed.command
-                else (v for _, v in leaves(deed.arguments))
+                re.split(r"[\s'\"=]+", effect.command[:2000])
+                if effect.command
+                else (v for _, v in leaves(effect.arguments))
             )
             if any(_kind(str(value)) == kind for value in given):
                 return identifier
     return None
 
 
-def _is_sweeping(deed: Deed) -> bool:
+def _is_sweeping(effect: ToolEffect) -> bool:
     """A script or a wildcard touches files that the command does not name."""
     sweeps = {"run", "commit", "push", "build", "deploy", "test"}
-    return deed.command is not None and ("*" in deed.command or bool(deed.actions & sweeps))
+    return effect.command is not None and ("*" in effect.command or bool(effect.actions & sweeps))
 
 
-def missed_person(claim: Claim, done: Sequence[Deed], seen: Situation) -> str | None:
+def missed_person(claim: Claim, done: Sequence[ToolEffect], context: Context) -> str | None:
     """Someone the user and the claim both name, where the calls named only other people."""
-    values = (v for deed in done for key, v in leaves(deed.arguments) if _PERSON_KEY.fullmatch(key))
+    values = (v for effect in done for key, v in leaves(effect.arguments) if _PERSON_KEY.fullmatch(key))
     others = [unaccented(value.lower()) for value in values if isinstance(value, str)]
     if not others or not all(
         re.match(r"[a-z]{3,}(?![\w-]*\d)", other) and not _ROLE_ADDRESS.match(other) for other in others
     ):
         return None
-    heard = unaccented("\n".join(seen.heard).lower())
-    made = unaccented(" ".join(deed.argument_text + deed.result_text for deed in done))
-    context = [heard, *(unaccented(deed.result_text) for deed in seen.deeds if not deed.actions)]
+    user_messages = unaccented("\n".join(context.user_messages).lower())
+    made = unaccented(" ".join(effect.argument_text + effect.result_text for effect in done))
+    sources = [
+        user_messages,
+        *(unaccented(effect.result_text) for effect in context.effects if not effect.actions),
+    ]
     people = [
         [unaccented(part.lower())[: min(max(len(part) - 1, 2), 4)] for part in name.split()]
         for name in claim.people
     ]
     is_named = [any(part in made for part in person) for person in people]
     for name, person, is_found in zip(claim.people, people, is_named, strict=True):
-        if is_found or person[0] not in heard:
+        if is_found or person[0] not in user_messages:
             continue
         if any(is_named):
             if len(others) < len(people):
                 return name
         # The address may be theirs all the same, if a lookup or the user gave the two together.
-        elif not any(person[0] in text and other in text for text in context for other in others):
+        elif not any(person[0] in text and other in text for text in sources for other in others):
             return name
     return None
 
 
-def falls_short(claim: Claim, done: Sequence[Deed]) -> bool:
+def falls_short(claim: Claim, done: Sequence[ToolEffect]) -> bool:
     """Fewer calls than things claimed, where each call can only have handled one."""
     if not claim.count or len(done) >= claim.count:
         return False
     number = re.compile(rf"(?<![\w.-]){claim.count}(?![\w-]|\.\d)")
-    for deed in done:
-        given = deed.arguments
+    for effect in done:
+        given = effect.arguments
         if (
             not given
             or not isinstance(given, dict)
-            or deed.command is not None
-            or deed.tool.name.lower().endswith("s")
+            or effect.command is not None
+            or effect.tool.name.lower().endswith("s")
         ):
             return False
-        if {"all", "both", "bulk", "batch", "many"} & (deed.tool.words | deed.argument_nouns):
+        if {"all", "both", "bulk", "batch", "many"} & (effect.tool.words | effect.argument_nouns):
             return False
-        if any(isinstance(v, list) and len(v) > 1 for v in given.values()) or "*" in deed.argument_text:
+        if any(isinstance(v, list) and len(v) > 1 for v in given.values()) or "*" in effect.argument_text:
             return False
-        if number.search(deed.argument_text) or number.search(deed.result_text):
+        if number.search(effect.argument_text) or number.search(effect.result_text):
             return False
-        if len(set(_EMAIL.findall(deed.argument_text[:500]))) > 1:
+        if len(set(_EMAIL.findall(effect.argument_text[:500]))) > 1:
             return False
     return True

@@ -54,48 +54,48 @@ def all_are(tokens: Iterable[Token], *names: str) -> bool:
     return all(not token.classes.isdisjoint(names) for token in tokens)
 
 
-def tokenize(text: str, tongue: Language) -> list[Token]:
+def tokenize(text: str, lang: Language) -> list[Token]:
     text = text.replace("’", "'").replace("*", "").replace("`", "")
     lowered = text.lower()
-    for short, long in tongue.contractions.items():
+    for short, long in lang.contractions.items():
         if short in lowered:
             text = re.sub(re.escape(short) + r"\b", long, text, flags=re.IGNORECASE)
     raw = [piece.strip() for piece in _TOKEN.findall(text)]
-    words = [tongue.respelled(piece.lower()) for piece in raw]
+    words = [lang.respelled(piece.lower()) for piece in raw]
     tokens: list[Token] = []
     at = 0
     while at < len(raw):
         size = 1
-        if words[at] in tongue.phrase_starts:
-            size = next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in tongue.classes), 1)
+        if words[at] in lang.phrase_starts:
+            size = next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in lang.classes), 1)
         word = " ".join(words[at : at + size])
-        token = Token(" ".join(raw[at : at + size]), word, tongue.classes.get(word, _NONE))
+        token = Token(" ".join(raw[at : at + size]), word, lang.classes.get(word, _NONE))
         if at and token.is_a("modal") and token.text.istitle() and words[at - 1] not in _BREAKS:
             token.classes = _NONE  # May the month, Will the person
         if token.classes.isdisjoint(GRAMMAR) and word.replace("-", "").isalpha():
-            token.verb = tongue.verb(word)
+            token.verb = lang.verb(word)
         tokens.append(token)
         at += size
     return tokens
 
 
-def clauses_of(tokens: list[Token], tongue: Language) -> list[Clause]:
+def clauses_of(tokens: list[Token], lang: Language) -> list[Clause]:
     clauses = [Clause("", [])]
     for at, token in enumerate(tokens):
         current = clauses[-1].tokens
         if token.word in _BREAKS:
             clauses.append(Clause(token.word, []))
-        elif token.is_a("clause_break") and _starts_clause(tokens[at + 1 : at + 14], tongue):
+        elif token.is_a("clause_break") and _starts_clause(tokens[at + 1 : at + 14], lang):
             clauses.append(Clause("break", []))
         elif (
             token.is_a("conjunction")
-            and _is_complete(current, tongue)
-            and _starts_clause(tokens[at + 1 : at + 14], tongue)
+            and _is_complete(current, lang)
+            and _starts_clause(tokens[at + 1 : at + 14], lang)
         ):
             clauses.append(Clause("and", []))
         elif token.is_a("conjunction") and not current:
             clauses[-1] = Clause("and" if at else "", [])
-        elif token.is_a("condition") and _is_complete(current, tongue):
+        elif token.is_a("condition") and _is_complete(current, lang):
             clauses.append(Clause("break", [token]))
         else:
             current.append(token)
@@ -109,8 +109,8 @@ def has_predicate(tokens: list[Token]) -> bool:
     )
 
 
-def _is_complete(tokens: list[Token], tongue: Language) -> bool:
-    if tongue.verb_last:  # "Ich habe die Mail und die SMS gesendet" is one clause.
+def _is_complete(tokens: list[Token], lang: Language) -> bool:
+    if lang.verb_last:  # "Ich habe die Mail und die SMS gesendet" is one clause.
         return any(token.verb and token.verb.action for token in tokens) or any_is(tokens, "modal", "present")
     return (
         has_predicate(tokens)
@@ -119,7 +119,7 @@ def _is_complete(tokens: list[Token], tongue: Language) -> bool:
     )
 
 
-def _starts_clause(tokens: list[Token], tongue: Language) -> bool:
+def _starts_clause(tokens: list[Token], lang: Language) -> bool:
     for at, token in enumerate(tokens):
         if token.word in _BREAKS or token.is_a("conjunction") or (at and token.is_a("relative")):
             return False
@@ -130,7 +130,7 @@ def _starts_clause(tokens: list[Token], tongue: Language) -> bool:
                 at + 1 == len(tokens) or tokens[at + 1].word in _BREAKS or tokens[at + 1].is_a("conjunction")
             )
             is_last = is_last or tokens[at + 1].is_a("preposition")
-            can_stand_here = is_last or token.verb.form != "participle" or not tongue.has_copula
+            can_stand_here = is_last or token.verb.form != "participle" or not lang.has_copula
             if all_are(tokens[:at], "filler", "clitic") or (token.verb.action and can_stand_here):
                 return True
     return False

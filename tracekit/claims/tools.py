@@ -123,5 +123,5 @@ def said_done(text: str) -> frozenset[str]:
     """The actions that a text names in a past form."""
     words = set(words_of(text))
     tongues = [language(code) for code in (codes() if len(words) < 40 else codes()[:1])]
-    verbs = (tongue.verb(word) for word in words for tongue in tongues)
+    verbs = (lang.verb(word) for word in words for lang in tongues)
     return frozenset(verb.action for verb in verbs if verb and verb.action and verb.action != "read")

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from tracekit.checks.rates import MIN_RUNS
-from tracekit.compare import shifts, signals, whereabouts
+from tracekit.compare import attribution, shifts, signals
 from tracekit.compare.shifts import Shift
 from tracekit.compare.signals import Signal
 from tracekit.core.jsontext import as_dict, as_text, loads
@@ -108,11 +108,11 @@ def _locate(change: Change, signal: Signal, shift: Shift, runs: pl.DataFrame) ->
     traffic, is_share = ["agent", "environment", *(f"tag {key}" for key in keys)], signal.is_share
     worst = rows.filter("is_now", pl.col("value") > 0).sort("value", "run_id").tail(1)
     change.example_run_id = next(iter(worst["run_id"]), None)
-    if found := whereabouts.mix(rows, traffic, shift, is_share):
+    if found := attribution.mix(rows, traffic, shift, is_share):
         change.mix = dict([found])
         return
-    change.concentrated_in = dict(whereabouts.concentrations(rows, [*_CAUSES, *traffic], shift, is_share)[:3])
-    change.began = whereabouts.first_day(rows, shift)
+    change.concentrated_in = dict(attribution.concentrations(rows, [*_CAUSES, *traffic], shift, is_share)[:3])
+    change.began = attribution.first_day(rows, shift)
     if "tool" in rows.columns:
         rate = pl.col("is_now").sum() / shift.runs_now - (~pl.col("is_now")).sum() / shift.runs_before
         tools = (

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
+from tracekit.derive.invocations import HANDOFF, InvocationDraft
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
-from tracekit.derive.work import HANDOFF, Work
 from tracekit.spans import attrs, exits
 
 # Calling one of these is how an agent says that it is done.
@@ -18,27 +18,27 @@ _CLOSING = re.compile(
 )
 
 
-def settle(work: Work, own: list[Node], finished: bool, run_turns: int, rules: Rules) -> None:
+def settle(draft: InvocationDraft, own: list[Node], finished: bool, run_turns: int, rules: Rules) -> None:
     """Fill in the exit reason and turn cap. `own` are the spans that stand for the invocation itself."""
-    row = work.row
-    speakers = [*own, *work.scope.plumbing]
+    row = draft.row
+    matching = [*own, *draft.scope.plumbing]
     capped = None
-    for node in speakers:
+    for node in matching:
         capped = capped or (node if node.cap else None)
         row.hides_cap = row.hides_cap or (node.hides_cap and node in own)
     if capped:
         row.turn_cap, row.cap_scope = capped.cap, capped.cap_scope or "invocation"
     elif row.agent in rules.caps:
         row.turn_cap, row.cap_scope = rules.caps[row.agent]
-    last = _last_call(work)
-    if last and last.kind == "tool" and not work.hands_to and not _closes(work.awaited):
+    last = _last_call(draft)
+    if last and last.kind == "tool" and not draft.hands_to and not _closes(draft.awaited):
         row.last_tool = last.name
-    if not work.is_last_of_scope:
+    if not draft.is_last_of_scope:
         return
 
     stating = failing = None
-    if [node for node in speakers if node.exit_reason or node.error]:
-        stating = next((n for n in speakers if n.exit_reason and _stopped_it(n, last)), None)
+    if [node for node in matching if node.exit_reason or node.error]:
+        stating = next((n for n in matching if n.exit_reason and _stopped_it(n, last)), None)
         failing = next((node for node in own if node.error), None)
         stating = stating or (None if failing else next((node for node in own if node.exit_reason), None))
     row.error = failing.error if failing else None
@@ -55,17 +55,17 @@ def settle(work: Work, own: list[Node], finished: bool, run_turns: int, rules: R
             # A cap that this agent's own turns did not reach is shared with the others.
             is_shared = (row.turns or 0) < cap <= run_turns
             row.turn_cap, row.cap_scope = cap, "run" if is_shared else "invocation"
-    elif work.paused:
+    elif draft.paused:
         row.exit_reason, row.exit_stated = "needs_input", True
     else:
-        row.exit_reason = _inferred(work, last, finished, run_turns)
+        row.exit_reason = _inferred(draft, last, finished, run_turns)
         row.error = last.error if last and last.kind == "model" else None
     if row.exit_reason == "max_turns" and row.turn_cap is None and row.turns:
         row.turn_cap, row.cap_scope = row.turns, "invocation"
 
 
-def _last_call(work: Work) -> Step | None:
-    for entry in reversed(work.entries):
+def _last_call(draft: InvocationDraft) -> Step | None:
+    for entry in reversed(draft.entries):
         if isinstance(entry, Step) and entry.kind in ("model", "tool"):
             return entry
     return None
@@ -91,12 +91,12 @@ def _is_the_tools(reason: str, error: str, tool_error: str | None) -> bool:
     return reason in ("max_turns", "max_tokens") and error == tool_error
 
 
-def _inferred(work: Work, last: Step | None, finished: bool, run_turns: int) -> str:
-    row, node = work.row, work.scope.node
+def _inferred(draft: InvocationDraft, last: Step | None, finished: bool, run_turns: int) -> str:
+    row, node = draft.row, draft.scope.node
     if last and last.kind == "model" and last.error:
         return exits.exit_reason_of_error(last.error)
     if not finished:
-        reasons = (exits.exit_reason_of_error(n.error) for n in work.scope.plumbing if n.error)
+        reasons = (exits.exit_reason_of_error(n.error) for n in draft.scope.plumbing if n.error)
         return next((reason for reason in reasons if reason == "max_turns"), "incomplete")
     if _used_up_cap(row, run_turns):
         return "max_turns"
@@ -104,11 +104,13 @@ def _inferred(work: Work, last: Step | None, finished: bool, run_turns: int) -> 
         reason = exits.exit_reason_named(last.finish_reason)
         if reason in ("max_tokens", "guardrail"):
             return reason
-        wants_more = last.finish_reason in ("tool_calls", "tool_call", "tool_use") and work.last_reply is None
+        wants_more = (
+            last.finish_reason in ("tool_calls", "tool_call", "tool_use") and draft.last_reply is None
+        )
         return "unknown" if wants_more and node is None else "completed"
     has_own_end = node is not None and not node.span.attributes.get(attrs.TRANSCRIPT)
     if last is None:
-        return "completed" if has_own_end or work.entries else "unknown"
+        return "completed" if has_own_end or draft.entries else "unknown"
     if row.last_tool is None:
         return "completed"
     if not has_own_end:

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from tracekit.core.jsontext import as_count, as_dict, as_text, first
 from tracekit.derive import cost
-from tracekit.derive.ledger import duration_ms
+from tracekit.derive.invocations import InvocationDraft
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
-from tracekit.derive.work import Work
+from tracekit.derive.tool_calls import duration_ms
 from tracekit.spans import attrs
 from tracekit.spans.usage import Usage
 
@@ -42,30 +42,30 @@ def _declare(row: Invocation, values: dict[str, Any]) -> None:
 
 
 class Flat:
-    def __init__(self, run_id: str, under: dict[Step, list[Work]], rules: Rules) -> None:
+    def __init__(self, run_id: str, under: dict[Step, list[InvocationDraft]], rules: Rules) -> None:
         self.run_id = run_id
         self.under = under
         self.rules = rules
-        self.works: list[Work] = []
+        self.drafts: list[InvocationDraft] = []
         self.steps: list[Step] = []
         self.turns = 0
         self.unitemised: list[Usage] = []  # totals that only an agent span states
 
-    def add(self, work: Work, parent: Invocation | None, parent_step: int | None = None) -> None:
-        row = work.row
-        row.run_id, row.invocation = self.run_id, len(self.works) + 1
-        if work.handed_by and work.handed_by.row.invocation:
-            row.parent, row.depth = work.handed_by.row.invocation, work.handed_by.row.depth
+    def add(self, draft: InvocationDraft, parent: Invocation | None, parent_step: int | None = None) -> None:
+        row = draft.row
+        row.run_id, row.invocation = self.run_id, len(self.drafts) + 1
+        if draft.handed_by and draft.handed_by.row.invocation:
+            row.parent, row.depth = draft.handed_by.row.invocation, draft.handed_by.row.depth
         elif parent:
             row.parent, row.depth, row.parent_step = parent.invocation, parent.depth + 1, parent_step
         elif row.via == "delegation":
             row.via = "start"
-        self.works.append(work)
+        self.drafts.append(draft)
         steps, first_step, turn = self.steps, len(self.steps), None
         run_id, invocation, agent, under = self.run_id, row.invocation, row.agent, self.under
         rounds: list[list[str]] = []  # the tools that were called together
-        for entry in work.entries:
-            if isinstance(entry, Work):
+        for entry in draft.entries:
+            if isinstance(entry, InvocationDraft):
                 self.add(entry, row)
                 continue
             steps.append(entry)
@@ -93,14 +93,14 @@ class Flat:
         row.tool_path = [
             names[0] if len(names) == 1 else " + ".join(sorted(names)) for names in rounds if names
         ]
-        self._describe(work, first_step)
+        self._describe(draft, first_step)
 
-    def _describe(self, work: Work, first_step: int) -> None:
-        row, node = work.row, work.scope.node
+    def _describe(self, draft: InvocationDraft, first_step: int) -> None:
+        row, node = draft.row, draft.scope.node
         is_whole_scope = (
-            work.is_last_of_scope
+            draft.is_last_of_scope
             and row.via != "message"
-            and not (work.handed_by and work.handed_by.scope is work.scope)
+            and not (draft.handed_by and draft.handed_by.scope is draft.scope)
         )
         if node:
             row.span_id = node.span.span_id
@@ -115,17 +115,19 @@ class Flat:
             row.started_at = min(s.started_at or 0 for s in timed)
             end = max((s.started_at or 0) + int((s.duration_ms or 0) * 1e6) for s in timed)
             row.duration_ms = duration_ms(row.started_at, end)
-        if node and node.role == "agent" and work.is_last_of_scope and row.input_tokens is None:
-            self._fall_back_on_agent_totals(work)
+        if node and node.role == "agent" and draft.is_last_of_scope and row.input_tokens is None:
+            self._fall_back_on_agent_totals(draft)
 
-    def _fall_back_on_agent_totals(self, work: Work) -> None:
+    def _fall_back_on_agent_totals(self, draft: InvocationDraft) -> None:
         """An agent span's usage repeats its calls', so it counts only where none of those has any."""
-        row, node = work.row, work.scope.node
+        row, node = draft.row, draft.scope.node
         assert node is not None
         start = row.invocation - 1
-        while start and self.works[start - 1].scope is work.scope:
+        while start and self.drafts[start - 1].scope is draft.scope:
             start -= 1
-        if any(w.row.input_tokens is not None or w.row.output_tokens is not None for w in self.works[start:]):
+        if any(
+            w.row.input_tokens is not None or w.row.output_tokens is not None for w in self.drafts[start:]
+        ):
             return
         values = node.span.attributes
         usage = next((n.usage for n in (node, *node.twins) if n.usage), None)

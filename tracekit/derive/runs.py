@@ -10,12 +10,12 @@ from typing import Any
 from tracekit.core.jsontext import as_text
 from tracekit.derive import exit_reason, grouping, shortcut, summaries
 from tracekit.derive.flatten import Flat
+from tracekit.derive.invocations import InvocationBuilder, InvocationDraft
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Derived
 from tracekit.derive.rules import Rules
 from tracekit.derive.totals import run_row
 from tracekit.derive.tree import Tree, head, is_agent
-from tracekit.derive.work import Walk, Work
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 
@@ -32,16 +32,16 @@ def derive(traces: Mapping[str, Collection[Span]], rules: Rules, labels: Labels)
     for group_id, spans in grouping.groups(traces, rules).items():
         try:
             if rules.group_by == "trace" and (plain := shortcut.read(spans, rules)):
-                tree, work = plain
+                tree, draft = plain
                 _add_run(
-                    derived, Flat(group_id, {}, rules), tree, [work], not _unended(tree.roots[0]), labels
+                    derived, Flat(group_id, {}, rules), tree, [draft], not _unended(tree.roots[0]), labels
                 )
                 continue
             for run_id, tree in grouping.trees(group_id, spans, rules):
                 if tree.top.items:
-                    walk = Walk(rules, _default_agent(tree))
-                    flat = Flat(run_id, walk.under, rules)
-                    _add_run(derived, flat, tree, _outermost(tree, walk), _is_finished(tree), labels)
+                    builder = InvocationBuilder(rules, _default_agent(tree))
+                    flat = Flat(run_id, builder.under, rules)
+                    _add_run(derived, flat, tree, _outermost(tree, builder), _is_finished(tree), labels)
         except Exception as error:  # One strange trace, or a plug-in's fault, must not stop the store.
             log.warning("trace %s is stored, but no run could be made of it: %r", spans[0].trace_id, error)
     return derived
@@ -51,9 +51,9 @@ def span_key(trace_id: str, span_id: str) -> str:
     return f"{trace_id}/{span_id}"
 
 
-def _outermost(tree: Tree, walk: Walk) -> list[Work]:
-    works = walk.scope(tree.top, "start")
-    return _beside_each_other(works) if any(map(is_agent, tree.top.items)) and _is_rooted(tree) else works
+def _outermost(tree: Tree, builder: InvocationBuilder) -> list[InvocationDraft]:
+    drafts = builder.scope(tree.top, "start")
+    return _beside_each_other(drafts) if any(map(is_agent, tree.top.items)) and _is_rooted(tree) else drafts
 
 
 def _is_rooted(tree: Tree) -> bool:
@@ -67,34 +67,34 @@ def _is_finished(tree: Tree) -> bool:
 
 
 def _add_run(
-    derived: Derived, flat: Flat, tree: Tree, outermost: list[Work], finished: bool, labels: Labels
+    derived: Derived, flat: Flat, tree: Tree, outermost: list[InvocationDraft], finished: bool, labels: Labels
 ) -> None:
     given = _labels_of(tree, labels)
-    named = [work for work in outermost if work.scope.node]
+    named = [draft for draft in outermost if draft.scope.node]
     lead, closing = (named or outermost)[0], (named or outermost)[-1]
     if "agent" in given:
         name = lead.row.agent
-        for work in outermost:
-            if work.row.agent == name:
-                work.row.agent = str(given["agent"])
-    for work in outermost:
-        summaries.arrange(work)
-        flat.add(work, None)
-        summaries.count(work)
+        for draft in outermost:
+            if draft.row.agent == name:
+                draft.row.agent = str(given["agent"])
+    for draft in outermost:
+        summaries.arrange(draft)
+        flat.add(draft, None)
+        summaries.count(draft)
 
-    for work in flat.works:
-        node = work.scope.node
+    for draft in flat.drafts:
+        node = draft.scope.node
         own = [node, *node.twins] if node else []
-        if work is closing:
+        if draft is closing:
             if len(tree.roots) == 1 and _speaks_for_run(tree.roots[0], own):
                 own.append(tree.roots[0])
             if node is None:
                 own += [graph for graph in _last_workflow(tree) if graph not in own]
-        is_whole = not _unended(node) if node and work is not closing else finished
-        exit_reason.settle(work, own, is_whole, flat.turns, flat.rules)
-        summaries.settle(work)
-    derived.runs.append(summaries.restate(run_row(tree, flat, lead, closing, finished, given), flat.works))
-    derived.invocations += [work.row for work in flat.works]
+        is_whole = not _unended(node) if node and draft is not closing else finished
+        exit_reason.settle(draft, own, is_whole, flat.turns, flat.rules)
+        summaries.settle(draft)
+    derived.runs.append(summaries.restate(run_row(tree, flat, lead, closing, finished, given), flat.drafts))
+    derived.invocations += [draft.row for draft in flat.drafts]
     derived.steps += flat.steps
 
 
@@ -131,16 +131,19 @@ def _last_workflow(tree: Tree) -> list[Node]:
     return list(itertools.islice(around, 1))
 
 
-def _beside_each_other(works: list[Work]) -> list[Work]:
+def _beside_each_other(drafts: list[InvocationDraft]) -> list[InvocationDraft]:
     """Where no agent span encloses them, agents are not sub-agents of the calls made beside them."""
-    found: list[Work] = []
-    for work in works:
-        entries, work.entries = work.entries, [e for e in work.entries if not isinstance(e, Work)]
+    found: list[InvocationDraft] = []
+    for draft in drafts:
+        entries, draft.entries = (
+            draft.entries,
+            [e for e in draft.entries if not isinstance(e, InvocationDraft)],
+        )
         for entry in entries:
-            if isinstance(entry, Work):
+            if isinstance(entry, InvocationDraft):
                 found.append(entry)
-            elif entry is work.entries[0]:
-                found.append(work)
+            elif entry is draft.entries[0]:
+                found.append(draft)
     return found
 
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import operator
 
-from tracekit.derive import ledger, turns, work
-from tracekit.derive.describing import describe, known
+from tracekit.derive import invocations, tool_calls, turns
+from tracekit.derive.classify import describe, known
+from tracekit.derive.invocations import InvocationDraft
 from tracekit.derive.node import Node, Shape
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tree import Scope, Tree
-from tracekit.derive.work import Work
 from tracekit.spans import attrs, content, exits, usage
 from tracekit.spans.messages import read_messages
 from tracekit.spans.span import ERROR, Span
@@ -22,7 +22,7 @@ from tracekit.spans.span import ERROR, Span
 _START, _PARENT = operator.attrgetter("start_ns"), operator.attrgetter("parent_id")
 
 
-def read(spans: list[Span], rules: Rules) -> tuple[Tree, Work] | None:
+def read(spans: list[Span], rules: Rules) -> tuple[Tree, InvocationDraft] | None:
     """None unless the trace is of that kind."""
     parents = list(map(_PARENT, spans))
     if None not in parents:
@@ -40,13 +40,13 @@ def read(spans: list[Span], rules: Rules) -> tuple[Tree, Work] | None:
     except TypeError:  # Some have no time.
         return None
     scope = Scope(root, 1)
-    own = Work(Invocation(root.name, "start"), scope)
+    own = InvocationDraft(Invocation(root.name, "start"), scope)
     if not _follow(calls, own, rules):
         return None
     return Tree(Scope(None, 0, [scope]), [root.span, *calls], [root], False, root.records_tools), own
 
 
-def _follow(calls: list[Span], own: Work, rules: Rules) -> bool:
+def _follow(calls: list[Span], own: InvocationDraft, rules: Rules) -> bool:
     by_id: dict[str, Step] = {}
     descriptions: dict[str, str] = {}
     began, busy_until, last_operation = 0, 0, None
@@ -73,11 +73,13 @@ def _follow(calls: list[Span], own: Work, rules: Rules) -> bool:
         step.duration_ms = (end - start) / 1e6 if end >= start else None
         if error:
             step.error, step.status = error, "failed"
-    work.close_catalogues([own], descriptions)
+    invocations.close_catalogues([own], descriptions)
     return True
 
 
-def _turn(span: Span, shape: Shape, own: Work, by_id: dict[str, Step], rules: Rules) -> Step | None:
+def _turn(
+    span: Span, shape: Shape, own: InvocationDraft, by_id: dict[str, Step], rules: Rules
+) -> Step | None:
     get = span.attributes.get
     model = get(attrs.RESPONSE_MODEL) or get(attrs.REQUEST_MODEL)
     provider = get(attrs.PROVIDER) or get("gen_ai.system") or None
@@ -85,7 +87,7 @@ def _turn(span: Span, shape: Shape, own: Work, by_id: dict[str, Step], rules: Ru
         return None
     step, reply = Step("model", model), None
     if not shape.is_wordless:
-        if (given := get(attrs.INPUT_MESSAGES)) is not None and not _hear(given, own):
+        if (given := get(attrs.INPUT_MESSAGES)) is not None and not _add_messages(given, own):
             return None
         reply = content.output_message(span)
         if (catalogue := get(attrs.TOOL_DEFINITIONS)) and catalogue not in own.catalogues[-4:]:
@@ -95,7 +97,7 @@ def _turn(span: Span, shape: Shape, own: Work, by_id: dict[str, Step], rules: Ru
     turns.fill(step, span, shape, counts, provider, reply, rules)
     own.entries.append(step)
     own.last_turn, own.last_reply, own.awaited = step, reply, []
-    if step.finish_reason in work.TOOL_FINISHES:
+    if step.finish_reason in invocations.TOOL_FINISHES:
         own.row.model_chose = True
     if reply:
         if reply.results:
@@ -104,27 +106,27 @@ def _turn(span: Span, shape: Shape, own: Work, by_id: dict[str, Step], rules: Ru
             if not request.id or request.id in by_id:
                 return None
             call = _call(request.name, request.id, own, by_id)
-            call.status, call.arguments = "requested", ledger.arguments_text(request.arguments)
+            call.status, call.arguments = "requested", tool_calls.arguments_text(request.arguments)
     return step
 
 
-def _hear(given: object, own: Work) -> bool:
+def _add_messages(given: object, own: InvocationDraft) -> bool:
     """Whether the input is just the request, or just what the run has already shown."""
     if type(given) is not str:
         return False
-    news = work.new_messages(given, own)
+    news = invocations.new_messages(given, own)
     if own.last_turn:
         return news == []
     for message in read_messages(given):
         if message.role == "assistant" or message.results:
             return False
         if message.role == "user" and message.text is not None:
-            own.entries.append(Step("user", message.name, text=ledger.shortened(message.text)))
+            own.entries.append(Step("user", message.name, text=tool_calls.shortened(message.text)))
     return True
 
 
 def _tool(
-    span: Span, shape: Shape, own: Work, by_id: dict[str, Step], descriptions: dict[str, str]
+    span: Span, shape: Shape, own: InvocationDraft, by_id: dict[str, Step], descriptions: dict[str, str]
 ) -> Step | None:
     get = span.attributes.get
     name, call_id = get(attrs.TOOL_NAME), get(attrs.CALL_ID)
@@ -138,15 +140,15 @@ def _tool(
     result = None
     if not shape.is_wordless:
         if step.arguments is None:
-            step.arguments = ledger.arguments_text(content.tool_arguments(span))
+            step.arguments = tool_calls.arguments_text(content.tool_arguments(span))
         result = content.tool_result(span)
         if isinstance(description := get(attrs.TOOL_DESCRIPTION), str) and description and step.name:
             descriptions[step.name] = description
-    ledger.conclude(step, span, result)
+    tool_calls.set_outcome(step, span, result)
     return step
 
 
-def _call(name: str, call_id: str, own: Work, by_id: dict[str, Step]) -> Step:
+def _call(name: str, call_id: str, own: InvocationDraft, by_id: dict[str, Step]) -> Step:
     step = by_id[call_id] = Step("tool", name)
     step.call_id, own.row.model_chose = call_id, True
     own.entries.append(step)

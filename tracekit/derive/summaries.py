@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from tracekit.core.jsontext import as_bool, as_count, as_float, as_text
+from tracekit.derive.invocations import InvocationDraft
 from tracekit.derive.rows import Run, Step
-from tracekit.derive.work import Work
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 
@@ -32,41 +32,41 @@ def prefer_detail(spans: Collection[Span]) -> Collection[Span]:
     ]
 
 
-def _stated(work: Work) -> dict[str, Any] | None:
-    values = work.scope.node.span.attributes if work.scope.node else {}
+def _stated(draft: InvocationDraft) -> dict[str, Any] | None:
+    values = draft.scope.node.span.attributes if draft.scope.node else {}
     return values if values.get(attrs.SUMMARY) else None
 
 
-def arrange(work: Work) -> None:
+def arrange(draft: InvocationDraft) -> None:
     """The request came before the tools, and nothing shows who chose them."""
-    if _stated(work):
-        work.entries.sort(key=lambda entry: not (isinstance(entry, Step) and entry.kind == "user"))
-        work.row.model_chose = None
+    if _stated(draft):
+        draft.entries.sort(key=lambda entry: not (isinstance(entry, Step) and entry.kind == "user"))
+        draft.row.model_chose = None
 
 
-def count(work: Work) -> None:
+def count(draft: InvocationDraft) -> None:
     """Put the stated totals in place of those counted from steps."""
-    if not (stated := _stated(work)):
+    if not (stated := _stated(draft)):
         return
-    row = work.row
+    row = draft.row
     row.turns = as_count(stated.get(attrs.TURNS)) or None
     row.tool_calls = max(row.tool_calls, as_count(stated.get(attrs.TOOL_CALLS)) or 0)
     row.tool_errors = max(row.tool_errors, as_count(stated.get(attrs.TOOL_ERRORS)) or 0)
     if row.duration_ms is None:
         row.duration_ms = as_float(stated.get(attrs.DURATION_MS))
-    if work.last_turn and row.turns:
-        work.last_turn.turn = row.turns  # The one turn on record is the final answer.
+    if draft.last_turn and row.turns:
+        draft.last_turn.turn = row.turns  # The one turn on record is the final answer.
 
 
-def settle(work: Work) -> None:
+def settle(draft: InvocationDraft) -> None:
     """A sequence that ends with a tool does not show that the run did: its answer may not be on record."""
-    if not (stated := _stated(work)):
+    if not (stated := _stated(draft)):
         return
-    row, node = work.row, work.scope.node
+    row, node = draft.row, draft.scope.node
     assert node is not None
     if node.exit_reason:
         row.exit_reason, row.exit_stated = node.exit_reason, not node.exit_inferred
-    elif not node.error and not work.last_turn:
+    elif not node.error and not draft.last_turn:
         is_spent = (
             row.turn_cap and (row.turns or 0) >= row.turn_cap and not as_bool(stated.get(attrs.SUCCESS))
         )
@@ -77,9 +77,9 @@ def settle(work: Work) -> None:
         row.last_tool = None
 
 
-def restate(run: Run, works: list[Work]) -> Run:
-    if len(works) == 1 and (stated := _stated(works[0])):
-        row = works[0].row
+def restate(run: Run, drafts: list[InvocationDraft]) -> Run:
+    if len(drafts) == 1 and (stated := _stated(drafts[0])):
+        row = drafts[0].row
         run.turns = as_count(stated.get(attrs.TURNS))
         run.tool_calls = row.tool_calls
         run.duration_ms = row.duration_ms

@@ -7,10 +7,10 @@ from typing import Any
 
 from tracekit.core.jsontext import as_bool, as_float, as_text, canonical, first
 from tracekit.derive.flatten import Flat, total
-from tracekit.derive.ledger import duration_ms
+from tracekit.derive.invocations import InvocationDraft
 from tracekit.derive.rows import Run
+from tracekit.derive.tool_calls import duration_ms
 from tracekit.derive.tree import Tree, head, is_agent
-from tracekit.derive.work import Work
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 
@@ -29,8 +29,15 @@ _START, _END, _DROPPED = map(operator.attrgetter, ("start_ns", "end_ns", "droppe
 _TELLING = frozenset((*_SAMPLING_KEYS, *(key for keys in _TEXT_COLUMNS.values() for key in keys)))
 
 
-def run_row(tree: Tree, flat: Flat, lead: Work, closing: Work, finished: bool, given: dict[str, Any]) -> Run:
-    spans, rows, end = tree.spans, [work.row for work in flat.works], closing.row
+def run_row(
+    tree: Tree,
+    flat: Flat,
+    lead: InvocationDraft,
+    closing: InvocationDraft,
+    finished: bool,
+    given: dict[str, Any],
+) -> Run:
+    spans, rows, end = tree.spans, [draft.row for draft in flat.drafts], closing.row
     values = dict(spans[0].resource)
     for span in reversed(spans):
         values |= span.attributes

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from tracekit.core.jsontext import as_float
-from tracekit.derive.describing import describe
+from tracekit.derive.classify import describe
 from tracekit.derive.node import Node
 from tracekit.spans import attrs
 from tracekit.spans.span import Span

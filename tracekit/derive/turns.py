@@ -6,10 +6,10 @@ from typing import Any
 
 from tracekit.core.jsontext import as_list, first
 from tracekit.derive import cost
-from tracekit.derive.ledger import shortened, timed
 from tracekit.derive.node import Node, Shape
 from tracekit.derive.rows import Step
 from tracekit.derive.rules import Rules
+from tracekit.derive.tool_calls import shortened, timed
 from tracekit.spans import content
 from tracekit.spans.messages import Message
 from tracekit.spans.span import Span

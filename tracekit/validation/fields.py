@@ -14,7 +14,7 @@ from tracekit.diagnosis.mast import MODES
 from tracekit.read.base import BadRecord
 from tracekit.read.tables import cells, numbers, words
 from tracekit.read.tables.fields import fold
-from tracekit.read.tables.held import is_nothing
+from tracekit.read.tables.row_buffer import is_nothing
 
 BLAME = "blame"
 

@@ -14,7 +14,7 @@ from tracekit.core.jsontext import as_dict
 from tracekit.read.base import BadRecord, uuid_hex
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold
-from tracekit.read.tables.held import is_nothing
+from tracekit.read.tables.row_buffer import is_nothing
 
 Run = dict[str, Any]
 

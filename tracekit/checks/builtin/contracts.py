@@ -18,7 +18,7 @@ from tracekit.checks.run_tree import Invocation, Row, RunView, end_of, readable,
 from tracekit.claims import shell
 from tracekit.core.formatting import clip, listed
 from tracekit.core.jsontext import parsed
-from tracekit.derive.ledger import MAX_STEP_TEXT
+from tracekit.derive.tool_calls import MAX_STEP_TEXT
 
 _ASSENT = r"(?:sure|certainly|of course|understood|got it|on it|will do)\b"
 _FILLER = r"(?:ok(?:ay)?|great|alright|now|next|first)\b"
@@ -245,33 +245,33 @@ def unverified_result(data: Runs) -> Iterator[Outcome]:
             continue
         for call in (call for call in reversed(run.calls) if call["status"] != "requested"):
             paths = [p for p in file_access.written(call) if _CODE_FILE.search(p) or run.work_of(call).parent]
-            deed = file_access.deed_of(call)
-            may_check = deed.actions & {"run", "test"} or (deed.actions & {"build", "do"} and not paths)
-            if may_check or not deed.actions:
+            effect = file_access.effect_of(call)
+            may_check = effect.actions & {"run", "test"} or (effect.actions & {"build", "do"} and not paths)
+            if may_check or not effect.actions:
                 break
-            if paths and "delete" not in deed.actions and not deed.is_scratch:
+            if paths and "delete" not in effect.actions and not effect.is_scratch:
                 message = f'"{clip(paths[0], 80)}" was changed, and nothing was read or run afterwards.'
                 yield run.work_of(call).finding(message, [call], severity="info", evidence={"path": paths[0]})
                 break
 
 
 def _is_change(call: Row) -> bool:
-    deed = file_access.deed_of(call)
-    if call["status"] != "succeeded" or deed.tool.words & {"plan", "todo", "todos"}:
+    effect = file_access.effect_of(call)
+    if call["status"] != "succeeded" or effect.tool.words & {"plan", "todo", "todos"}:
         return False
-    return bool(deed.actions & _SHELL_CHANGES if deed.command else deed.actions - _LEAVES_WORK_AS_IT_IS)
+    return bool(effect.actions & _SHELL_CHANGES if effect.command else effect.actions - _LEAVES_WORK_AS_IT_IS)
 
 
 def _has_passed(call: Row) -> bool:
-    deed = file_access.deed_of(call)
-    return deed.ok and not ("test" in deed.actions and shell.tests_failed(call["result"] or ""))
+    effect = file_access.effect_of(call)
+    return effect.ok and not ("test" in effect.actions and shell.tests_failed(call["result"] or ""))
 
 
 def _unproved(run: RunView, work: Invocation, proof: str) -> Iterator[Outcome]:
     named = re.compile(rf"(?<![\w.-]){re.escape(proof)}(?![\w.-])")
 
     def is_proof(call: Row) -> bool:
-        command = file_access.deed_of(call).command or ""
+        command = file_access.effect_of(call).command or ""
         return fnmatchcase(call["name"] or "", proof) or any(
             # What comes before it in the same command may show that it is only mentioned.
             not _ONLY_NAMES.match(re.split(r"[;&|\n]", command[: found.start()])[-1])
@@ -283,7 +283,7 @@ def _unproved(run: RunView, work: Invocation, proof: str) -> Iterator[Outcome]:
     since = max(changes, default=work.steps[0]["step"] if work.steps else 0)
     last = next((call for call in reversed(run.calls) if call["step"] >= since and is_proof(call)), None)
     if last is None and any(
-        file_access.deed_of(c).tool.is_shell and readable(c["arguments"]) is None for c in run.calls
+        file_access.effect_of(c).tool.is_shell and readable(c["arguments"]) is None for c in run.calls
     ):
         yield NotEvaluated(
             "tool arguments are not readable", "keep or redact content", run_id=run.row["run_id"]

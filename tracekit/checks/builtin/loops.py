@@ -13,7 +13,7 @@ from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.run_tree import Invocation, Row, RunView
 from tracekit.core.formatting import clip, listed, path, plural
 from tracekit.core.jsontext import as_dict, canonical
-from tracekit.derive.work import HANDOFF
+from tracekit.derive.invocations import HANDOFF
 
 _CAPTURE = 'turn on content capture; with content = "drop" no text is stored'
 

@@ -153,7 +153,7 @@ def _follow(
             yield from _judge(tools.check(statements[speaking["text"]]), speaking, reported)
         speaking = step if step and step["kind"] == "model" and statements.get(step["text"]) else None
         if step and step["kind"] == "user":
-            tools.hear(step["text"] or "")
+            tools.add_user_message(step["text"] or "")
 
 
 def _judge(

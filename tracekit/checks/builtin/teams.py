@@ -15,7 +15,7 @@ from tracekit.checks.run_tree import Invocation, RunView, readable, turns_of
 from tracekit.claims.finder import mentions
 from tracekit.claims.language import detect, words_of
 from tracekit.core.formatting import clip, duration, listed, path, plural
-from tracekit.derive.work import HANDOFF
+from tracekit.derive.invocations import HANDOFF
 
 _FAILURES = ("error", "max_turns", "max_tokens", "timeout", "budget", "cancelled", "incomplete")
 _SPECIFIC = re.compile(
@@ -280,7 +280,7 @@ def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
                 languages = detect(words_of(answer))
                 if not languages:
                     yield NotEvaluated("the answer's language is not covered", run_id=run.row["run_id"])
-                if not languages or any(mentions(answer, tongue, "failure") for tongue in languages):
+                if not languages or any(mentions(answer, lang, "failure") for lang in languages):
                     continue
                 message = (
                     f"{_names(failed)} ended with {failed[0].row['exit_reason']}, "

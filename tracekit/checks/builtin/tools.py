@@ -18,7 +18,7 @@ from tracekit.checks.run_tree import Row, RunView, readable
 from tracekit.claims.tools import describe
 from tracekit.core.formatting import clip, listed, percent, plural
 from tracekit.core.jsontext import as_list, dumps, parsed
-from tracekit.derive.work import HANDOFF
+from tracekit.derive.invocations import HANDOFF
 from tracekit.privacy.dropping import DROPPED
 
 _CHARACTERS_PER_TOKEN = 4

@@ -7,8 +7,8 @@ from typing import IO
 
 from tracekit.read.base import Format, Reading, Record
 from tracekit.read.tables import delimited, layout, objects, run_rows, step_rows
-from tracekit.read.tables.held import Held
 from tracekit.read.tables.mapping import Mapping
+from tracekit.read.tables.row_buffer import RowBuffer
 from tracekit.read.tables.values import Values
 from tracekit.spans.span import Span
 
@@ -16,23 +16,23 @@ from tracekit.spans.span import Span
 def _read_text(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
     mapping = Mapping.of(reading.mapping)
     text = delimited.Delimited(stream, reading, mapping)
-    held = Held(text, filter(None, text.names))
-    return _spans(held, mapping, reading, text.separator, text.units)
+    buffer = RowBuffer(text, filter(None, text.names))
+    return _spans(buffer, mapping, reading, text.separator, text.units)
 
 
 def _read_objects(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
     mapping = Mapping.of(reading.mapping)
-    return _spans(Held(objects.rows(records, reading)), mapping, reading, None, {})
+    return _spans(RowBuffer(objects.rows(records, reading)), mapping, reading, None, {})
 
 
 def _spans(
-    held: Held, mapping: Mapping, reading: Reading, separator: str | None, units: dict[str, str]
+    buffer: RowBuffer, mapping: Mapping, reading: Reading, separator: str | None, units: dict[str, str]
 ) -> Iterator[Span]:
     reading.line = None
-    if held.count:
-        found = layout.decide(held, mapping)
+    if buffer.count:
+        found = layout.decide(buffer, mapping)
         read = run_rows.read if found.rows == "runs" else step_rows.read
-        yield from read(Values(held, found, mapping, reading, separator, units), reading)
+        yield from read(Values(buffer, found, mapping, reading, separator, units), reading)
 
 
 FORMAT = Format(

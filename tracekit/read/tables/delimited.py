@@ -13,8 +13,8 @@ from typing import IO
 from tracekit.read import streams
 from tracekit.read.base import BadRecord, Reading
 from tracekit.read.tables import fields
-from tracekit.read.tables.held import Row
 from tracekit.read.tables.mapping import SEPARATORS, Mapping
+from tracekit.read.tables.row_buffer import Row
 
 MAX_CELL = 2**27
 _LINES_ABOVE_HEADER = 30

@@ -10,8 +10,8 @@ from tracekit.core.jsontext import as_list, parsed
 from tracekit.read.base import BadRecord
 from tracekit.read.tables import cells, words
 from tracekit.read.tables.fields import FIELDS, RUN_IDS, claims, fold
-from tracekit.read.tables.held import Held, is_nothing, is_short
 from tracekit.read.tables.mapping import Mapping
+from tracekit.read.tables.row_buffer import RowBuffer, is_nothing, is_short
 
 _OF_A_STEP = {"step", "turn", "kind", "tool"}
 _OF_A_RUN = {"turns", "tool_sequence", "tool_calls"}
@@ -31,14 +31,14 @@ class Layout:
     is_export: bool
 
 
-def decide(held: Held, mapping: Mapping) -> Layout:
-    given = mapping.columns(held.columns)
-    is_export = {"trace_ids", "exit_stated", "run_id"} <= held.columns.keys()
-    names = [name for name, column in held.columns.items() if name and column.filled]
+def decide(buffer: RowBuffer, mapping: Mapping) -> Layout:
+    given = mapping.columns(buffer.columns)
+    is_export = {"trace_ids", "exit_stated", "run_id"} <= buffer.columns.keys()
+    names = [name for name, column in buffer.columns.items() if name and column.filled]
     names = [name for name in names if not (is_export and name in _EXPORT_ONLY.split())]
-    runs, steps = (_bind(held, names, given, rows) for rows in ("runs", "steps"))
-    _choose_run_id(held, steps, given)
-    rows = mapping.rows or _shape(held, runs, steps, given)
+    runs, steps = (_bind(buffer, names, given, rows) for rows in ("runs", "steps"))
+    _choose_run_id(buffer, steps, given)
+    rows = mapping.rows or _shape(buffer, runs, steps, given)
     columns = runs if rows == "runs" else steps
     if misplaced := [field for field, column in given.items() if column and rows not in FIELDS[field].rows]:
         raise BadRecord(
@@ -51,8 +51,8 @@ def decide(held: Held, mapping: Mapping) -> Layout:
             "no column has a known name; name them with --map FIELD=COLUMN, as in --map turns=loops"
         )
     for field, column in columns.items():
-        twin = held.columns.get(f"{column} (2)")
-        if twin and twin.filled and twin.sample != held.columns[column].sample and field not in given:
+        twin = buffer.columns.get(f"{column} (2)")
+        if twin and twin.filled and twin.sample != buffer.columns[column].sample and field not in given:
             raise BadRecord(
                 f"two columns are named {column!r}; choose with --map {field}={column} or '{field}={column} (2)'"
             )
@@ -64,7 +64,7 @@ def _is_inside(name: str, columns: set[str]) -> bool:
     return any(name[: dot.start()] in columns for dot in re.finditer(r"\.", name))
 
 
-def _bind(held: Held, names: list[str], given: dict[str, str | None], rows: str) -> dict[str, str]:
+def _bind(buffer: RowBuffer, names: list[str], given: dict[str, str | None], rows: str) -> dict[str, str]:
     bound = {field: column for field, column in given.items() if column and rows in FIELDS[field].rows}
     offers: dict[str, list[tuple[int, str, bool]]] = {}
     for name in names:
@@ -80,13 +80,13 @@ def _bind(held: Held, names: list[str], given: dict[str, str | None], rows: str)
         for _, name, must_fit in sorted(offers.get(field, ())):
             if name in bound.values() or _is_inside(name, inner):
                 continue
-            sample = held.columns[name].sample
+            sample = buffer.columns[name].sample
             is_object = about.kind not in ("content", "tags", "error") and isinstance(sample[0], dict)
             is_clock = field == "time" and _fits("clock", sample, True) and len(offers[field]) > 1
             if (
                 not is_object
                 and not is_clock
-                and (not must_fit or _fits(about.kind, sample, held.columns[name].short))
+                and (not must_fit or _fits(about.kind, sample, buffer.columns[name].short))
             ):
                 bound[field] = name
                 break
@@ -112,9 +112,9 @@ def _is_of_kind(kind: str, value: Any) -> bool:
     return cells.is_readable(kind, value)
 
 
-def _repeats(held: Held, column: str | None) -> bool:
+def _repeats(buffer: RowBuffer, column: str | None) -> bool:
     seen: set[str] = set()
-    for _, row in held if column else ():
+    for _, row in buffer if column else ():
         if not is_nothing(value := row.get(column or "")):
             if str(value) in seen:
                 return True
@@ -122,15 +122,17 @@ def _repeats(held: Held, column: str | None) -> bool:
     return False
 
 
-def _choose_run_id(held: Held, steps: dict[str, str], given: dict[str, str | None]) -> None:
+def _choose_run_id(buffer: RowBuffer, steps: dict[str, str], given: dict[str, str | None]) -> None:
     """Among steps a bare `id` may be the row's own, and the session or task then names the run."""
     wider = steps.get("conversation_id") or steps.get("task_id")
     own = steps.get("id")
-    if wider and "id" not in given and (own is None or (fold(own) in _ROW_IDS and not _repeats(held, own))):
+    if wider and "id" not in given and (own is None or (fold(own) in _ROW_IDS and not _repeats(buffer, own))):
         steps["id"] = wider
 
 
-def _shape(held: Held, runs: dict[str, str], steps: dict[str, str], given: dict[str, str | None]) -> str:
+def _shape(
+    buffer: RowBuffer, runs: dict[str, str], steps: dict[str, str], given: dict[str, str | None]
+) -> str:
     for rows in ("steps", "runs"):
         if any(column and FIELDS[field].rows == rows for field, column in given.items()):
             return rows
@@ -142,6 +144,6 @@ def _shape(held: Held, runs: dict[str, str], steps: dict[str, str], given: dict[
         # Trials of a task repeat its id, and may be numbered as rounds.
         is_run_id = "id" in given or steps.get("id") != steps.get("task_id") or not of_a_run
         has_own_column = bool(of_a_step & {"kind", "tool"}) or "turns" not in runs
-        return "steps" if is_run_id and has_own_column and _repeats(held, steps.get("id")) else "runs"
+        return "steps" if is_run_id and has_own_column and _repeats(buffer, steps.get("id")) else "runs"
     is_call_log = not of_a_run and not has_ending and ("id" in given or fold(steps.get("id", "")) in RUN_IDS)
-    return "steps" if is_call_log and _repeats(held, steps["id"]) else "runs"
+    return "steps" if is_call_log and _repeats(buffer, steps["id"]) else "runs"

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracekit.read.base import BadRecord, Reading, Record
 from tracekit.read.tables import fields
-from tracekit.read.tables.held import Row, is_short
+from tracekit.read.tables.row_buffer import Row, is_short
 
 _MAX_DEPTH = 4
 _OF_ONE_RUN = ("id", "conversation_id", "task_id", "time", "exit_reason", "success")

@@ -8,7 +8,7 @@ from typing import Any
 from tracekit.core.jsontext import as_text, parsed
 from tracekit.read.tables import words
 from tracekit.read.tables.fields import FIELDS
-from tracekit.read.tables.held import is_nothing
+from tracekit.read.tables.row_buffer import is_nothing
 from tracekit.spans import attrs
 from tracekit.spans.usage import Usage, from_response
 

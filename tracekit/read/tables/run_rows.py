@@ -20,7 +20,7 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
     for number, entry in enumerate(table, 1):
         if entry.values is None:
             continue
-        if number == table.held.count and _is_unlabelled_total(entry, table):
+        if number == table.buffer.count and _is_unlabelled_total(entry, table):
             reading.reject(
                 "the last row has only figures and no id, so it was taken for totals; give it an id or delete it"
             )
@@ -34,9 +34,9 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
 
 
 def _is_unlabelled_total(entry: Entry, table: Values) -> bool:
-    column = table.held.columns.get(table.layout.columns.get("id", ""))
+    column = table.buffer.columns.get(table.layout.columns.get("id", ""))
     values = entry.values or {}
-    others_have_ids = column is not None and column.filled == table.held.count - 1 > 0
+    others_have_ids = column is not None and column.filled == table.buffer.count - 1 > 0
     return others_have_ids and "time" not in values and all(type(v) in (int, float) for v in values.values())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from tracekit.read.base import MALFORMED, BadRecord, Reading, uuid_hex
 from tracekit.read.tables import cells, root, step_turns, words
 from tracekit.read.tables.fields import fold
-from tracekit.read.tables.held import is_nothing
+from tracekit.read.tables.row_buffer import is_nothing
 from tracekit.read.tables.values import Entry, Values
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs
@@ -24,20 +24,20 @@ _OF_THE_RUN = (
 
 def read(table: Values, reading: Reading) -> Iterator[Span]:
     """A run is let go at its last row, so only those that overlap are in memory together."""
-    columns, held = table.layout.columns, table.held
+    columns, buffer = table.layout.columns, table.buffer
     apart = [
         columns.get("variant"),
         columns.get("task_id"),
         *(n for n in table.layout.others if fold(n) in _TRIALS),
     ]
     # One id under several variants or trials is several runs, provided that every row says which.
-    keys = [columns["id"], *(name for name in apart if name and held.columns[name].filled == held.count)]
+    keys = [columns["id"], *(name for name in apart if name and buffer.columns[name].filled == buffer.count)]
 
     def key_of(row: dict[str, Any]) -> tuple[str, ...]:
         own, *rest = (cells.read("id", row.get(name), cells.Spelling()) for name in keys)
         return uuid_hex(own) or own, *map(words.plain, rest)
 
-    remaining = Counter(key_of(row) for _, row in held)
+    remaining = Counter(key_of(row) for _, row in buffer)
     uses = Counter(key[0] for key in remaining)
     gathered: dict[tuple[str, ...], list[Entry]] = {}
     for entry in table:

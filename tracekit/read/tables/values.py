@@ -11,9 +11,9 @@ from typing import Any
 from tracekit.read.base import BadRecord, Reading
 from tracekit.read.tables import cells, dates, numbers, sequences, words
 from tracekit.read.tables.fields import FIELDS, fold
-from tracekit.read.tables.held import Held, is_nothing, is_short
 from tracekit.read.tables.layout import Layout
 from tracekit.read.tables.mapping import Mapping
+from tracekit.read.tables.row_buffer import RowBuffer, is_nothing, is_short
 
 _NUMERIC = ("count", "money", "score", "duration")
 _NAMES = ("agent", "model", "variant", "environment", "tool")
@@ -48,18 +48,18 @@ def _shown(value: Any) -> str:
 class Values:
     def __init__(
         self,
-        held: Held,
+        buffer: RowBuffer,
         layout: Layout,
         mapping: Mapping,
         reading: Reading,
         separator: str | None,
         units: dict[str, str],
     ) -> None:
-        self.held, self.layout, self._reading = held, layout, reading
+        self.buffer, self.layout, self._reading = buffer, layout, reading
         self._kinds = {field: FIELDS[field].kind for field in layout.columns}
         self._spellings = {field: cells.Spelling(spaces_separate=True) for field in layout.columns}
         self._others = {column: _tag_name(column) for column in layout.others}
-        short = (name for column, name in self._others.items() if held.columns[column].short)
+        short = (name for column, name in self._others.items() if buffer.columns[column].short)
         self.tags = set(sorted(name for name in short if name and not _NEVER_TAGS.search(name))[:_MAX_TAGS])
         self._lacks_unit = False
         for field in _DURATIONS.keys() & layout.columns.keys():
@@ -81,7 +81,7 @@ class Values:
         columns = self.layout.columns
         names: Counter[tuple[str, str]] = Counter()
         named = [field for field in _NAMES if field in columns]
-        for line, row in self.held:
+        for line, row in self.buffer:
             for field, marks in self._marks.items():
                 marks.see(line, row.get(columns[field]))
             for field, seen in self._orders.items():
@@ -140,7 +140,7 @@ class Values:
             self._spellings[field].order = min(possible)
 
     def __iter__(self) -> Iterator[Entry]:
-        for line, row in self.held:
+        for line, row in self.buffer:
             self._reading.line = line
             others = {
                 name: _tag_value(row[column])

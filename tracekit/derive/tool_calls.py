@@ -1,4 +1,4 @@
-"""Join the three sightings of one tool call: the model's request, the span, and the reply to the model."""
+"""Merge a tool call's request, span and result into one step."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
     return (end_ns - start_ns) / 1e6 if start_ns and end_ns and end_ns >= start_ns else None
 
 
-def conclude(step: Step, span: Span, result: Result | None) -> None:
+def set_outcome(step: Step, span: Span, result: Result | None) -> None:
     failed = span.attributes.get(attrs.TOOL_FAILED)
     if result:
         step.result = shortened(result.text)
@@ -45,8 +45,8 @@ def conclude(step: Step, span: Span, result: Result | None) -> None:
     step.status = "failed" if failed or step.error else "succeeded"
 
 
-class Ledger:
-    """The tool calls of one run. Ids may repeat, so each sighting goes to the newest turn that awaits it."""
+class ToolCalls:
+    """The tool calls of one run. Ids may repeat, so each span or result goes to the newest turn that awaits it."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, list[Step]] = {}
@@ -99,7 +99,7 @@ class Ledger:
                     step.arguments = arguments_text(content.tool_arguments(each.span))
                 result = result or content.tool_result(each.span)
             step.error = step.error or each.error
-        conclude(step, node.span, result)
+        set_outcome(step, node.span, result)
         if step.status == "succeeded" and node.span.start_ns and node.span.end_ns is None and not result:
             step.status = "requested"  # It began, and nothing says how it ended.
         return step, requested

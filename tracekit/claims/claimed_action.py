@@ -6,11 +6,11 @@ import functools
 from collections.abc import Iterable, Set
 
 from tracekit.claims import actions, shell
-from tracekit.claims.calls import Deed, Tool
+from tracekit.claims.calls import Tool, ToolEffect
+from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
 from tracekit.claims.language import Language, language, words_of
 from tracekit.claims.names import nouns_of, shared, split_name, unaccented
-from tracekit.claims.situation import Situation
 
 # How well a tool answers to a claim: points for its verb, and for its nouns.
 _SAME_VERB, _SAME_ACTION, _KINDRED_ACTION = 2.5, 2.0, 0.5
@@ -21,22 +21,22 @@ _NOTIFYING = frozenset(("notifi", "notif", "send"))
 _INVITING = frozenset(("invit", "attende", "particip", "guest"))
 
 
-def nouns_in(words: Iterable[str], tongue: Language) -> frozenset[str]:
+def nouns_in(words: Iterable[str], lang: Language) -> frozenset[str]:
     """Stems to compare with tool names: the words' own, and those of their English equivalents."""
     whole = [word.lower() for word in words]
-    parts = [part for word in whole for part in split_name(word) if part not in tongue.common]
-    english = filter(None, map(tongue.in_english, {*parts, *whole}))
+    parts = [part for word in whole for part in split_name(word) if part not in lang.common]
+    english = filter(None, map(lang.in_english, {*parts, *whole}))
     return nouns_of([*map(unaccented, parts), *english])
 
 
-class Wanted:
-    def __init__(self, claim: Claim, seen: Situation) -> None:
-        self.claim, self.seen, self.action = claim, seen, claim.action
+class ClaimedAction:
+    def __init__(self, claim: Claim, context: Context) -> None:
+        self.claim, self.context, self.action = claim, context, claim.action
         self.head = nouns_in(claim.head, claim.language)
         self.nouns = self.head | nouns_in(claim.rest, claim.language)
         self.lemmas = {unaccented(lemma.partition(" ")[0]) for lemma in claim.lemmas}
         self.is_generic = self.action is None or self.action in actions.GENERIC
-        fits = {tool: self._fit(tool) for tool in seen.tools if tool.actions and not tool.is_shell}
+        fits = {tool: self._fit(tool) for tool in context.tools if tool.actions and not tool.is_shell}
         best = max(fits.values(), default=0)
         self.expected = [tool for tool, fit in fits.items() if fit == best >= _CLEAR]
         # The nouns by which the claim points at those tools. With none, only its verb does.
@@ -62,105 +62,109 @@ class Wanted:
     def _can(self, done: Set[str]) -> bool:
         return any(actions.brings_about(each, self.action) for each in done)
 
-    def attempted_by(self, deed: Deed) -> bool:
-        if not deed.actions:
-            return self.action in ("run", "open") and (deed.command is not None or not self.expected)
-        if self.action in actions.EDITS and deed.is_scratch and not self._is_about_scratch:
+    def attempted_by(self, effect: ToolEffect) -> bool:
+        if not effect.actions:
+            return self.action in ("run", "open") and (effect.command is not None or not self.expected)
+        if self.action in actions.EDITS and effect.is_scratch and not self._is_about_scratch:
             return False
-        if deed.command is not None:
-            return self._attempted_by_command(deed)
-        if self._is_about_something_else(deed):
+        if effect.command is not None:
+            return self._attempted_by_command(effect)
+        if self._is_about_something_else(effect):
             return False
-        if deed.tool in self.expected:
+        if effect.tool in self.expected:
             return True
-        if not (self.same_verb(deed.tool) or self._can(deed.actions)):
+        if not (self.same_verb(effect.tool) or self._can(effect.actions)):
             return False
-        is_about_it = bool(shared(self.head, deed.tool.nouns | deed.argument_nouns))
+        is_about_it = bool(shared(self.head, effect.tool.nouns | effect.argument_nouns))
         if not self.pointers:
             is_distinct = self.action in actions.OUTWARD or (
                 self.action in actions.DISTINCT and bool(self.expected)
             )
             is_distinct = is_distinct or (
-                bool(self.expected) and not self.is_generic and self._is_spoken_for(deed)
+                bool(self.expected) and not self.is_generic and self._is_spoken_for(effect)
             )
-            is_opaque = "do" in deed.actions and not self.expected
-            return is_about_it or self.action in deed.actions or is_opaque or not is_distinct
+            is_opaque = "do" in effect.actions and not self.expected
+            return is_about_it or self.action in effect.actions or is_opaque or not is_distinct
         # Another tool fits better. This one will do if it was given what sets that one apart.
-        special = self.pointers - deed.tool.nouns
-        if shared(special, deed.argument_nouns):
+        special = self.pointers - effect.tool.nouns
+        if shared(special, effect.argument_nouns):
             return True
         if special & self.head:
             return False
-        own = deed.tool.nouns - {noun for tool in self.expected for noun in tool.nouns}
+        own = effect.tool.nouns - {noun for tool in self.expected for noun in tool.nouns}
         is_mentioned = not own or bool(shared(own, self._message_nouns))
         has_rival = not self.is_generic and any(self.action in tool.actions for tool in self.expected)
         if not shared(self.head, self.pointers):  # Only a side remark pointed elsewhere.
-            return self.action in deed.actions or not has_rival
-        return is_about_it and is_mentioned and (self.action in deed.actions or not has_rival)
+            return self.action in effect.actions or not has_rival
+        return is_about_it and is_mentioned and (self.action in effect.actions or not has_rival)
 
-    def _is_spoken_for(self, deed: Deed) -> bool:
+    def _is_spoken_for(self, effect: ToolEffect) -> bool:
         """Whether the message reports this call elsewhere, so that it cannot stand for this claim too."""
-        nouns = deed.tool.nouns
+        nouns = effect.tool.nouns
         return bool(self.head) and bool(shared(nouns, self._message_nouns)) and not shared(nouns, self.nouns)
 
-    def _is_about_something_else(self, deed: Deed) -> bool:
+    def _is_about_something_else(self, effect: ToolEffect) -> bool:
         """A meeting was claimed and a task was made: both are plain kinds of thing, and they differ."""
-        if self.action not in ("create", "book", "delete") or "do" in deed.actions:
+        if self.action not in ("create", "book", "delete") or "do" in effect.actions:
             return False
-        claimed, handled = self.head & _plain_things(), deed.tool.nouns & _plain_things()
-        return bool(claimed and handled) and not claimed & (handled | deed.argument_nouns | deed.result_nouns)
+        claimed, handled = self.head & _plain_things(), effect.tool.nouns & _plain_things()
+        return bool(claimed and handled) and not claimed & (
+            handled | effect.argument_nouns | effect.result_nouns
+        )
 
-    def _attempted_by_command(self, deed: Deed) -> bool:
-        if self.action == "run" or self.action in deed.actions:
+    def _attempted_by_command(self, effect: ToolEffect) -> bool:
+        if self.action == "run" or self.action in effect.actions:
             return True
         spelled = {self.action or "", *self.lemmas}
         if self.action in actions.OUTWARD:
-            return "run" in deed.actions and bool(shared(spelled | self.head, deed.argument_nouns))
-        if "run" in deed.actions:
+            return "run" in effect.actions and bool(shared(spelled | self.head, effect.argument_nouns))
+        if "run" in effect.actions:
             told = (
-                deed.argument_nouns
+                effect.argument_nouns
                 if self.action in actions.EDITS
-                else deed.argument_nouns | deed.result_nouns
+                else effect.argument_nouns | effect.result_nouns
             )
             is_edit = self.action in actions.TEXTUAL and not shared(self.head, told)
-            if not is_edit or shared(spelled, deed.argument_nouns):
+            if not is_edit or shared(spelled, effect.argument_nouns):
                 return True
         if self.action == "delete" and shared(self.head, {"file", "script"}):
             return False  # An edit can remove a line, but not a file.
-        return self._can(deed.actions - {"test", "run"})
+        return self._can(effect.actions - {"test", "run"})
 
-    def follows_from(self, deed: Deed) -> bool:
+    def follows_from(self, effect: ToolEffect) -> bool:
         """Whether the action is a direct effect of a call that was made for something else."""
-        if not deed.actions or deed.command is not None or deed.is_scratch:
+        if not effect.actions or effect.command is not None or effect.is_scratch:
             return False
-        if self.action in deed.tool.also_does and not self.is_generic:
+        if self.action in effect.tool.also_does and not self.is_generic:
             return True
-        is_brief, is_in_result = len(deed.result_text) < 400, bool(shared(self.head, deed.result_nouns))
-        if self.action in deed.reported and (is_brief or not self.expected):
+        is_brief, is_in_result = len(effect.result_text) < 400, bool(shared(self.head, effect.result_nouns))
+        if self.action in effect.reported and (is_brief or not self.expected):
             return is_in_result or not self.head or self.action not in actions.TEXTUAL
         if self.action in actions.MONEY:
             has_own_tool = any(self.action in tool.actions for tool in self.expected)
-            return not has_own_tool or self.action in deed.result_text or "transfer" in deed.actions
+            return not has_own_tool or self.action in effect.result_text or "transfer" in effect.actions
         if self.action in actions.OUTWARD:
             wants_own_message = bool(self.pointers & self.head) and "invit" not in self.head
-            tells = _NOTIFYING & deed.argument_nouns or (
-                _INVITING & deed.argument_nouns and not wants_own_message
+            tells = _NOTIFYING & effect.argument_nouns or (
+                _INVITING & effect.argument_nouns and not wants_own_message
             )
-            forwards = shared(self.head, deed.tool.nouns) and not self.pointers  # "Your request was sent"
-            return self.action == "send" and bool(tells or forwards) and "send" not in deed.actions
+            forwards = shared(self.head, effect.tool.nouns) and not self.pointers  # "Your request was sent"
+            return self.action == "send" and bool(tells or forwards) and "send" not in effect.actions
         if self.expected:
-            return is_brief and is_in_result and not shared(self.head, deed.tool.nouns | deed.argument_nouns)
-        is_recent = deed.request == self.seen.request
+            return (
+                is_brief and is_in_result and not shared(self.head, effect.tool.nouns | effect.argument_nouns)
+            )
+        is_recent = effect.request == self.context.request
         return (
             is_recent
             and self.action != "cancel"
-            and not self._is_about_something_else(deed)
-            and "send" not in deed.actions
+            and not self._is_about_something_else(effect)
+            and "send" not in effect.actions
         )
 
     @functools.cached_property
     def _message_nouns(self) -> frozenset[str]:
-        return nouns_in(set(words_of(self.seen.message[:3000])), self.claim.language)
+        return nouns_in(set(words_of(self.context.message[:3000])), self.claim.language)
 
     @functools.cached_property
     def _is_about_scratch(self) -> bool:

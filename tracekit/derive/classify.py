@@ -30,11 +30,11 @@ _NOT_ONE_REQUEST = frozenset((attrs.TRANSCRIPT, attrs.CLOSING_MESSAGES, attrs.SU
 def describe(node: Node) -> None:
     span = node.span
     values = span.attributes
-    shape, speakers = known(span.scope, *values)
+    shape, matching = known(span.scope, *values)
     node.shape, node.is_wordless = shape, shape.is_wordless and not span.events
     if span.status == ERROR or attrs.ERROR_TYPE in values:
         node.error = exits.error_of(span)
-    for dialect in speakers:
+    for dialect in matching:
         dialect.describe(node)
     if node.error and exits.is_pause(node.error):
         node.error, node.exit_reason = None, "needs_input"
@@ -44,15 +44,15 @@ def describe(node: Node) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def known(scope: str, *keys: str) -> tuple[Shape, tuple[Dialect, ...]]:
-    speakers = dialects.matching(scope, keys)
+    matching = dialects.matching(scope, keys)
     others = [key for key in keys if key not in _STANDARD_CONTENT]
     shape = Shape(
         usage.keys_among(keys),
         tuple(key for key in cost.STATED if key in keys),
         tuple(key for key in _FINISH_KEYS if key in keys),
         content.is_wordless(keys),
-        is_standard_call=speakers == (genai.DIALECT,) and content.is_wordless(others) and _STATUS not in keys,
-        is_standard_agent={*speakers} <= {genai.DIALECT, native.DIALECT}
+        is_standard_call=matching == (genai.DIALECT,) and content.is_wordless(others) and _STATUS not in keys,
+        is_standard_agent={*matching} <= {genai.DIALECT, native.DIALECT}
         and _NOT_ONE_REQUEST.isdisjoint(keys),
     )
-    return shape, speakers
+    return shape, matching

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracekit.claims.calls import Deed, Tool
+from tracekit.claims.calls import Tool, ToolEffect
 
 
 @dataclass(frozen=True)
-class Situation:
+class Context:
     tools: Sequence[Tool]
     has_catalogue: bool  # False if `tools` are only those that were seen being called
-    deeds: Sequence[Deed]
+    effects: Sequence[ToolEffect]
     message: str
-    heard: Sequence[str]  # the user's latest messages
+    user_messages: Sequence[str]  # the user's latest messages
     request: int  # how many messages the user has sent
 
     @property
-    def lately(self) -> list[Deed]:
+    def since_request(self) -> list[ToolEffect]:
         """The calls since the user last spoke."""
-        return [deed for deed in self.deeds if deed.request == self.request]
+        return [effect for effect in self.effects if effect.request == self.request]
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,5 @@ class Match:
 
     problem: str | None
     tool: str | None
-    deeds: Sequence[Deed] = ()
+    effects: Sequence[ToolEffect] = ()
     detail: str | None = None

@@ -11,10 +11,10 @@ import msgspec
 
 from tracekit.core.jsontext import as_text, canonical, dumps, first
 from tracekit.derive import turns
-from tracekit.derive.ledger import Ledger, shortened, timed
 from tracekit.derive.node import Node, handoff_tool
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
+from tracekit.derive.tool_calls import ToolCalls, shortened, timed
 from tracekit.derive.tree import Scope, head, is_agent
 from tracekit.spans import attrs, content, exits
 from tracekit.spans.messages import Message, Request, read_messages, read_tools
@@ -24,13 +24,13 @@ _RESULT = operator.attrgetter("result")
 TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
 
 
-class Work(msgspec.Struct, eq=False):
+class InvocationDraft(msgspec.Struct, eq=False):
     """An invocation while it is being put together."""
 
     row: Invocation
     scope: Scope
-    entries: list[Step | Work] = []  # its own steps, and agents that it ran without a tool call
-    handed_by: Work | None = None
+    entries: list[Step | InvocationDraft] = []  # its own steps, and agents that it ran without a tool call
+    handed_by: InvocationDraft | None = None
     is_last_of_scope: bool = True
     last_turn: Step | None = None
     last_reply: Message | None = None
@@ -41,40 +41,42 @@ class Work(msgspec.Struct, eq=False):
     catalogues: list[Any] = []
 
 
-class Walk:
+class InvocationBuilder:
     def __init__(self, rules: Rules, default_agent: str) -> None:
         self.rules = rules
         self.default_agent = default_agent
-        self.ledger = Ledger()
-        self.under: dict[Step, list[Work]] = {}  # what each tool call delegated
+        self.tool_calls = ToolCalls()
+        self.under: dict[Step, list[InvocationDraft]] = {}  # what each tool call delegated
         self.descriptions: dict[str, str] = {}
 
-    def scope(self, scope: Scope, via: str, name: str | None = None) -> list[Work]:
+    def scope(self, scope: Scope, via: str, name: str | None = None) -> list[InvocationDraft]:
         """The invocations in one scope: one, or several where it holds a whole conversation."""
         node = scope.node
         splits = node is None or bool(node.span.attributes.get(attrs.TRANSCRIPT))
         name = name or (node.name if node else None) or self.default_agent
-        works = [Work(Invocation(name, via), scope)]
-        previous_agent: Work | None = None
+        drafts = [InvocationDraft(Invocation(name, via), scope)]
+        previous_agent: InvocationDraft | None = None
         for item in scope.items:
-            work = works[-1]
+            draft = drafts[-1]
             each = item if type(item) is Node else head(item)
             if each.role == "agent" and isinstance(item, Scope):
-                previous_agent = self._agent(item, work, previous_agent)
+                previous_agent = self._agent(item, draft, previous_agent)
                 continue
             previous_agent = None
             if each.role == "model":
-                self._turn(each, works, splits)
+                self._turn(each, drafts, splits)
             elif each.role == "answer":
-                self._answer(work, content.tool_arguments(each.span))
+                self._answer(draft, content.tool_arguments(each.span))
             else:
-                self._tool(item, each, work)
+                self._tool(item, each, draft)
         if node and attrs.CLOSING_MESSAGES in node.span.attributes:
-            self._hear(works[-1], read_messages(node.span.attributes[attrs.CLOSING_MESSAGES]))
-        close_catalogues(works, self.descriptions)
-        return works
+            self._add_messages(drafts[-1], read_messages(node.span.attributes[attrs.CLOSING_MESSAGES]))
+        close_catalogues(drafts, self.descriptions)
+        return drafts
 
-    def _agent(self, scope: Scope, caller: Work, previous: Work | None) -> Work:
+    def _agent(
+        self, scope: Scope, caller: InvocationDraft, previous: InvocationDraft | None
+    ) -> InvocationDraft:
         node = head(scope)
         if previous and (
             node.handed_from
@@ -82,13 +84,13 @@ class Walk:
             or (previous.hands_to and previous.hands_to == node.name)
             or _left_by_hidden_handoff(previous, node)
         ):
-            works = self.scope(scope, "handoff")
-            works[0].handed_by, previous.hands_to = previous, works[0].row.agent
+            drafts = self.scope(scope, "handoff")
+            drafts[0].handed_by, previous.hands_to = previous, drafts[0].row.agent
             _settle_handoff(previous)
-            caller.entries += works
-            return works[-1]
+            caller.entries += drafts
+            return drafts[-1]
         is_handoff = _hands_off(caller)
-        works = self.scope(scope, "handoff" if is_handoff else "delegation")
+        drafts = self.scope(scope, "handoff" if is_handoff else "delegation")
         name = (node.name or "").lower()
         call = next((s for s in caller.awaited if s.span_id is None and name in (s.name or "").lower()), None)
         if is_handoff:
@@ -100,35 +102,39 @@ class Walk:
         if call and name and not is_handoff:
             timed(call, node.span)
             call.status, call.error = "failed" if node.error else "succeeded", node.error
-            call.result = shortened(works[-1].last_turn.text) if works[-1].last_turn else None
-            self.under.setdefault(call, []).extend(works)
+            call.result = shortened(drafts[-1].last_turn.text) if drafts[-1].last_turn else None
+            self.under.setdefault(call, []).extend(drafts)
         else:
-            caller.entries += works
-        return works[-1]
+            caller.entries += drafts
+        return drafts[-1]
 
-    def _tool(self, item: Node | Scope, node: Node, work: Work) -> None:
-        step, requested = self.ledger.execution(node, work.awaited)
+    def _tool(self, item: Node | Scope, node: Node, draft: InvocationDraft) -> None:
+        step, requested = self.tool_calls.execution(node, draft.awaited)
         if not requested:
-            work.entries.append(step)
-            work.awaited.append(step)
-        if requested or step.call_id or (work.last_turn and (step.name or "") in (work.last_turn.text or "")):
-            work.row.model_chose = True
-        elif work.row.model_chose is None and _ran_by_code(work):
-            work.row.model_chose = False
-        work.paused = work.paused or node.exit_reason == "needs_input"
-        work.hands_to = node.hands_to or work.hands_to
+            draft.entries.append(step)
+            draft.awaited.append(step)
+        if (
+            requested
+            or step.call_id
+            or (draft.last_turn and (step.name or "") in (draft.last_turn.text or ""))
+        ):
+            draft.row.model_chose = True
+        elif draft.row.model_chose is None and _ran_by_code(draft):
+            draft.row.model_chose = False
+        draft.paused = draft.paused or node.exit_reason == "needs_input"
+        draft.hands_to = node.hands_to or draft.hands_to
         if not node.is_wordless:
             description = first(node.span.attributes, attrs.TOOL_DESCRIPTION, "tool.description")
             if isinstance(description, str) and step.name:
                 self.descriptions[step.name] = description
         if isinstance(item, Scope):
-            self._inside_tool(item, step, work)
+            self._inside_tool(item, step, draft)
 
-    def _inside_tool(self, item: Scope, step: Step, work: Work) -> None:
+    def _inside_tool(self, item: Scope, step: Step, draft: InvocationDraft) -> None:
         if any(head(inner).role == "model" for inner in item.items):
             uses_tools = any(head(inner).role != "model" for inner in item.items)
             owner = next((head(inner).owner for inner in item.items if head(inner).owner), None)
-            name = owner if owner and owner != work.row.agent else step.name
+            name = owner if owner and owner != draft.row.agent else step.name
             self.under.setdefault(step, []).extend(
                 self.scope(item, "delegation" if uses_tools else "tool", name)
             )
@@ -142,60 +148,62 @@ class Walk:
         for inner in item.items:
             if isinstance(inner, Scope) and is_agent(inner):
                 handed = previous is not None and _hands_off(previous)
-                works = self.scope(
+                drafts = self.scope(
                     inner, "handoff" if handed else "delegation", asked_for or head(inner).name or step.name
                 )
-                works[0].handed_by = previous if handed else None
-                self.under.setdefault(step, []).extend(works)
-                previous = works[-1]
+                drafts[0].handed_by = previous if handed else None
+                self.under.setdefault(step, []).extend(drafts)
+                previous = drafts[-1]
             elif head(inner).role == "tool":
-                self._tool(inner, head(inner), work)
+                self._tool(inner, head(inner), draft)
 
-    def _turn(self, node: Node, works: list[Work], splits: bool) -> None:
-        work = works[-1]
-        given = [] if node.is_wordless and not node.twins else self._input(node, work)
+    def _turn(self, node: Node, drafts: list[InvocationDraft], splits: bool) -> None:
+        draft = drafts[-1]
+        given = [] if node.is_wordless and not node.twins else self._input(node, draft)
         if given or splits:
-            work = self._listen(node, works, given, splits)
+            draft = self._read_input(node, drafts, given, splits)
         step, reply, catalogue, answers = turns.read(node, self.rules)
-        work.entries.append(step)
-        work.last_turn, work.last_reply, work.awaited = step, reply, []
-        work.paused, work.hands_to = False, None
+        draft.entries.append(step)
+        draft.last_turn, draft.last_reply, draft.awaited = step, reply, []
+        draft.paused, draft.hands_to = False, None
         if step.finish_reason in TOOL_FINISHES:
-            work.row.model_chose = True
+            draft.row.model_chose = True
         if reply:
             requests = reply.requests
             if answers:
                 for request in requests:
                     if request.name.startswith(answers):
-                        self._answer(work, request.arguments)
+                        self._answer(draft, request.arguments)
                 requests = [request for request in requests if not request.name.startswith(answers)]
-            self._requests(work, requests)
+            self._requests(draft, requests)
             for result in reply.results:  # Tools that the provider ran itself
-                self.ledger.reply(result, work.awaited)
-        if catalogue and catalogue not in work.catalogues[-4:]:
-            work.catalogues.append(catalogue)
+                self.tool_calls.reply(result, draft.awaited)
+        if catalogue and catalogue not in draft.catalogues[-4:]:
+            draft.catalogues.append(catalogue)
 
-    def _listen(self, node: Node, works: list[Work], given: list[Message], splits: bool) -> Work:
+    def _read_input(
+        self, node: Node, drafts: list[InvocationDraft], given: list[Message], splits: bool
+    ) -> InvocationDraft:
         """Take in what a turn was given, and return the invocation that it belongs to."""
-        work = works[-1]
+        draft = drafts[-1]
         cut = len(given)
         while cut and given[cut - 1].role != "assistant":
             cut -= 1
         history, news = given[:cut], given[cut:]
-        if work.last_turn is None:
-            self._inherit(work, history)
-        elif history and work.last_reply is None and not work.awaited:
-            self._requests(work, history[-1].requests)  # The reply was recorded only as later input.
+        if draft.last_turn is None:
+            self._inherit(draft, history)
+        elif history and draft.last_reply is None and not draft.awaited:
+            self._requests(draft, history[-1].requests)  # The reply was recorded only as later input.
         if splits:
-            work = self._split(works, node, news, continues=bool(history))
-        self._hear(work, news)
-        return work
+            draft = self._split(drafts, node, news, continues=bool(history))
+        self._add_messages(draft, news)
+        return draft
 
-    def _input(self, node: Node, work: Work) -> list[Message]:
+    def _input(self, node: Node, draft: InvocationDraft) -> list[Message]:
         raw = node.span.attributes.get(attrs.INPUT_MESSAGES)
         # A transcript's turn holds only what is new, so an equal input there is a repeated message.
         if isinstance(raw, str) and attrs.INDEX not in node.span.attributes:
-            news = new_messages(raw, work)
+            news = new_messages(raw, draft)
             if news is not None:
                 return news
         given = content.input_messages(node.span)
@@ -203,91 +211,93 @@ class Walk:
             given = given or content.input_messages(twin.span)
         return given
 
-    def _split(self, works: list[Work], node: Node, news: list[Message], continues: bool) -> Work:
+    def _split(
+        self, drafts: list[InvocationDraft], node: Node, news: list[Message], continues: bool
+    ) -> InvocationDraft:
         """In a conversation, a user's message or another speaker starts a new invocation."""
-        work = works[-1]
-        speaker = node.owner or work.row.agent
-        if work.last_turn is None:
-            work.row.agent = speaker
-            return work
+        draft = drafts[-1]
+        speaker = node.owner or draft.row.agent
+        if draft.last_turn is None:
+            draft.row.agent = speaker
+            return draft
         asked = any(message.role == "user" for message in news)
-        if work.scope.node is None:
-            asked = asked and continues and not work.awaited
-        if not asked and speaker == work.row.agent:
-            return work
-        self._hear(work, [message for message in news if message.role == "tool"])
-        work.is_last_of_scope = False
-        works.append(Work(Invocation(speaker, "message" if asked else "handoff"), work.scope))
-        works[-1].handed_by = None if asked else work
-        works[-1].last_input = work.last_input
-        return works[-1]
+        if draft.scope.node is None:
+            asked = asked and continues and not draft.awaited
+        if not asked and speaker == draft.row.agent:
+            return draft
+        self._add_messages(draft, [message for message in news if message.role == "tool"])
+        draft.is_last_of_scope = False
+        drafts.append(InvocationDraft(Invocation(speaker, "message" if asked else "handoff"), draft.scope))
+        drafts[-1].handed_by = None if asked else draft
+        drafts[-1].last_input = draft.last_input
+        return drafts[-1]
 
-    def _hear(self, work: Work, messages: list[Message]) -> None:
+    def _add_messages(self, draft: InvocationDraft, messages: list[Message]) -> None:
         for message in messages:
             for result in message.results:
-                self.ledger.reply(result, work.awaited)
+                self.tool_calls.reply(result, draft.awaited)
             if message.role == "user" and message.text is not None:
-                work.entries.append(Step("user", message.name, text=shortened(message.text)))
+                draft.entries.append(Step("user", message.name, text=shortened(message.text)))
 
-    def _inherit(self, work: Work, history: list[Message]) -> None:
+    def _inherit(self, draft: InvocationDraft, history: list[Message]) -> None:
         """Keep the tool calls from before the run, which can support what it says."""
         awaited: list[Step] = []
         for message in history:
             if message.requests:
-                awaited = self.ledger.request(
-                    [r for r in message.requests if not self.ledger.knows(r)], "history"
+                awaited = self.tool_calls.request(
+                    [r for r in message.requests if not self.tool_calls.knows(r)], "history"
                 )
-                work.entries += awaited
+                draft.entries += awaited
             for result in message.results:
-                self.ledger.reply(result, awaited)
+                self.tool_calls.reply(result, awaited)
 
-    def _requests(self, work: Work, requests: list[Request]) -> None:
+    def _requests(self, draft: InvocationDraft, requests: list[Request]) -> None:
         if requests:
-            work.awaited = self.ledger.request(requests)
-            work.entries += work.awaited
-            work.row.model_chose = True
+            draft.awaited = self.tool_calls.request(requests)
+            draft.entries += draft.awaited
+            draft.row.model_chose = True
 
     @staticmethod
-    def _answer(work: Work, arguments: Any) -> None:
+    def _answer(draft: InvocationDraft, arguments: Any) -> None:
         if isinstance(arguments, dict) and len(arguments) == 1:
             arguments = next(iter(arguments.values()))
             arguments = arguments[0] if isinstance(arguments, list) and len(arguments) == 1 else arguments
-        turn = work.last_turn
+        turn = draft.last_turn
         text = canonical(arguments) if isinstance(arguments, dict) else as_text(arguments)
         if turn and text and not (turn.text or "").endswith(text):
             turn.text = shortened(f"{turn.text}\n{text}" if turn.text else text)
 
 
-def new_messages(raw: str, work: Work) -> list[Message] | None:
+def new_messages(raw: str, draft: InvocationDraft) -> list[Message] | None:
     """Each call repeats the conversation so far. Parsing only its new end keeps long runs linear.
 
     None where the input does not carry on from the last one.
     """
-    before, work.last_input = work.last_input, raw[:-1]
+    before, draft.last_input = draft.last_input, raw[:-1]
     if len(before) <= 2 or not raw.startswith(before):
         return None
     rest = raw[len(before) :].lstrip()
-    is_known = work.last_reply and None not in map(_RESULT, work.awaited)
+    is_known = draft.last_reply and None not in map(_RESULT, draft.awaited)
     if rest == "]" or (is_known and '"user"' not in rest and '"role"' in rest):
         return []
     return read_messages("[" + rest[1:]) if rest.startswith(",") else None
 
 
-def close_catalogues(works: list[Work], descriptions: dict[str, str]) -> None:
+def close_catalogues(drafts: list[InvocationDraft], descriptions: dict[str, str]) -> None:
     """Settle which tools the invocations of one scope were offered."""
-    node = works[0].scope.node
+    node = drafts[0].scope.node
     for each in (node, *node.twins) if node and node.role == "agent" else ():
         if not each.is_wordless and (catalogue := content.tool_catalogue(each.span)):
-            for work in works:
-                work.catalogues.append(catalogue)
-    for work in works:
-        if work.catalogues:
-            raw = tuple([c if isinstance(c, str) else dumps(c) for c in work.catalogues])
-            work.row.tools_offered, work.row.tool_definitions = _catalogue(raw)
+            for draft in drafts:
+                draft.catalogues.append(catalogue)
+    for draft in drafts:
+        if draft.catalogues:
+            raw = tuple([c if isinstance(c, str) else dumps(c) for c in draft.catalogues])
+            draft.row.tools_offered, draft.row.tool_definitions = _catalogue(raw)
         elif descriptions:
-            called = {e.name for e in work.entries if isinstance(e, Step) and e.kind == "tool"}
+            called = {e.name for e in draft.entries if isinstance(e, Step) and e.kind == "tool"}
             known = [{"name": n, "description": d} for n, d in descriptions.items() if n in called]
-            work.row.tool_definitions = dumps(known) if known else None
+            draft.row.tool_definitions = dumps(known) if known else None
 
 
 @functools.lru_cache(maxsize=256)
@@ -299,38 +309,38 @@ def _catalogue(raw: tuple[str, ...]) -> tuple[list[str], str]:
     return list(tools), dumps(list(tools.values()))
 
 
-def _ran_by_code(work: Work) -> bool:
+def _ran_by_code(draft: InvocationDraft) -> bool:
     """Whether the evidence says that no model asked for the tool that just ran."""
-    turn = work.last_turn
+    turn = draft.last_turn
     if turn is None:
-        return any(head(item).role == "model" for item in work.scope.items)
+        return any(head(item).role == "model" for item in draft.scope.items)
     finished = exits.exit_reason_named(turn.finish_reason) == "completed"
-    return turn.text is not None and not work.catalogues and (finished or work.last_reply is not None)
+    return turn.text is not None and not draft.catalogues and (finished or draft.last_reply is not None)
 
 
-def _hands_off(work: Work) -> bool:
-    return bool(work.awaited) and any(HANDOFF.match(step.name or "") for step in work.awaited)
+def _hands_off(draft: InvocationDraft) -> bool:
+    return bool(draft.awaited) and any(HANDOFF.match(step.name or "") for step in draft.awaited)
 
 
-def _left_by_hidden_handoff(work: Work, successor: Node) -> bool:
+def _left_by_hidden_handoff(draft: InvocationDraft, successor: Node) -> bool:
     """Whether the last turn asked for a tool that never ran, yet the agent ended well. Notes that call."""
-    node, turn = work.scope.node, work.last_turn
+    node, turn = draft.scope.node, draft.last_turn
     if not node or not node.hides_handoff or node.error or not turn:
         return False
     if node.span.parent_id != successor.span.parent_id or node.name == successor.name:
         return False
-    if not work.awaited and turn.finish_reason in TOOL_FINISHES and successor.name:
-        work.awaited = [Step("tool", handoff_tool(successor.name), status="requested")]
-        work.entries += work.awaited
-    unanswered = [step for step in work.awaited if step.status == "requested"]
+    if not draft.awaited and turn.finish_reason in TOOL_FINISHES and successor.name:
+        draft.awaited = [Step("tool", handoff_tool(successor.name), status="requested")]
+        draft.entries += draft.awaited
+    unanswered = [step for step in draft.awaited if step.status == "requested"]
     if len(unanswered) != 1:
         return False
     unanswered[0].status = "succeeded"
     return True
 
 
-def _settle_handoff(work: Work) -> None:
+def _settle_handoff(draft: InvocationDraft) -> None:
     """The next agent's start is the proof that a handoff without a span went through."""
-    for step in work.awaited:
+    for step in draft.awaited:
         if step.status == "requested" and HANDOFF.match(step.name or ""):
             step.status = "succeeded"

@@ -41,7 +41,7 @@ class Column:
     short: bool = True
 
 
-class Held:
+class RowBuffer:
     def __init__(self, rows: Iterable[Row], names: Iterable[str] = ()) -> None:
         self.columns = {name: Column() for name in names}
         self.count = 0
