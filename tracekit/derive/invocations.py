@@ -21,7 +21,7 @@ from tracekit.spans.messages import Message, Request, read_messages, read_tools
 
 HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_over)_?(?:back_)?to", re.IGNORECASE)
 _RESULT = operator.attrgetter("result")
-TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
+_TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
 
 
 class InvocationDraft(msgspec.Struct, eq=False):
@@ -71,7 +71,7 @@ class InvocationBuilder:
                 self._tool(item, each, draft)
         if node and attrs.CLOSING_MESSAGES in node.span.attributes:
             self._add_messages(drafts[-1], read_messages(node.span.attributes[attrs.CLOSING_MESSAGES]))
-        close_catalogues(drafts, self.descriptions)
+        _close_catalogues(drafts, self.descriptions)
         return drafts
 
     def _agent(
@@ -166,7 +166,7 @@ class InvocationBuilder:
         draft.entries.append(step)
         draft.last_turn, draft.last_reply, draft.awaited = step, reply, []
         draft.paused, draft.hands_to = False, None
-        if step.finish_reason in TOOL_FINISHES:
+        if step.finish_reason in _TOOL_FINISHES:
             draft.row.model_chose = True
         if reply:
             requests = reply.requests
@@ -203,7 +203,7 @@ class InvocationBuilder:
         raw = node.span.attributes.get(attrs.INPUT_MESSAGES)
         # A transcript's turn holds only what is new, so an equal input there is a repeated message.
         if isinstance(raw, str) and attrs.INDEX not in node.span.attributes:
-            news = new_messages(raw, draft)
+            news = _new_messages(raw, draft)
             if news is not None:
                 return news
         given = content.input_messages(node.span)
@@ -268,7 +268,7 @@ class InvocationBuilder:
             turn.text = shortened(f"{turn.text}\n{text}" if turn.text else text)
 
 
-def new_messages(raw: str, draft: InvocationDraft) -> list[Message] | None:
+def _new_messages(raw: str, draft: InvocationDraft) -> list[Message] | None:
     """Each call repeats the conversation so far. Parsing only its new end keeps long runs linear.
 
     None where the input does not carry on from the last one.
@@ -283,7 +283,7 @@ def new_messages(raw: str, draft: InvocationDraft) -> list[Message] | None:
     return read_messages("[" + rest[1:]) if rest.startswith(",") else None
 
 
-def close_catalogues(drafts: list[InvocationDraft], descriptions: dict[str, str]) -> None:
+def _close_catalogues(drafts: list[InvocationDraft], descriptions: dict[str, str]) -> None:
     """Settle which tools the invocations of one scope were offered."""
     node = drafts[0].scope.node
     for each in (node, *node.twins) if node and node.role == "agent" else ():
@@ -329,7 +329,7 @@ def _left_by_hidden_handoff(draft: InvocationDraft, successor: Node) -> bool:
         return False
     if node.span.parent_id != successor.span.parent_id or node.name == successor.name:
         return False
-    if not draft.awaited and turn.finish_reason in TOOL_FINISHES and successor.name:
+    if not draft.awaited and turn.finish_reason in _TOOL_FINISHES and successor.name:
         draft.awaited = [Step("tool", handoff_tool(successor.name), status="requested")]
         draft.entries += draft.awaited
     unanswered = [step for step in draft.awaited if step.status == "requested"]

@@ -20,9 +20,6 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     cost_keys: tuple[str, ...] = ()
     finish_keys: tuple[str, ...] = ()
     is_wordless: bool = False  # no attribute can hold a message, an argument, a result or a catalogue
-    # For the shortcut: the GenAI conventions say all there is to know.
-    is_standard_call: bool = False
-    is_standard_agent: bool = False
 
 
 class Node(msgspec.Struct, eq=False):

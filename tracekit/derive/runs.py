@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tracekit.core.jsontext import as_text
-from tracekit.derive import exit_reason, grouping, shortcut, summaries
+from tracekit.derive import exit_reason, grouping, summaries
 from tracekit.derive.flatten import Flat
 from tracekit.derive.invocations import InvocationBuilder, InvocationDraft
 from tracekit.derive.node import Node
@@ -31,12 +31,6 @@ def derive(traces: Mapping[str, Collection[Span]], rules: Rules, labels: Labels)
     derived = Derived()
     for group_id, spans in grouping.groups(traces, rules).items():
         try:
-            if rules.group_by == "trace" and (plain := shortcut.read(spans, rules)):
-                tree, draft = plain
-                _add_run(
-                    derived, Flat(group_id, {}, rules), tree, [draft], not _unended(tree.roots[0]), labels
-                )
-                continue
             for run_id, tree in grouping.trees(group_id, spans, rules):
                 if tree.top.items:
                     builder = InvocationBuilder(rules, _default_agent(tree))

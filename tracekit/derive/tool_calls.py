@@ -36,7 +36,7 @@ def duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
     return (end_ns - start_ns) / 1e6 if start_ns and end_ns and end_ns >= start_ns else None
 
 
-def set_outcome(step: Step, span: Span, result: Result | None) -> None:
+def _set_outcome(step: Step, span: Span, result: Result | None) -> None:
     failed = span.attributes.get(attrs.TOOL_FAILED)
     if result:
         step.result = shortened(result.text)
@@ -99,7 +99,7 @@ class ToolCalls:
                     step.arguments = arguments_text(content.tool_arguments(each.span))
                 result = result or content.tool_result(each.span)
             step.error = step.error or each.error
-        set_outcome(step, node.span, result)
+        _set_outcome(step, node.span, result)
         if step.status == "succeeded" and node.span.start_ns and node.span.end_ns is None and not result:
             step.status = "requested"  # It began, and nothing says how it ended.
         return step, requested

@@ -6,14 +6,12 @@ from typing import Any
 
 from tracekit.core.jsontext import as_list, first
 from tracekit.derive import cost
-from tracekit.derive.node import Node, Shape
+from tracekit.derive.node import Node
 from tracekit.derive.rows import Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tool_calls import shortened, timed
 from tracekit.spans import content
 from tracekit.spans.messages import Message
-from tracekit.spans.span import Span
-from tracekit.spans.usage import Usage
 
 
 def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str, ...]]:
@@ -36,26 +34,13 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
         catalogue = catalogue or content.tool_catalogue(twin.span)
     timed(step, span)
     step.status = "failed" if step.error else "succeeded"
-    fill(step, span, node.shape, usage, node.provider, reply, rules)
-    return step, reply, catalogue, answers
-
-
-def fill(
-    step: Step,
-    span: Span,
-    shape: Shape,
-    usage: Usage | None,
-    provider: str | None,
-    reply: Message | None,
-    rules: Rules,
-) -> None:
-    """Give a model step its tokens, cost, text and finish reason."""
+    shape = node.shape
     if usage:
         step.input_tokens, step.output_tokens = usage.input, usage.output
         step.cache_read_tokens, step.cache_write_tokens = usage.cache_read, usage.cache_write
         step.reasoning_tokens = usage.reasoning
     stated = cost.stated_cost(span.attributes) if shape.cost_keys else None
-    step.cost_usd = cost.cost_of(usage, step.name, provider, span.start_ns, stated, rules.prices)
+    step.cost_usd = cost.cost_of(usage, step.name, node.provider, span.start_ns, stated, rules.prices)
     reason = first(span.attributes, *shape.finish_keys) if shape.finish_keys else None
     if reason is not None:
         reason = next(iter(as_list(reason)), reason)
@@ -63,3 +48,4 @@ def fill(
         step.text, reason = shortened(reply.text), reason or reply.finish_reason
     if isinstance(reason, str):
         step.finish_reason = reason.lower()
+    return step, reply, catalogue, answers
