@@ -184,7 +184,7 @@ def acme_plugin(tmp_path, monkeypatch):
     plugins.load.cache_clear()
     yield
     plugins.load.cache_clear()
-    classify.known.cache_clear()
+    classify._shape_and_dialects.cache_clear()
 
 
 @pytest.mark.usefixtures("acme_plugin")
@@ -204,6 +204,6 @@ def test_a_rebuild_applies_a_new_dialect_to_stored_spans(request):
     store = store_of(trace)
     assert store.runs()["tool_sequence"].to_list() == [[]]
     request.getfixturevalue("acme_plugin")
-    classify.known.cache_clear()
+    classify._shape_and_dialects.cache_clear()
     assert store.sync(rebuild=True) == 0
     assert store.runs()["tool_sequence"].to_list() == [["lookup"]]
