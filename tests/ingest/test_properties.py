@@ -9,7 +9,7 @@ import pytest
 from builders import Trace, chat, otlp, says, store_of, user, uses, write_lines
 
 import tracekit
-from tracekit.read import records
+from tracekit.read.io import json_records
 
 TABLES = {"runs": "source, batch", "invocations": "batch", "steps": "batch"}
 
@@ -120,7 +120,7 @@ def test_a_tree_deeper_than_the_limit_keeps_its_counts():
 
 
 def test_nesting_and_size_past_the_limits_are_refused(monkeypatch):
-    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 1 << 20)
+    monkeypatch.setattr(json_records, "MAX_RECORD_BYTES", 1 << 20)
     good = json.dumps(chat(user("Hi"), says("Hello"))).encode() + b"\n"
     Path("deep.jsonl").write_bytes(good + b'{"messages": ' + b"[" * 100_000 + b"]" * 100_000 + b"}\n")
     Path("bomb.gz").write_bytes(gzip.compress(good + b'{"a": "' + b"x" * (8 << 20)))

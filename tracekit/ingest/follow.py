@@ -17,7 +17,7 @@ from tracekit.ingest import sources
 from tracekit.ingest.pipeline import Ingested, ingest
 from tracekit.ingest.reader import Options
 from tracekit.ingest.sources import Source
-from tracekit.read import records, streams
+from tracekit.read.io import json_records, streams
 from tracekit.store.database import Database
 
 _HELD_OPEN = 64
@@ -104,7 +104,7 @@ def _whole_part(source: Source, is_at_rest: bool) -> int:
         head = file.read(streams.HEAD_BYTES)
         text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
         is_json = text.startswith((b"{", b"["))
-        if any(byte < 9 for byte in head[:2000]) or (is_json and not records.is_json_lines(text)):
+        if any(byte < 9 for byte in head[:2000]) or (is_json and not json_records.is_json_lines(text)):
             file.seek(max(size - 64, 0))
             return (
                 size if is_at_rest and (not is_json or file.read(64).rstrip().endswith((b"}", b"]"))) else 0
@@ -116,7 +116,7 @@ def _whole_part(source: Source, is_at_rest: bool) -> int:
                 end = start + at + 1
                 break
             end = start
-        if is_json and is_at_rest and 0 < size - end <= records.MAX_RECORD_BYTES:
+        if is_json and is_at_rest and 0 < size - end <= json_records.MAX_RECORD_BYTES:
             file.seek(end)
             with contextlib.suppress(ValueError):
                 loads(file.read(size - end))

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
-from tracekit.read import files, formats, records, streams
+from tracekit.read import files, formats
 from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
+from tracekit.read.io import json_records, streams
 from tracekit.spans.span import Span
 
 _EDGE_BYTES = 16 * 2**20
@@ -41,13 +42,13 @@ def rest_of(source: Source, format_name: str | None, start: int = 0) -> Range | 
         stream.seek(0)
         head, content, compressed = streams.decompressed(stream)
         head, content, recoded = streams.as_utf8(head, content)
-        if compressed or recoded or not head.startswith(b"{") or not records.is_json_lines(head):
+        if compressed or recoded or not head.startswith(b"{") or not json_records.is_json_lines(head):
             return None
         try:
             chosen = (
                 formats.named(format_name)
                 if format_name
-                else files.detect(next(records.lines(content, Reading(""))))
+                else files.detect(next(json_records.lines(content, Reading(""))))
             )
         except (BadRecord, StopIteration):
             return None
@@ -131,7 +132,7 @@ def spans(part: Range, reading: Reading, advance: Callable[[int], None] | None =
                 stream.seek(part.start - 1)
                 while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):
                     pass
-            found = records.lines(stream, reading, limit=part.end - stream.tell())
+            found = json_records.lines(stream, reading, limit=part.end - stream.tell())
             yield from files.read_records(counted(found), reading, formats.named(part.format))
     except BadRecord as error:
         reading.reject(str(error))

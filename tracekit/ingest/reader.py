@@ -15,8 +15,9 @@ from tracekit.ingest import ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.history import FileRow, History, anchor
 from tracekit.ingest.sources import Source
-from tracekit.read import files, formats, streams
+from tracekit.read import files, formats
 from tracekit.read.base import Problem, Reading
+from tracekit.read.io import streams
 
 Advance = Callable[[int], None]
 

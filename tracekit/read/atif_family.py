@@ -13,7 +13,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, digest, first
 from tracekit.read.base import Reading, uuid_hex
-from tracekit.read.companions import companion
+from tracekit.read.sidecars import read_sidecar
 
 MAX_NEIGHBOURS = 64  # In a fuller folder, only files whose name starts this one's are looked at.
 _CONTINUED = re.compile(r"(.+)-cont-(\d{1,6})")
@@ -91,7 +91,7 @@ def _outline(document: dict[str, Any]) -> _Outline:
 
 @functools.lru_cache(maxsize=1024)
 def _outline_of(path: Path, _size: int, _modified_ns: int) -> _Outline:
-    return _outline(companion(path))
+    return _outline(read_sidecar(path))
 
 
 def _referrer(

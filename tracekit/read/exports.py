@@ -12,9 +12,9 @@ from dataclasses import replace
 from typing import IO, Any
 
 from tracekit.core.jsontext import as_dict, as_id, as_list, as_text, digest, first, parsed, plain
-from tracekit.read import streams
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record, uuid_hex
-from tracekit.read.records import MAX_RECORD_BYTES
+from tracekit.read.io import streams
+from tracekit.read.io.json_records import MAX_RECORD_BYTES
 from tracekit.read.times import to_ns
 from tracekit.spans.span import Event, Span
 

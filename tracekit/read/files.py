@@ -9,8 +9,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from tracekit.read import formats, parquet, records, streams
+from tracekit.read import formats
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record
+from tracekit.read.io import json_records, parquet, streams
 from tracekit.spans.span import Span
 
 _RECORDS_TO_DETECT = 50
@@ -40,8 +41,8 @@ def read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
                 return
         head, stream, _ = streams.as_utf8(head, stream)
         if head.strip():
-            split = records.lines if records.is_json_lines(head) else records.documents
-            if split is records.documents and not chosen and not _NEAR_JSON.match(head):
+            split = json_records.lines if json_records.is_json_lines(head) else json_records.documents
+            if split is json_records.documents and not chosen and not _NEAR_JSON.match(head):
                 raise Unrecognised
             yield from read_records(split(stream, reading), reading, chosen)
     except (EOFError, gzip.BadGzipFile, zlib.error):

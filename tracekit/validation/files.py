@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from tracekit.core.errors import TracekitError
-from tracekit.read import parquet, records, streams
 from tracekit.read.base import BadRecord, Problem, Reading
-from tracekit.read.tables import delimited
+from tracekit.read.io import delimited, json_records, parquet, streams
 from tracekit.read.tables.fields import fold
 from tracekit.read.tables.mapping import Mapping
 from tracekit.validation.matching import ID_COLUMNS
@@ -52,7 +51,7 @@ class LabelFile(Reading):
             yield from delimited.Delimited(stream, self, _HEADER)
             return
         head, stream, _ = streams.as_utf8(head, stream)
-        split = records.lines if records.is_json_lines(head) else records.documents
+        split = json_records.lines if json_records.is_json_lines(head) else json_records.documents
         for value in self.values(split(stream, self)):
             yield from ((self.line or 1, row) for row in _unwrapped(value))
 

@@ -8,8 +8,8 @@ from typing import Any
 from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
 from tracekit.read import atif_family
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
-from tracekit.read.companions import companion
 from tracekit.read.formats.messages import outcome
+from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
@@ -39,7 +39,7 @@ def _key(document: dict[str, Any]) -> str:
 def _trial(reading: Reading) -> dict[str, Any]:
     """Harbor keeps the task, the reward and any exception in a `result.json` above the agent's folder."""
     folder = reading.path.absolute().parent if reading.path else None
-    result = companion(folder.parent / "result.json") if folder and folder.name == "agent" else {}
+    result = read_sidecar(folder.parent / "result.json") if folder and folder.name == "agent" else {}
     if "task_name" not in result:
         return {}
     raised = as_text(as_dict(result.get("exception_info")).get("exception_type"))

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, digest, first
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
-from tracekit.read.companions import companion
+from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, usage
@@ -181,7 +181,7 @@ def _spans(thread: _Thread, conversation: str, reading: Reading) -> list[Span]:
     _claim_sub_agents(transcript, thread, requests)
     values = {attrs.RECORDS_TOOLS: True, attrs.REVISION: thread.lines, **thread.ending}
     if thread.key:
-        meta = companion(reading.path.with_suffix(".meta.json")) if reading.path else {}
+        meta = read_sidecar(reading.path.with_suffix(".meta.json")) if reading.path else {}
         transcript.agent = thread.agent or as_text(meta.get("agentType")) or "subagent"
         call = [("call", meta["toolUseId"])] if meta.get("toolUseId") else []
         transcript.started_by(("agent", thread.key), *call, ("prompt", thread.entries[0].pieces[0].text))

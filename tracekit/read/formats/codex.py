@@ -11,7 +11,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_text, digest, first
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
-from tracekit.read.companions import companion
+from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, usage
@@ -222,7 +222,9 @@ def _session(meta: dict[str, Any], path: Path | None) -> str:
         folder, name = path.absolute().parent, f"rollout-*{parent}.jsonl"
         other_days = folder.glob(f"../../../[0-9]*/[0-9]*/[0-9]*/{name}") if folder.name.isdecimal() else ()
         found = next(itertools.chain(folder.glob(name), other_days), None)
-        meta = (as_dict(companion(found, first_line=True).get("payload")) if found else {}) | {"id": parent}
+        meta = (as_dict(read_sidecar(found, first_line=True).get("payload")) if found else {}) | {
+            "id": parent
+        }
     return str(meta["id"])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
-from tracekit.read.streamed import whole_body
+from tracekit.read.streamed_responses import whole_body
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, usage

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_id, as_list, as_text, digest, dumps
-from tracekit.read.archives import Archive
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
+from tracekit.read.io.archives import Archive
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage

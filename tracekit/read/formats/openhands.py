@@ -12,8 +12,8 @@ from typing import Any
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, dumps, first
 from tracekit.read import exports
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
-from tracekit.read.companions import companion
 from tracekit.read.formats.messages import outcome
+from tracekit.read.sidecars import read_sidecar
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
 from tracekit.spans.messages import (
@@ -273,8 +273,8 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
     if len(events) == 1 and (paths := _event_files(reading.path)):
         if paths[-1] != reading.path:
             return  # The newest file stands for the folder, so that it is read once.
-        events = [(None, event) for path in paths if (event := companion(path))]
-        fields = companion(paths[0].absolute().parent.parent / "base_state.json")
+        events = [(None, event) for path in paths if (event := read_sidecar(path))]
+        fields = read_sidecar(paths[0].absolute().parent.parent / "base_state.json")
     if events:
         yield from _spans(events, fields, reading)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import IO, Any
 
-from tracekit.read import otlp_json, streams
+from tracekit.read import otlp_json
 from tracekit.read.base import BadRecord, Format, Reading, Record
-from tracekit.read.records import MAX_RECORD_BYTES, TOO_LARGE
+from tracekit.read.io import streams
+from tracekit.read.io.json_records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.spans.span import Span
 
 _ZSTD = b"\x28\xb5\x2f\xfd"

@@ -10,8 +10,8 @@ from tracekit.core.jsontext import as_dict, as_list, dumps, first, parsed
 from tracekit.read import exports, log_records
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.ids import hex_id, parent_id
+from tracekit.read.io.json_records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.read.otlp_json import span_kind, status_code
-from tracekit.read.records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.read.times import to_ns
 from tracekit.spans import attrs
 from tracekit.spans.messages import Message, Request

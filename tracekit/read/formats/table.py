@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from tracekit.read.base import Format, Reading, Record
-from tracekit.read.tables import delimited, layout, objects, run_rows, step_rows
+from tracekit.read.io import delimited
+from tracekit.read.tables import layout, objects, run_rows, step_rows
 from tracekit.read.tables.mapping import Mapping
 from tracekit.read.tables.row_buffer import RowBuffer
 from tracekit.read.tables.values import Values

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from tracekit.read import streams
 from tracekit.read.base import BadRecord, Reading
+from tracekit.read.io import streams
 from tracekit.read.tables import fields
 from tracekit.read.tables.mapping import SEPARATORS, Mapping
 from tracekit.read.tables.row_buffer import Row

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from tracekit.core.jsontext import loads
 from tracekit.read.base import BadRecord
-from tracekit.read.records import MAX_RECORD_BYTES
+from tracekit.read.io.json_records import MAX_RECORD_BYTES
 
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, loads
-from tracekit.read import streams
-from tracekit.read.records import MAX_RECORD_BYTES
+from tracekit.read.io import streams
+from tracekit.read.io.json_records import MAX_RECORD_BYTES
 
 
-def companion(path: Path, first_line: bool = False) -> dict[str, Any]:
+def read_sidecar(path: Path, first_line: bool = False) -> dict[str, Any]:
     """The JSON object in a file, or on its first line. Empty if the file is absent or holds none."""
     try:
         if not path.is_file():

@@ -1,0 +1,1 @@
+"""From bytes to records: compression, text encodings, JSON, CSV, Parquet and ZIP."""
