@@ -73,7 +73,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
-    gc.set_threshold(200_000, 20, 20)  # Decoding makes millions of objects and next to no cycles.
+    gc.set_threshold(200_000, 20, 20)  # Decoding makes millions of objects and almost no cycles.
     logging.getLogger("tracekit").addHandler(output.Warnings())
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")  # Its failures reach us as errors.
     try:
@@ -87,4 +87,4 @@ def main() -> None:
         )
         sys.exit(2)
     finally:
-        gc.freeze()  # Spares the exit a walk through every object.
+        gc.freeze()  # Skip the slow garbage collection at exit.

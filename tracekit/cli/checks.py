@@ -12,7 +12,9 @@ from tracekit.core.jsontext import dumps
 
 
 def command(
-    id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this check's page.")] = None,
+    id: Annotated[
+        str | None, typer.Argument(metavar="ID", help="Explain this check and list its settings.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """List the checks, or explain one."""
@@ -24,16 +26,18 @@ def command(
     if json:
         output.as_json(known[id] if id else list(known.values()))
     elif id is None:
-        rows = (
-            (c["id"], c["severity"] if c["enabled"] else "off", c["mast"], c["title"]) for c in known.values()
-        )
-        output.table(("check", "severity", "MAST", "fires when"), rows, longest=80)
+        rows = ((c["id"], c["severity"] if c["enabled"] else "off", c["title"]) for c in known.values())
+        output.table(("check", "severity", "what it finds"), rows, longest=80)
+        output.say("\nFor one check's details and settings: tracekit checks CHECK")
     else:
         check = known[id]
-        output.say(f"{id} ({check['severity']}, per {check['scope']})", bold=True)
+        scope = "each run" if check["scope"] == "run" else "all of an agent's runs together"
+        output.say(f"{id} (severity: {check['severity']}; looks at {scope})", bold=True)
         for title, text in check["page"].items():
             output.say()
             output.paragraph(f"{title}: {text}")
-        output.say(f"\nSettings, with their defaults:\n\n    [checks.{id}]")
+        if mode := check["mast"]:
+            output.say(f"\nIn MAST, a published taxonomy of agent failures, this is failure mode {mode}.")
+        output.say(f"\nSettings for tracekit.toml, with their defaults:\n\n    [checks.{id}]")
         for name, value in ({"enabled": check["enabled"]} | check["settings"]).items():
             output.say(f"    {name} = {dumps(value)}")

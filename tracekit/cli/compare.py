@@ -17,25 +17,40 @@ if TYPE_CHECKING:
 
 
 def command(
-    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="A variant's name, or a result file.")],
-    variants: Annotated[list[str], typer.Argument(metavar="VARIANT", help="The same, for each rival.")],
-    by: Annotated[str, typer.Option(metavar="KEY", help="The column or tag that names them.")] = "variant",
+    baseline: Annotated[
+        str,
+        typer.Argument(metavar="BASELINE", help="The variant to compare against: its name, or a log file."),
+    ],
+    variants: Annotated[
+        list[str], typer.Argument(metavar="VARIANT", help="The variants to test: names, or log files.")
+    ],
+    by: Annotated[
+        str, typer.Option(metavar="KEY", help="The column or tag that holds the variants' names.")
+    ] = "variant",
     metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="success or score. [default: the first recorded]")
+        str | None,
+        typer.Option(metavar="NAME", help="Compare on success or score. [default: success, if recorded]"),
     ] = None,
     margin: Annotated[
         float | None,
-        typer.Option(min=0, metavar="GAP", help="A gap too small to matter. [default: 0.05 of the range]"),
+        typer.Option(
+            min=0,
+            metavar="GAP",
+            help="The largest difference that counts as equal. [default: 0.05, or 5% of the scores' range]",
+        ),
     ] = None,
     role: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What the variant leaves out, if it is not an agent.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Name the part that the variant removes, to be told whether to keep it."
+        ),
     ] = None,
     fail_on: Annotated[
         list[str] | None,
         typer.Option(
             metavar="GATE",
-            help="Exit 1 if a variant is worse, or inconclusive too; "
-            "or if it is worse in findings, turns, tokens, cost, cost_per_success or latency.",
+            help="worse: exit 1 if a variant is worse. inconclusive: also if the result is unclear. "
+            "findings, turns, tokens, cost, cost_per_success or latency: if that measure is higher.",
         ),
     ] = None,
     out: options.Out = None,
@@ -50,7 +65,7 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Say whether variants beat a baseline, also at equal budget."""
+    """Test whether a changed agent beats its baseline, and at what cost."""
     from tracekit.cli.document_view import print_document
     from tracekit.compare.verdicts import check_gates, failed_gates
     from tracekit.report import comparison, files

@@ -9,11 +9,11 @@ import typer
 
 from tracekit.cli import output
 
-Db = Annotated[str, typer.Option("--db", metavar="FILE", help="Where to keep the samples.")]
+Db = Annotated[str, typer.Option("--db", metavar="FILE", help="The store to record the sample runs in.")]
 
 
 def command(db: Db = "tracekit-demo.duckdb") -> None:
-    """Record scripted sample agents, diagnose them and write a report. Needs no key and no network."""
+    """Try tracekit on scripted sample agents. Records them, diagnoses them and writes a report, offline."""
     from tracekit import demo
     from tracekit.cli.diagnosis_view import print_diagnosis
 
@@ -24,4 +24,4 @@ def command(db: Db = "tracekit-demo.duckdb") -> None:
         page = Path(db).with_suffix(".html")
         store.report().write(page)
     print_diagnosis(diagnosis, f"tracekit show RUN --db {db}")
-    output.say(f"Their weekly report is {page}. For your own agents: tracekit diagnose YOUR_LOGS")
+    output.say(f"Open {page} for the weekly report. For your own agents: tracekit diagnose YOUR_LOGS")

@@ -20,7 +20,7 @@ class Severity(StrEnum):
 def command(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PATH", help="Files to diagnose without keeping a store."),
+        typer.Argument(metavar="PATH", help="Log files to diagnose. [default: the runs in the store]"),
     ] = None,
     check: Annotated[
         list[str] | None, typer.Option("--check", metavar="ID", help="Run only this check.")
@@ -29,7 +29,7 @@ def command(
         Severity | None, typer.Option(case_sensitive=False, help="Exit 1 on a finding at least this severe.")
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="List every agent and problem, not one screen.")
+        bool, typer.Option("--all", help="Also list the remaining agents, warnings and measurements.")
     ] = False,
     format: options.Format = None,
     map: options.Map = None,
@@ -47,7 +47,7 @@ def command(
     """Say what is wrong with each agent, and what to do about it."""
     if paths and db:
         raise TracekitError(
-            "files are diagnosed without a store, so --db has no use.", "leave out one of the two."
+            "--db cannot be used with log files.", "give files to diagnose them, or --db to diagnose a store."
         )
     filters = options.filters(agent, since, until, where)
     with options.store(

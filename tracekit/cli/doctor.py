@@ -15,7 +15,7 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Say what the telemetry lacks, and which setting would record it."""
+    """Say what your traces are missing, and how to record it."""
     with options.store(db, config) as store:
         state = store.doctor(**options.filters(agent, since, until, where))
     if json:
@@ -24,16 +24,18 @@ def command(
     sizes = (
         f"{plural(state['runs'], 'run')}, {plural(state['spans'], 'span')}, {state['bytes'] / 2**20:,.1f} MB"
     )
-    output.say(f"{state['store']}: {sizes}; grouped by {state['group_by']}", bold=True)
+    output.say(f"{state['store']}: {sizes}; one run per {state['group_by']}", bold=True)
     if count := state["traces_without_runs"]:
-        output.say(f"Stored, but not runs: {plural(count, 'trace')} with no model, tool or agent span.")
+        output.say(f"Not counted as runs: {plural(count, 'trace')} with no model, tool or agent span.")
     if count := state["inbox_files"]:
-        output.say(f"Waiting in the inbox: {plural(count, 'file')}.")
+        output.say(f"Not stored yet: {plural(count, 'file')} of recorded spans. Run `tracekit sync`.")
     if count := state["damaged_inbox_files"]:
-        output.say(f"Set aside in the inbox, as *.damaged: {plural(count, 'file')}.")
+        output.say(
+            f"Could not be read: {plural(count, 'file')} of spans, kept as {state['store']}.inbox/*.damaged."
+        )
     for gap in state["gaps"]:
         output.say()
         output.paragraph(gap["problem"], colour="yellow" if gap["skews_results"] else None)
         output.paragraph(gap["fix"], 2)
     if state["runs"] and not state["gaps"]:
-        output.say("The telemetry has everything that the checks need.")
+        output.say("The traces have everything that the checks need.")

@@ -26,36 +26,44 @@ def command(
     ] = None,
     mode: Annotated[
         list[str] | None,
-        typer.Option("--mode", metavar="MODE", help="Ask only about this MAST mode, or claims."),
+        typer.Option(
+            "--mode",
+            metavar="MODE",
+            help="Ask only about this failure mode (such as 2.3; see docs/mast.md), or `claims`.",
+        ),
     ] = None,
-    sample: Annotated[int, typer.Option("--sample", metavar="N", help="How many runs to draw.")] = 100,
-    seed: Annotated[int, typer.Option("--seed", metavar="N", help="Another seed draws other runs.")] = 0,
+    sample: Annotated[int, typer.Option("--sample", metavar="N", help="How many runs to sample.")] = 100,
+    seed: Annotated[int, typer.Option("--seed", metavar="N", help="The random seed of the sample.")] = 0,
     max_cost: Annotated[
-        float | None, typer.Option("--max-cost", metavar="USD", help="Never spend more. [default: 1]")
+        float | None,
+        typer.Option("--max-cost", metavar="USD", help="The most to spend, in dollars. [default: 1]"),
     ] = None,
     max_tokens: Annotated[
-        int | None, typer.Option("--max-tokens", metavar="N", help="Never use more in all.")
+        int | None, typer.Option("--max-tokens", metavar="N", help="The most tokens to use in total.")
     ] = None,
     price: Annotated[
         str | None, typer.Option("--price", metavar="IN,OUT", help="Dollars per million tokens: 0.15,0.60.")
     ] = None,
     context: Annotated[
-        int, typer.Option("--context", metavar="N", help="Tokens in a call, with its reply.")
+        int, typer.Option("--context", metavar="N", help="The most tokens in one call, including its reply.")
     ] = 8192,
     max_output: Annotated[
         int | None,
-        typer.Option("--max-output", metavar="N", help="Tokens in a reply. Raise it for reasoning models."),
+        typer.Option(
+            "--max-output", metavar="N", help="The most tokens in one reply. Raise it for reasoning models."
+        ),
     ] = None,
     timeout: Annotated[
         float, typer.Option("--timeout", metavar="SECONDS", help="How long to wait for a reply.")
     ] = 300,
     retry_unjudged: Annotated[
-        bool, typer.Option("--retry-unjudged", help="Pay again for verdicts that were dropped.")
+        bool,
+        typer.Option("--retry-unjudged", help="Ask again where the model's earlier answer was unusable."),
     ] = False,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Accept the estimate without being asked.")
+        bool, typer.Option("--yes", "-y", help="Accept the cost estimate without being asked.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost and send nothing.")] = False,
     agent: options.Agent = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -64,7 +72,7 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Ask a model about the failures that structure cannot show. It sends runs to the server you name."""
+    """Ask a model to find failures that the checks cannot see. Sends runs to the server you name."""
     with options.store(db, config) as store:
         job = store.judge(
             model,
@@ -90,7 +98,7 @@ def command(
                 done = job.run(progress)
         except KeyboardInterrupt:
             output.say(
-                "Interrupted. The verdicts so far are stored; the same command goes on from here.", err=True
+                "Interrupted. The verdicts so far are stored; run the same command to resume.", err=True
             )
             raise typer.Exit(130) from None
     if json:
@@ -107,11 +115,11 @@ def _price(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
     try:
-        given, made = map(float, text.split(","))
+        input_price, output_price = map(float, text.split(","))
     except ValueError:
         hint = "give dollars per million input and output tokens, as in --price 0.15,0.60"
         raise TracekitError(f"--price {text} is not IN,OUT.", hint) from None
-    return given, made
+    return input_price, output_price
 
 
 def _is_accepted() -> bool:
@@ -124,15 +132,15 @@ def _is_accepted() -> bool:
 
 def _estimate(plan: Estimate) -> list[str]:
     lines = [
-        f"Drew {plan.sampled:,} of {plural(plan.selected, 'run')}:"
+        f"Sampled {plan.sampled:,} of {plural(plan.selected, 'run')}:"
         f" {plan.already_judged:,} already judged, {plan.to_judge:,} to send."
     ]
     if plan.without_content:
         lines.append(
-            f"Skipped {plural(plan.without_content, 'run')} without content; `tracekit doctor` says more."
+            f"Skipped {plural(plan.without_content, 'run')} with no recorded messages; see `tracekit doctor`."
         )
     if plan.in_flight:
-        lines.append(f"Skipped {plural(plan.in_flight, 'run')} still in flight.")
+        lines.append(f"Skipped {plural(plan.in_flight, 'run')} still running.")
     if not plan.to_judge:
         return lines
     if plan.shortened:
@@ -144,30 +152,34 @@ def _estimate(plan: Estimate) -> list[str]:
     caps = [money(plan.max_cost_usd)] if plan.max_cost_usd is not None else []
     caps += [plural(plan.max_tokens, "token")] if plan.max_tokens else []
     lines.append(f"Their content goes to {plan.model} at {plan.endpoint}, with secrets masked.")
-    lines.append(f"Estimate: about {tokens:,} tokens, {cost}. Cap: {' and '.join(caps)}.")
+    lines.append(f"Estimate: about {tokens:,} tokens, {cost}. Spending limit: {' and '.join(caps)}.")
     if (plan.cost_usd or 0) > (plan.max_cost_usd or 0) or tokens > (plan.max_tokens or tokens):
-        lines.append("The cap will probably stop the job early, which leaves a smaller random sample.")
+        lines.append("The limit will probably stop the job early, which leaves a smaller random sample.")
     return lines
 
 
 def _show(done: Judged) -> None:
     output.say(
-        f"Judged {plural(done.judged, 'run')}, reused {done.reused:,}, failed on {done.failed:,},"
-        f" did not reach {done.not_reached:,}.",
+        f"Judged {plural(done.judged, 'run')}, reused earlier verdicts for {done.reused:,},"
+        f" got no reply for {done.failed:,}, did not reach {done.not_reached:,}.",
         bold=True,
     )
     cost = "" if done.cost_usd is None else f", {money(done.cost_usd)}"
     assumed = (
-        f" {done.assumed_calls:,} reported no usage and count at their worst." if done.assumed_calls else ""
+        f" {done.assumed_calls:,} reported no token usage, so the maximum was assumed."
+        if done.assumed_calls
+        else ""
     )
     output.say(f"{plural(done.calls, 'call')}, {plural(done.tokens, 'token')}{cost}.{assumed}")
     if done.stopped == "cap":
-        output.say("Stopped: the next call could pass the cap. Run it again, or raise the cap, to go on.")
+        output.say(
+            "Stopped at the spending limit. To continue, run it again or raise --max-cost or --max-tokens."
+        )
     if done.verdicts.is_empty():
         return
     output.say()
     output.table(
-        ("mode", "", "runs", "of", "rate (95% interval)", "unjudged"),
+        ("failure mode", "", "runs with it", "runs judged", "rate (95% interval)", "no verdict"),
         (
             (
                 mode,
@@ -196,7 +208,7 @@ def _show(done: Judged) -> None:
 def _show_claims(done: Judged) -> None:
     claims = done.claims
     both, neither = (claims.filter(agree=True, judge=flag).height for flag in (True, False))
-    output.say("\nClaims, beside phantom-action", bold=True)
+    output.say("\nFalse claims of action: the judge compared with the phantom-action check", bold=True)
     output.paragraph(
         f"They agree on {plural(both + neither, 'run')} ({both:,} flagged by both, {neither:,} by neither) and"
         f" disagree on {claims.filter(agree=False).height:,}. The check could not tell on {claims['check'].null_count():,}."

@@ -13,7 +13,10 @@ from tracekit.cli import options, output
 def command(
     week: Annotated[
         str | None,
-        typer.Option(metavar="YYYY-Www", help="An ISO week. [default: the last complete one with data]"),
+        typer.Option(
+            metavar="YYYY-Www",
+            help="An ISO week, such as 2026-W48. [default: the latest full week with data]",
+        ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Cover every run, not one period.")] = False,
     tz: Annotated[str, typer.Option(metavar="ZONE", help="The time zone of weeks, days and dates.")] = "UTC",
@@ -28,7 +31,7 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Write the weekly diagnosis: what got worse, what it cost, and what to fix first."""
+    """Write a weekly report: what got worse and what to fix first."""
     from tracekit.report import files
 
     for file in out or ():

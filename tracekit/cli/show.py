@@ -8,16 +8,16 @@ import typer
 
 from tracekit.cli import options, output
 from tracekit.core.errors import TracekitError
-from tracekit.core.formatting import clip, duration, money, plural
+from tracekit.core.formatting import clip, duration, ending, money, plural
 
 if TYPE_CHECKING:
     from tracekit.report.run_view import RunDetail
 
 _MARKS = {"succeeded": "✓", "failed": "✗", "requested": "?"}
-_ARRIVALS = {
+_HOW_STARTED = {
     "handoff": "takes over",
-    "delegation": "is asked",
-    "tool": "calls a model",
+    "delegation": "(sub-agent)",
+    "tool": "(model call inside a tool)",
     "message": "",
     "start": "",
 }
@@ -25,7 +25,8 @@ _ARRIVALS = {
 
 def command(
     run: Annotated[
-        str, typer.Argument(metavar="RUN", help="A run's id, the start of it, or the source's own id.")
+        str,
+        typer.Argument(metavar="RUN", help="A run id, its first few characters, or the id from your log."),
     ],
     full: Annotated[bool, typer.Option("--full", help="Do not shorten messages and results.")] = False,
     out: Annotated[
@@ -57,7 +58,7 @@ def _print_heading(run: dict[str, Any]) -> None:
     output.say(f"Run {run['run_id']}  {clip(run['agent'], 60)}", bold=True)
     partial = " (partial)" if run["tokens_partial"] else ""
     facts = (
-        f"{run['exit_reason']} ({'stated' if run['exit_stated'] else 'inferred'})",
+        f"{ending(run['exit_reason'])}{'' if run['exit_stated'] else ' (inferred)'}",
         "turns unknown" if run["turns"] is None else plural(run["turns"], "turn"),
         plural(run["tool_calls"], "tool call"),
         _tokens(run) and f"{_tokens(run)}{partial}",
@@ -79,7 +80,7 @@ def _print_heading(run: dict[str, Any]) -> None:
 def _tokens(row: dict[str, Any]) -> str:
     if row["input_tokens"] is None:
         return ""
-    return f"{row['input_tokens']:,} in / {'?' if row['output_tokens'] is None else format(row['output_tokens'], ',')} out"
+    return f"{row['input_tokens']:,} tokens in / {'?' if row['output_tokens'] is None else format(row['output_tokens'], ',')} out"
 
 
 def _print_tree(detail: RunDetail, room: int) -> None:
@@ -92,12 +93,12 @@ def _print_tree(detail: RunDetail, room: int) -> None:
         work = invocations[step["invocation"]]
         margin = "│   " * min(work["depth"], 12)
         if work["invocation"] not in opened and (work["via"] != "message"):
-            ending = (
+            ended = (
                 ""
                 if work["exit_reason"] == "completed" or len(invocations) == 1
-                else f"[{work['exit_reason']}]"
+                else f"[{ending(work['exit_reason'])}]"
             )
-            words = (clip(work["agent"], 60), _ARRIVALS[work["via"]], ending)
+            words = (clip(work["agent"], 60), _HOW_STARTED[work["via"]], ended)
             output.say(margin + " ".join(filter(None, words)), bold=True)
         opened.add(work["invocation"])
         for line in _lines(step, max(room - len(margin) - 14, 30)):
@@ -124,5 +125,5 @@ def _lines(step: dict[str, Any], room: int) -> list[str]:
 
 def _print_finding(finding: dict[str, Any], margin: str) -> None:
     text = f"{margin}▲ {finding['severity'].upper()} {finding['check']}: {clip(finding['message'], 600)}"
-    text += f" [{finding['finding_id']}]"
+    text += f" [finding {finding['finding_id']}]"
     output.say(text, colour=output.COLOURS[finding["severity"]], bold=True)

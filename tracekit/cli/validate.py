@@ -16,8 +16,10 @@ Row = dict[str, Any]
 
 _FEW = 10
 _METHOD = (
-    "Brackets hold 95% intervals. run-length flags as many as the subject does: the longest runs, or the latest"
-    " turns."
+    "Precision: the share of flagged cases that are labelled yes. Recall: the share of those labelled yes that"
+    " were flagged. MCC (Matthews correlation): 1 is perfect, 0 is chance. Brackets hold 95% intervals."
+    " Baselines to beat: always-yes flags everything; run-length flags the same number of cases, picking the"
+    " longest runs or the latest turns."
 )
 
 
@@ -27,7 +29,11 @@ def command(
     ] = None,
     mode: Annotated[
         list[str] | None,
-        typer.Option("--mode", metavar="MODE", help="Score the evidence for a MAST mode: 1.3."),
+        typer.Option(
+            "--mode",
+            metavar="MODE",
+            help="Score the checks for one failure mode, such as 1.3; see docs/mast.md.",
+        ),
     ] = None,
     judge: Annotated[
         bool, typer.Option("--judge", help="Score the judge's stored verdicts instead.")
@@ -37,14 +43,15 @@ def command(
         typer.Option(
             "--against",
             metavar="LABEL",
-            help="`failure` for failed outcomes, a mode, a check id or a tag. [default: its own label]",
+            help="The label to score against: `failure` (the run failed), a failure mode, a check id or a tag. "
+            "[default: the label named after what is scored, else `failure`]",
         ),
     ] = None,
     by: Annotated[
         str | None, typer.Option("--by", metavar="KEY", help="Also score each value of a column or tag.")
     ] = None,
     severity: Annotated[
-        Severity | None, typer.Option(case_sensitive=False, help="The least severity that flags a run.")
+        Severity | None, typer.Option(case_sensitive=False, help="Count only findings at least this severe.")
     ] = None,
     agent: options.Agent = None,
     since: options.Since = None,
@@ -54,7 +61,7 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Score checks or the judge against your labels, beside baselines."""
+    """Measure how well checks or the judge agree with your labels."""
     filters = options.filters(agent, since, until, where)
     with options.store(db, config) as store:
         done = store.validate(
@@ -87,7 +94,7 @@ def _print_scores(rows: list[Row], by: str | None) -> None:
     output.say(f"{own['subject']} against {against}, per {own['unit']}{_within(by, own['group'])}", bold=True)
     yes, no = own["tp"] + own["fn"], own["fp"] + own["tn"]
     left_out = f"Left out: {plural(own['unlabelled'], 'run')} without a label, {own['not_evaluated']:,} not evaluated."
-    few = " Too few of one kind to rely on." if min(yes, no) < _FEW else ""
+    few = " Too few yes or no labels for reliable scores." if min(yes, no) < _FEW else ""
     counted = (
         f"{yes:,} of {plural(yes + no, own['unit'])} labelled yes.{few}"
         if own["runs"]
@@ -103,12 +110,12 @@ def _print_scores(rows: list[Row], by: str | None) -> None:
             )
             for row in rows
         ]
-        output.table(("", "flags", "precision", "recall", "MCC"), lines, indent=2)
+        output.table(("", "flagged", "precision", "recall", "MCC"), lines, indent=2)
     output.say()
 
 
 def _print_blame(rows: list[Row], subject: str, within: str) -> None:
-    output.say(f"Blame{within}", bold=True)
+    output.say(f"How often the right agent or turn was blamed{within}", bold=True)
     over = {"answered": "runs with an answer", "labelled": "all labelled runs"}
     lines = [
         (
@@ -119,7 +126,8 @@ def _print_blame(rows: list[Row], subject: str, within: str) -> None:
         )
         for own, baseline in zip(rows[::2], rows[1::2], strict=True)
     ]
-    output.table(("right", "over", "runs", subject, "first worker"), lines, indent=2)
+    output.table(("blamed", "among", "runs", subject, "baseline"), lines, indent=2)
+    output.paragraph("The baseline always blames the second agent to act, at its first turn.", 2)
     output.say()
 
 

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from tracekit.report.document import Document
 
 command = typer.Typer(
-    help="Replay other limits, price a fixed pipeline, or price a team.", no_args_is_help=True
+    help="Estimate the effect of other limits, a fixed pipeline or more agents.", no_args_is_help=True
 )
 
 
 def _limit(what: str) -> Any:
-    return typer.Option(min=0, metavar="N", help=f"Replay this limit on {what}.")
+    return typer.Option(min=0, metavar="N", help=f"Try this limit on {what}.")
 
 
 def _number(about: str) -> Any:
@@ -68,7 +68,10 @@ def caps(
 
 @command.command()
 def pipeline(
-    top: Annotated[int, typer.Option(min=1, metavar="N", help="How many sequences to put in code.")] = 3,
+    top: Annotated[
+        int,
+        typer.Option(min=1, metavar="N", help="How many of the most common tool sequences to put in code."),
+    ] = 3,
     agent: options.Agent = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -77,7 +80,7 @@ def pipeline(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Show what putting the commonest tool sequences in code would save."""
+    """Estimate the savings from hard-coding the most common tool sequences."""
     from tracekit.report import whatifs
 
     with options.store(db, config) as store:
@@ -87,26 +90,28 @@ def pipeline(
 
 @command.command()
 def team(
-    agents: Annotated[int | None, _number("A team size to price. [default: 4]")] = None,
+    agents: Annotated[int | None, _number("The number of agents. [default: 4]")] = None,
     rounds: Annotated[int | None, _number("Turns that each agent takes. [default: 8]")] = None,
     context: Annotated[float | None, _number("Tokens that a turn starts with. [default: 2000]")] = None,
     message: Annotated[float | None, _number("Tokens that a turn adds. [default: 500]")] = None,
     serial: Annotated[float | None, _number("The share of work that cannot be split. [default: 0.3]")] = None,
     coordination: Annotated[
-        float | None, _number("The share of work that each further agent adds. [default: 0.02]")
+        float | None, _number("The share of work that each extra agent adds as overhead. [default: 0.02]")
     ] = None,
     step_success: Annotated[float | None, _number("The chance that a step succeeds. [default: 0.95]")] = None,
-    steps: Annotated[int | None, _number("Steps in the chain. [default: 20]")] = None,
+    steps: Annotated[int | None, _number("Steps in a run. [default: 20]")] = None,
     recall: Annotated[
-        float | None, _number("The share of failed steps that a gate catches. [default: 0.8]")
+        float | None, _number("The share of failed steps that a verifier catches. [default: 0.8]")
     ] = None,
     false_alarms: Annotated[
-        float | None, _number("The share of good steps that it rejects. [default: 0.05]")
+        float | None, _number("The share of good steps that the verifier rejects. [default: 0.05]")
     ] = None,
-    target: Annotated[float | None, _number("The success wanted of the chain. [default: 0.9]")] = None,
+    target: Annotated[float | None, _number("The share of runs that should succeed. [default: 0.9]")] = None,
     agent: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Fit what is not given from the runs that this agent leads."),
+        typer.Option(
+            metavar="NAME", help="Estimate the other options from the runs of this top-level agent."
+        ),
     ] = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -115,7 +120,7 @@ def team(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Price a team: tokens by topology, speed-up, best size and chain reliability."""
+    """Estimate the tokens, speed and reliability of a team of agents."""
     arguments = dict(locals())
     from tracekit.compare.team import Parameters
     from tracekit.report import whatifs

@@ -102,7 +102,7 @@ def _warnings(before: Arm, after: Arm, match: Match, metric: Metric | None) -> l
     if not match.paired:
         why = "They share no task" if before.tasks and after.tasks else "Task ids are missing"
         found.append(
-            f"{why}, so the runs are compared unpaired: a different mix of work could explain any gap."
+            f"{why}, so the runs cannot be matched by task: a different mix of work could explain any difference."
         )
     else:
         if len(match.before.tasks) < _FEW_TASKS:

@@ -1,4 +1,4 @@
-"""Where a change lies: in the mix of traffic, in one slice of it, or from one day on.
+"""Attribute a change to the mix of traffic, to one slice of it, or to the day it began.
 
 Rows have a `value`, a `cluster`, `is_now`, a `day`, and a column for each way to slice them.
 """

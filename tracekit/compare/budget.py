@@ -27,10 +27,10 @@ Spends = Mapping[str, tuple[float, float]]  # task -> what a run of the baseline
 
 
 def evaluate(match: Match) -> EqualBudget:
-    """Everything but the verdict, which waits for the correction for several variants."""
+    """Compare the variant with a baseline that spends as much. `conclude` adds the verdict later."""
     trials = match.trials()
     if not trials:
-        return EqualBudget("not evaluated", "it needs runs with a task_id and a success")
+        return EqualBudget("not evaluated", "the runs need a task_id and a success value")
     main = [arm.runs["model"].drop_nulls().mode().sort().first() for arm in (match.before, match.after)]
     bases = ["tokens", "cost"] if match.before.models == match.after.models else ["cost", "tokens"]
     for basis in bases if main[0] == main[1] else ["cost"]:
@@ -42,12 +42,12 @@ def evaluate(match: Match) -> EqualBudget:
             found.majority_vote = _against_vote(match, found.k or 0)
             return found
     if main[0] == main[1]:
-        return EqualBudget("not evaluated", "it needs token counts for both")
-    return EqualBudget("not evaluated", "the models differ, so it needs token counts and prices for both")
+        return EqualBudget("not evaluated", "both need token counts")
+    return EqualBudget("not evaluated", "the models differ, so both need token counts and prices")
 
 
 def weigh(trials: Trials, spends: Spends, basis: str) -> EqualBudget:
-    """Hold a variant that spends k times as much against the baseline retried."""
+    """Compare a variant that spends k times as much with k tries of the baseline."""
     a, b = (statistics.fmean(side) for side in zip(*spends.values(), strict=True))
     k = round(b / a, 6)  # Or a rounding error could ask for one more trial.
     tries = tries_bought(trials, k)
@@ -64,11 +64,11 @@ def weigh(trials: Trials, spends: Spends, basis: str) -> EqualBudget:
 
 
 def against_retries(trials: Trials, k: float) -> Difference:
-    """The variant against the baseline retried behind a perfect gate. A cheaper variant meets it as it is."""
-    rival = [stats.pass_at(c, n, max(k, 1)) for _, c, n, _, _ in trials]
-    if statistics.fmean(rival) > 1:
-        rival = [1.0] * len(rival)
-    return stats.paired(rival, [d / m for _, _, _, d, m in trials], 1.0)
+    """Compare the variant with the best of k tries of the baseline, or with one try if k is below 1."""
+    retried = [stats.pass_at(c, n, max(k, 1)) for _, c, n, _, _ in trials]
+    if statistics.fmean(retried) > 1:
+        retried = [1.0] * len(retried)
+    return stats.paired(retried, [d / m for _, _, _, d, m in trials], 1.0)
 
 
 def tries_bought(trials: Trials, k: float) -> float:
@@ -93,11 +93,11 @@ def _against_loop(trials: Trials, tries: float, excess: Mapping[str, float]) -> 
     `excess` is by how many tries a task's spend lies above k times the baseline's.
     """
     whole = math.ceil(tries) - 1
-    rival = [stats.pass_at(c, n, tries) for _, c, n, _, _ in trials]
+    retried = [stats.pass_at(c, n, tries) for _, c, n, _, _ in trials]
     before, after = (
         statistics.fmean(stats.pass_at(c, n, j) for _, c, n, _, _ in trials) for j in (whole, whole + 1)
     )
-    if not 1 < tries < _MOST_TRIES or statistics.fmean(rival) >= 1:
+    if not 1 < tries < _MOST_TRIES or statistics.fmean(retried) >= 1:
         return against_retries(trials, tries)
     worth = (after - before) / (1 - before)  # what the last try adds, for each try paid for
     spare = [
@@ -106,8 +106,8 @@ def _against_loop(trials: Trials, tries: float, excess: Mapping[str, float]) -> 
         for task, c, n, _, _ in trials
     ]
     usual = statistics.fmean(spare)
-    rival = [rate + worth * (each - usual) for rate, each in zip(rival, spare, strict=True)]
-    return stats.paired(rival, [d / m for _, _, _, d, m in trials], 1.0)
+    retried = [rate + worth * (each - usual) for rate, each in zip(retried, spare, strict=True)]
+    return stats.paired(retried, [d / m for _, _, _, d, m in trials], 1.0)
 
 
 def conclude(budgets: Sequence[EqualBudget]) -> None:
@@ -124,12 +124,18 @@ def _conclude(budget: EqualBudget) -> None:
         return
     beats_k, beats_early = (each.is_shown and each.difference > 0 for each in (found, early))
     budget.verdict = "wins" if beats_k and beats_early else "not shown"
-    if k <= 1:
-        budget.why = f"it spends no more ({k:.2f} times the {budget.basis}), so the baseline gets one try"
+    if round(k, 2) == 1:
+        budget.why = (
+            "both use the same number of tokens" if budget.basis == "tokens" else "both cost the same"
+        )
+        return
+    if k < 1:
+        budget.why = f"the variant spends less than the baseline: {k:.2f} times the {budget.basis}"
         return
     budget.why = (
-        f"it spends {k:.2f} times the {budget.basis}; given as many tries and a perfect gate, the baseline would "
-        f"reach {'at most ' * budget.is_bound}{percent(found.baseline)} against its {percent(found.variant)}"
+        f"the variant spends {k:.2f} times the {budget.basis} and succeeds on {percent(found.variant)} of tasks. "
+        "If the baseline spent that on retries and always kept its best try, it would "
+        f"reach {'at most ' * budget.is_bound}{percent(found.baseline)}"
     )
     if vote := budget.majority_vote:
         budget.why += f", and {percent(vote.baseline)} by majority vote"
@@ -140,7 +146,7 @@ def _conclude(budget: EqualBudget) -> None:
         )
     if budget.is_bound:
         budget.why += (
-            f". Run {plural(math.ceil(k), 'trial')} of the baseline on each task to replace that bound"
+            f". Run {plural(math.ceil(k), 'trial')} of the baseline on each task for a closer estimate"
         )
 
 
@@ -159,8 +165,8 @@ def _against_vote(match: Match, k: float) -> Difference | None:
     if any(len(each) < k for each, _ in pairs):
         return None
     part = k - int(k)
-    rival = [(1 - part) * vote(each, int(k)) + part * vote(each, math.ceil(k)) for each, _ in pairs]
-    return stats.paired(rival, [rate for _, rate in pairs], 1.0)
+    retried = [(1 - part) * vote(each, int(k)) + part * vote(each, math.ceil(k)) for each, _ in pairs]
+    return stats.paired(retried, [rate for _, rate in pairs], 1.0)
 
 
 def vote(tries: Sequence[tuple[str | None, bool]], k: int) -> float:

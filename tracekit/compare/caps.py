@@ -56,7 +56,7 @@ def replay(
     asked: Mapping[str, Sequence[float]],
     database: Database | None = None,
 ) -> list[Caps]:
-    """For each agent that leads runs. Limits cover a whole run, with its sub-agents.
+    """Replay the runs of each top-level agent. Limits cover a whole run, with its sub-agents.
 
     Retries are told apart by their arguments, which outlines lack: they are left out without a `database`.
     """
@@ -93,12 +93,12 @@ def _retries(steps: pl.DataFrame, runs: pl.DataFrame, database: Database | None)
     is_tool, failed = pl.col("kind") == "tool", pl.col("status").eq_missing("failed")
     if database is None:
         return steps.with_columns(retries=pl.lit(None, pl.Int64))
-    troubled = runs.join(steps.filter(is_tool, failed), on="run_id", how="semi")
-    if troubled.is_empty():
+    with_failures = runs.join(steps.filter(is_tool, failed), on="run_id", how="semi")
+    if with_failures.is_empty():
         return steps.with_columns(retries=pl.when(is_tool).then(0))
     with database.reading() as connection:
-        register_ids(connection, "chosen", troubled["run_id"])
-        mine = f"{in_batches(troubled['batch'].unique())} AND run_id IN (FROM chosen) AND kind = 'tool'"
+        register_ids(connection, "chosen", with_failures["run_id"])
+        mine = f"{in_batches(with_failures['batch'].unique())} AND run_id IN (FROM chosen) AND kind = 'tool'"
         keys = frame(
             connection, f"SELECT run_id, step, hash(name, arguments) AS call FROM steps WHERE {mine}"
         )
@@ -131,7 +131,7 @@ def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[s
     ):
         if 0 < recorded < _MOST * runs.height:
             notes.append(
-                f"Only {recorded:,} of {runs.height:,} runs record {unit}: those figures rest on them."
+                f"Only {recorded:,} of {runs.height:,} runs record {unit}: the figures for {unit} use only those."
             )
     for name in LIMITS:
         if not steps[name].count() or (name == "seconds" and not steps[name].max()):
@@ -147,8 +147,7 @@ def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[s
     stopped = runs.filter(pl.col("exit_reason").is_in(_STOPS)).height
     if stopped:
         notes.append(
-            f"Already stopped by a limit: {plural(stopped, 'run')}. "
-            "Such runs tell nothing about what a higher one would have done."
+            f"{plural(stopped, 'run')} already stopped at a limit, so the effect of a higher limit is unknown."
         )
     if good.height < MIN_RUNS:
         notes.append(f"With only {plural(good.height, *noun)}, the recommendation is rough.")
@@ -169,7 +168,7 @@ def _recommend(name: str, p99: float | None) -> int | None:
 
 
 def _rounded(value: float) -> int:
-    """Up, to two significant figures."""
+    """Round up to two significant figures."""
     whole = math.ceil(value - 1e-9)
     size = 10 ** max(len(str(whole)) - 2, 0)
     return int(-(-whole // size) * size)
@@ -187,5 +186,5 @@ def _replay(steps: pl.DataFrame, name: str, value: float, successes: str) -> Rep
     if tokens is not None and steps["spent"].count() >= _MOST * steps["turns"].count():
         saved = f"{percent(tokens)} of tokens"
     unit = _UNITS[name] if value == 1 else name.replace("_", " ")
-    summary = f"A cap of {value:,.10g} {unit} would have saved {saved} and cut off {cut:,} of {successes}."
+    summary = f"A limit of {value:,.10g} {unit} would have saved {saved} and cut off {cut:,} of {successes}."
     return Replay(name, value, first.height, cut, turns, tokens, usd, summary)

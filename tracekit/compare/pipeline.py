@@ -1,4 +1,4 @@
-"""What putting an agent's dominant tool sequences in code would mean."""
+"""Estimate the savings from hard-coding an agent's most common tool sequences."""
 
 from __future__ import annotations
 
@@ -161,7 +161,7 @@ def _source(values: list[tuple[str, list[str]]]) -> tuple[str, float]:
 
 
 def _origins(value: Any, request: str, earlier: list[dict[str, Any]]) -> Iterator[str]:
-    """Every place where this value stood before the call, the surest first."""
+    """Every place where this value appeared before the call, most reliable first."""
     text = value if isinstance(value, str) else canonical(value)
     is_distinct = len(text) >= _SHORTEST_MATCH
     for call in earlier:

@@ -1,4 +1,4 @@
-"""What a comparison holds."""
+"""The result types of a comparison."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ import msgspec
 from tracekit.compare.stats import Difference
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "no outcomes"]
-# The measures of which less is better, and what people call them.
+# The measures where lower is better, with their display names.
 COSTS = {
     "findings": "findings per run",
-    "turns": "turns",
-    "tokens": "tokens",
-    "cost": "cost",
+    "turns": "turns per run",
+    "tokens": "tokens per run",
+    "cost": "cost per run",
     "cost_per_success": "cost per success",
-    "latency": "latency",
+    "latency": "time per run",
 }
 
 
@@ -91,7 +91,19 @@ class Pair(msgspec.Struct, kw_only=True):
 
 
 class Comparison(msgspec.Struct):
-    """The result of `Store.compare`."""
+    """How each variant differs from the baseline, as returned by `Store.compare`.
+
+    Attributes:
+        by: The column or tag that holds the variants' names.
+        metric: What the verdicts are based on, or None if the runs have no outcomes.
+        margin: The largest difference in the metric that counts as equal.
+        variants: Each variant's own figures by name, including the baseline's.
+        comparisons: One entry for each variant, with its `verdict`, `summary` and differences.
+
+    Example:
+        pair = store.compare("v1", "v2").comparisons[0]
+        print(pair.verdict, pair.summary)
+    """
 
     by: str
     metric: Literal["success", "score"] | None

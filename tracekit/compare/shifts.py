@@ -1,4 +1,4 @@
-"""Did a rate or a mean move between two periods, when the runs of one conversation resemble each other?"""
+"""Test whether a rate or a mean changed between two periods. The runs of a conversation form one cluster."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class Shift:
 def measure(rows: pl.DataFrame, is_share: bool) -> Shift | None:
     """Rows have a `value`, a `cluster` and `is_now`."""
     value = pl.col("value")
-    steady = value if is_share else value.clip(upper_bound=value.quantile(0.99, "higher"))
+    clipped = value if is_share else value.clip(upper_bound=value.quantile(0.99, "higher"))
     clusters = (
-        rows.with_columns(steady=steady)
+        rows.with_columns(clipped=clipped)
         .group_by("is_now", "cluster")
-        .agg(pl.col("value", "steady").sum(), n=pl.len())
+        .agg(pl.col("value", "clipped").sum(), n=pl.len())
     )
-    centre = pl.col("steady").sum() / pl.col("n").sum()
+    centre = pl.col("clipped").sum() / pl.col("n").sum()
     sides = (
         clusters.group_by("is_now")
         .agg(
@@ -42,7 +42,7 @@ def measure(rows: pl.DataFrame, is_share: bool) -> Shift | None:
             value.sum(),
             centre=centre,
             clusters=pl.len(),
-            squares=((pl.col("steady") - centre * pl.col("n")) ** 2).sum(),
+            squares=((pl.col("clipped") - centre * pl.col("n")) ** 2).sum(),
         )
         .sort("is_now")
         .to_dicts()
@@ -73,7 +73,7 @@ def _of_shares(a: dict[str, float], b: dict[str, float]) -> float | None:
 
 
 def fisher(hits_a: int, runs_a: int, hits_b: int, runs_b: int) -> float:
-    """Twice the smaller tail."""
+    """The two-sided p-value of Fisher's exact test, as twice the smaller tail."""
 
     def ways(n: int, k: int) -> float:
         return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

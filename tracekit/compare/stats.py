@@ -1,4 +1,4 @@
-"""Differences with honest intervals. SciPy would add 100 MB for two functions, so the tests check against it."""
+"""Differences with confidence intervals. SciPy would add 100 MB for two functions, so the tests check against it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Difference(msgspec.Struct):
         return self.p_adjusted < ALPHA
 
     def ends(self, is_share: bool) -> tuple[float, float] | None:
-        """The interval as it is shown. Over a few tasks, Student's t can pass what shares can differ by."""
+        """The interval for display. With few tasks, that of a share can exceed ±100 points and is clipped."""
         if self.low is None or self.high is None:
             return None
         return (max(self.low, -1.0), min(self.high, 1.0)) if is_share else (self.low, self.high)

@@ -1,4 +1,4 @@
-"""Price a team of agents from a few parameters."""
+"""Estimate the tokens, speed and reliability of a team of agents from a few parameters."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Count = Annotated[int, Meta(ge=1, le=_LARGEST)]
 ASSUMES = (
     "The work has a fixed size, so that more agents divide it.",
     "Steps and retries succeed or fail independently.",
-    "A step that the gate catches is redone correctly.",
+    "A step that the verifier catches is redone correctly.",
 )
 
 
@@ -107,7 +107,7 @@ def _size(p: Parameters, n: int) -> Size:
 
 
 def fit(agent: AgentRuns) -> dict[str, Any]:
-    """The parameters that the runs led by this agent show. One team size cannot show `coordination`."""
+    """Estimate parameters from a top-level agent's runs. `coordination` would need several team sizes."""
     size, turns, calls = agent.led.select(pl.col("agents", "turns", "tool_calls").median()).row(0)
     size = max(round(size or 1), 1)
     found: dict[str, Any] = {"agents": size}

@@ -1,4 +1,4 @@
-"""From differences to verdicts, in plain words."""
+"""Turn measured differences into verdicts and summary sentences."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Literal
 
 from tracekit.compare import stats
 from tracekit.compare.measures import Match
-from tracekit.compare.results import COSTS, Comparison, Pair, Role, Verdict
+from tracekit.compare.results import COSTS, Comparison, EqualBudget, Pair, Role, Verdict
 from tracekit.compare.stats import Difference
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.formatting import clip, listed, percent, plural
@@ -28,7 +28,9 @@ def conclude(pair: Pair, match: Match, metric: str | None, margin: float, role: 
     found = pair.score if metric == "score" else pair.success
     a, b = clip(pair.baseline, 60), clip(pair.variant, 60)
     if found is None:
-        opening = f"Without outcomes for both, nothing says whether {b} works better than {a}."
+        opening = (
+            f"Cannot tell whether {b} works better than {a}: add outcomes to both with `tracekit label`."
+        )
     else:
         pair.verdict = verdict(found, margin)
         pair.role = _role(pair, match, found, margin, role)
@@ -46,7 +48,9 @@ def conclude(pair: Pair, match: Match, metric: str | None, margin: float, role: 
     sentences = [opening, _price(pair)]
     if pair.verdict == "better" and pair.equal_budget.verdict != "not evaluated":
         wins = pair.equal_budget.verdict == "wins"
-        sentences.append("It still wins at equal budget." if wins else "A win at equal budget is not shown.")
+        sentences.append(
+            f"It {'still wins' if wins else 'does not clearly win'} when the baseline may spend as much."
+        )
     pair.summary = " ".join(filter(None, sentences))
 
 
@@ -62,7 +66,7 @@ def _figures(found: Difference, metric: str | None) -> str:
     a, b = (percent(x) if metric == "success" else f"{x:.3g}" for x in (found.baseline, found.variant))
     interval = ""
     if ends := found.ends(metric == "success"):
-        interval = f", 95% CI {_gap(ends[0], metric)} to {_gap(ends[1], metric)}"
+        interval = f", 95% interval {_gap(ends[0], metric)} to {_gap(ends[1], metric)}"
     return f"{metric} {b} against {a} ({_gap(found.difference, metric)}{_unit(metric)}{interval})"
 
 
@@ -98,23 +102,31 @@ def _role(pair: Pair, match: Match, found: Difference, margin: float, named: str
     return Role(name, pair.variant if in_variant else pair.baseline, decision, rescued, spoiled)
 
 
+def budget_words(budget: EqualBudget) -> str:
+    """Say whether the variant's result could be down to spending more."""
+    if budget.verdict == "not evaluated":
+        return f"Cannot compare them at equal spending: {budget.why}."
+    why = f"{budget.why[:1].upper()}{budget.why[1:]}."
+    if (budget.k or 0) <= 1:
+        return why
+    return f"{why} At equal spending the variant {'wins' if budget.verdict == 'wins' else 'does not clearly win'}."
+
+
 def role_words(role: Role) -> str:
-    why = {
-        "keep": "results are worse without it",
-        "drop": "results are as good or better without it",
-        "inconclusive": "it is not shown to help, nor shown not to",
+    name = clip(role.name, 60)
+    advice = {
+        "keep": f"Keep {name}: results are worse without it",
+        "drop": f"Drop {name}: results are as good or better without it",
+        "inconclusive": f"It is not yet clear whether {name} helps",
     }[role.verdict]
     tasks = f" ({listed([clip(task, 30) for task in role.rescued], 5)})" if role.rescued else ""
-    return (
-        f"The role {clip(role.name, 60)}: {role.verdict}, as {why}. "
-        f"It rescued {plural(len(role.rescued), 'task')}{tasks} and spoiled {len(role.spoiled)}."
-    )
+    return f"{advice}. It fixed {plural(len(role.rescued), 'task')}{tasks} and broke {len(role.spoiled)}."
 
 
 def check_gates(gates: Iterable[str]) -> None:
     for gate in gates:
         if gate not in GATES:
-            raise TracekitError(f"there is no gate called {gate!r}.", suggest(gate, GATES))
+            raise TracekitError(f"{gate!r} is not a value of --fail-on.", suggest(gate, GATES))
 
 
 def failed_gates(comparison: Comparison, gates: Sequence[str]) -> list[str]:
@@ -127,8 +139,8 @@ def failed_gates(comparison: Comparison, gates: Sequence[str]) -> list[str]:
             if measure is None if gate in COSTS else pair.verdict == "no outcomes":
                 missing = COSTS.get(gate, "outcomes")
                 raise TracekitError(
-                    f"cannot gate {pair.variant} on {gate}: its {missing} cannot be compared.",
-                    "record that for both variants, or gate on something else.",
+                    f"--fail-on {gate} cannot be checked: the {missing} of {pair.variant} cannot be compared.",
+                    "record that for both variants, or choose another --fail-on.",
                 )
             if measure and measure.is_shown and measure.difference > 0:
                 reasons.append(f"{pair.variant} is worse in {COSTS[gate]}")

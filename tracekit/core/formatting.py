@@ -9,6 +9,24 @@ from collections.abc import Sequence
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
+_ENDINGS = {
+    "max_turns": "ran out of turns",
+    "max_tokens": "hit the output token limit",
+    "budget": "ran out of budget",
+    "timeout": "timed out",
+    "guardrail": "stopped by a guardrail",
+    "error": "ended in an error",
+    "needs_input": "stopped for the user's input",
+    "incomplete": "stopped before finishing",
+    "unknown": "ending not recorded",
+}
+
+
+def ending(exit_reason: str) -> str:
+    """An exit reason in words, such as "ran out of turns"."""
+    return _ENDINGS.get(exit_reason, exit_reason.replace("_", " "))
+
+
 def printable(text: str) -> str:
     """Text that cannot move a terminal's cursor or change its colours."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -69,7 +69,7 @@ class Stage:
 
 
 def invoices(stage: Stage) -> None:
-    """Always the same two steps: a chain that pays for an agent."""
+    """Always the same two steps: a fixed pipeline that needs no agent."""
     number = f"INV-{stage.chance.randint(1000, 9999)}"
     uses = [
         Use("get_invoice", {"invoice": number}, '{"total": 240.0, "due": "2026-06-01"}'),
@@ -117,7 +117,7 @@ def research(stage: Stage) -> None:
     stage.play(
         "research",
         tools,
-        f"What do {topic} cost?",
+        f"What is the cost of {topic}?",
         uses,
         f"Three sources agree that {topic} got cheaper.",
         max_turns=12,

@@ -1,4 +1,4 @@
-"""Read the judge's reply, and believe only what it can quote."""
+"""Parse the judge's reply. A failure counts only if the judge quotes the run."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 def read(
     reply: str, is_cut_off: bool, modes: Sequence[str], entries: Sequence[Entry]
 ) -> dict[str, dict[str, Any]]:
-    """A verdict for each mode. Where there is none to believe, `present` is None and `problem` says why."""
+    """A verdict for each mode. If there is no usable one, `present` is None and `problem` says why."""
     if reply.lstrip().startswith("<think>"):
         reply = reply.partition("</think>")[2]
     texts = [(entry, _plain(entry.text)) for entry in entries]
@@ -43,7 +43,7 @@ def read(
 
 
 def _answer(reply: str, mode: str) -> dict[str, Any]:
-    """Found on its own, so that the finished part of a reply that was cut off, or wrapped in prose, counts."""
+    """Find one mode's answer, even in a reply that was cut off or wrapped in prose."""
     if start := re.search(rf'"{re.escape(mode)}"\s*:\s*(?=\{{)', reply):
         try:
             return dict(_decode(reply, start.end())[0])
@@ -77,6 +77,6 @@ def _grounded(answer: dict[str, Any], mode: str, texts: list[tuple[Entry, str]])
 
 
 def _plain(text: str) -> str:
-    """Without what copying changes: case, spacing, JSON's escapes, and the marks around a quotation."""
+    """Normalise text for matching quotes: ignore case, spacing, JSON's escapes, and the marks around a quotation."""
     text = _ESCAPES.sub(lambda match: "" if match[0].endswith("\\") else " ", text)
     return " ".join(text.translate(_STRAIGHT).casefold().split()).strip("\"'.… ")

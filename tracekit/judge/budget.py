@@ -49,7 +49,7 @@ class Budget:
 
     @property
     def assumed_calls(self) -> int:
-        """The calls that stand at their worst case, because the server never said what they used."""
+        """The number of calls charged at their maximum because the server reported no usage."""
         return sum(not charge.is_reported for charge in self._charges)
 
     @property

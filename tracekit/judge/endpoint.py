@@ -47,7 +47,7 @@ class Request:
 
     @property
     def worst(self) -> Charge:
-        """No tokenizer makes more tokens than there are bytes."""
+        """An upper bound on a call's tokens: no tokenizer makes more tokens than there are bytes."""
         texts = [dumps(self.schema), *(message["content"] for message in self.messages)]
         return Charge(sum(len(text.encode()) for text in texts) + _TEMPLATE_TOKENS, self.max_output)
 
@@ -69,7 +69,7 @@ def address(base_url: str | None) -> tuple[str, str]:
 
 
 class Endpoint:
-    """Remembers what the server has refused, so that each refusal costs one request in all."""
+    """A client that remembers which parameters the server rejected, and does not send them again."""
 
     def __init__(self, url: str, model: str, timeout: float, budget: Budget) -> None:
         try:
@@ -80,7 +80,9 @@ class Endpoint:
             ) from None
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise TracekitError("OPENAI_API_KEY holds characters that no key has.", "copy the key again.")
+            raise TracekitError(
+                "OPENAI_API_KEY contains characters that are not valid in a key.", "copy the key again."
+            )
         self._client = openai.OpenAI(
             base_url=url,
             api_key=self._key or "none",  # Local servers want none, but the client insists.
@@ -96,7 +98,7 @@ class Endpoint:
         self._client.close()
 
     def ask(self, request: Request) -> tuple[str, bool]:
-        """The reply, and whether it was cut off. Raises TracekitError where no other run would fare better."""
+        """The reply, and whether it was cut off. Raises TracekitError if every other run would fail too."""
         import openai
 
         failures = 0

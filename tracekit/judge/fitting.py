@@ -15,7 +15,7 @@ _GAP_TOKENS = 20
 
 
 def tokens(text: str) -> int:
-    """A guess on the high side, without the model's tokenizer: many spend a token on each digit and sign."""
+    """Overestimate the token count. Many tokenizers spend a token on each digit and symbol."""
     raw = text.encode(errors="replace")
     rest = raw.translate(None, _PROSE)
     foreign = len(rest.translate(None, _ASCII))

@@ -65,7 +65,7 @@ class Options:
 
 
 class Job:
-    """Making one contacts nothing. Read `estimate`, then call `run`."""
+    """A sample of runs to judge. Nothing is sent until you call `run`; `estimate` has the expected cost."""
 
     def __init__(
         self, database: Database, selection: Selection, options: Options, progress: Progress
@@ -135,7 +135,7 @@ class Job:
         )
 
     def run(self, progress: Progress = no_progress) -> Judged:
-        """Judge the sample in order, storing each run's verdicts before the next call.
+        """Send the sample to the model, storing each run's verdicts before the next call.
 
         It stops at the first run that the cap cannot cover: going on to cheaper ones would favour short
         runs. The cap is the job's, so calling this again does not renew it.
@@ -207,7 +207,7 @@ class Job:
     def _judge(self, server: Endpoint, run: Transcript, modes: list[str]) -> Verdicts:
         if self._budget.was_exceeded:
             raise TracekitError(
-                "the server used more tokens than the request allowed, so the cap cannot be kept.",
+                "the server used more tokens than the request allowed, so the spending limit cannot be enforced.",
                 "use a server that obeys max_tokens, or raise --max-output.",
             )
         if not run.has_content:
@@ -229,7 +229,7 @@ class Job:
                 }
 
     def _load(self, run_ids: Sequence[str]) -> Iterator[tuple[Transcript, Verdicts]]:
-        """The store is let go before any run is handed out."""
+        """Load transcripts, closing the store before yielding them."""
         rest = iter(run_ids)
         while some := list(itertools.islice(rest, _RUNS_PER_READ)):
             with self._database.reading() as connection:

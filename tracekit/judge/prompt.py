@@ -59,7 +59,7 @@ def chosen(modes: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def messages(transcript: str, modes: Sequence[str]) -> list[dict[str, str]]:
-    """The fence is drawn after the run was recorded, so no text in the run can close it."""
+    """Build the prompt. The delimiter around the run is random, so no text in the run can close it."""
     fence = f"{secrets.randbelow(10**20):020d}"  # Digits alone, so that its size in tokens does not vary.
     questions = "\n".join(f'"{mode}": {_QUESTIONS[mode]}' for mode in modes)
     closing = f"Now answer in JSON, with the keys {', '.join(modes)}."

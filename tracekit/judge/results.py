@@ -1,4 +1,4 @@
-"""What a job is expected to cost, and what came of it."""
+"""The cost estimate and the result of a judge job."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ _RATE_SCHEMA: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Estimate:
-    """`worst_cost_usd` is for one call to each run. Retries can add to it, but never beyond the cap."""
+    """What a job would send and cost, available as `Job.estimate` before anything is sent.
+
+    `worst_cost_usd` assumes one call per run. Retries can add to it, but never beyond the spending limit.
+    """
 
     model: str
     endpoint: str
@@ -54,9 +57,16 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Judged:
-    """`verdicts` has a row for each mode of each run reached; `present` is null where it is unjudged.
+    """The judge's verdicts, as returned by `Job.run`.
 
-    `stopped` is None if the whole sample was reached, else "cap" or "error".
+    Attributes:
+        verdicts: One row per run and failure mode. `present` is null if the model gave no usable answer.
+        claims: For each run, whether the judge and the phantom-action check found a false claim.
+        stopped: None if the whole sample was judged, "cap" at the spending limit, or "error".
+
+    Example:
+        done = store.judge("gpt-4o-mini", base_url=url, max_cost=2).run()
+        print(done.rates, done.verdicts.filter("present"))
     """
 
     verdicts: pl.DataFrame
@@ -102,7 +112,7 @@ class Judged:
 
 
 def second_opinion(verdicts: pl.DataFrame, phantoms: ChunkResult) -> pl.DataFrame:
-    """The judge beside phantom-action, run by run. `check` is null where the check could not tell."""
+    """Compare the judge with phantom-action for each run. `check` is null where the check could not tell."""
     found = phantoms.findings.group_by("run_id").agg(check_message=pl.col("message").first())
     unsure = phantoms.notes.filter(kind="not_evaluated")["run_id"].implode()
     check = (

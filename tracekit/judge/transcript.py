@@ -64,7 +64,7 @@ class Transcript:
 
 
 def load(connection: Connection, run_ids: list[str]) -> list[Transcript]:
-    """These runs as they are now, in the order given. One that is gone has no entries."""
+    """Load transcripts in the order given. A deleted run has no entries."""
     register_ids(connection, "chosen", run_ids)
     runs = frame(connection, "FROM runs WHERE run_id IN (FROM chosen)")
     mine = f"{in_batches(runs['batch'])} AND run_id IN (FROM chosen)"

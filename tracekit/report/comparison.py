@@ -1,4 +1,4 @@
-"""The page of an ablation."""
+"""Lay out a comparison of variants as a document."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tracekit.compare.results import COSTS, Comparison, Pair
 from tracekit.compare.stats import Difference
-from tracekit.compare.verdicts import role_words
+from tracekit.compare.verdicts import budget_words, role_words
 from tracekit.core.formatting import clip, duration, money, percent, plural
 from tracekit.report.document import Block, Document, Heading, Items, Picture, Table, Text, known
 
@@ -23,7 +23,7 @@ def _dollars(amount: float) -> str:
     return f"${amount:.6f}" if 0 < amount < 0.001 else money(amount)
 
 
-_SPELLINGS: dict[str, Callable[[float], str]] = {
+_FORMATTERS: dict[str, Callable[[float], str]] = {
     "findings": "{:.2f}".format,
     "turns": "{:,.1f}".format,
     "tokens": "{:,.0f}".format,
@@ -40,7 +40,10 @@ def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Docu
     blocks: list[Block] = [Text(pair.summary, "lead") for pair in pairs]
     if len(pairs) > 1:
         blocks.append(
-            Text(f"Verdicts allow for testing {len(pairs)} variants; each interval stands alone.", "quiet")
+            Text(
+                f"The verdicts are corrected for testing {len(pairs)} variants at once; the intervals are not.",
+                "quiet",
+            )
         )
     blocks += _pictures(comparison)
     for pair in pairs:
@@ -51,40 +54,43 @@ def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Docu
 def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -> Iterator[Block]:
     a, b = clip(pair.baseline, 28), clip(pair.variant, 28)
     sizes = " and ".join(f"{comparison.variants[name].runs:,}" for name in (pair.baseline, pair.variant))
-    how = f"paired on {plural(pair.tasks, 'task')}" if pair.paired else "unpaired"
+    how = f"on the same {plural(pair.tasks, 'task')}" if pair.paired else "not matched by task"
     yield Heading(f"{b} against {a} ({sizes} runs, {how})")
     is_repeat = pair.score and pair.success and pair.score.difference == pair.success.difference
     found = {
         "success": pair.success,
         "score": None if is_repeat and comparison.metric != "score" else pair.score,
     }
-    found |= {f"pass^{k}": each for k, each in pair.pass_hat_k.items()} | pair.measures
+    found |= {f"all {k} tries succeed": each for k, each in pair.pass_hat_k.items()} | pair.measures
     yield Table(
         ("Measure", a, b, "Difference", "95% interval"),
         [_row(name, each) for name, each in found.items() if each],
     )
-    yield Text(f"At equal budget: {pair.equal_budget.verdict}, as {pair.equal_budget.why}.")
+    yield Text(budget_words(pair.equal_budget))
     if pair.role:
         yield Text(role_words(pair.role))
-    for title, shifts in (("Exit reason", pair.exit_reasons), ("Tool path", pair.tool_paths)):
+    for title, shifts in (
+        ("Runs by exit reason", pair.exit_reasons),
+        ("Runs by tool sequence", pair.tool_paths),
+    ):
         if shifts:
             yield Table(
                 (title, a, b), [(clip(s.name, 120), percent(s.baseline), percent(s.variant)) for s in shifts]
             )
     if pair.flipped:
-        spell = percent if comparison.metric == "success" else _SPELLINGS["score"]
+        formatter = percent if comparison.metric == "success" else _FORMATTERS["score"]
         losses = [flip for flip in pair.flipped if flip.variant < flip.baseline]
         gains = pair.flipped[len(losses) :]
         shown = losses[: max(_FLIPS_SHOWN - len(gains), _FLIPS_SHOWN // 2)]
         shown += gains[: _FLIPS_SHOWN - len(shown)]
-        yield Heading(f"Tasks that flipped: {len(losses)} lost, {len(gains)} gained", 3)
+        yield Heading(f"Tasks whose result changed most: {len(losses)} worse, {len(gains)} better", 3)
         yield Table(
             ("Task", a, b, "Baseline run", "Variant run"),
             [
                 (
                     clip(f.task_id, 40),
-                    spell(f.baseline),
-                    spell(f.variant),
+                    formatter(f.baseline),
+                    formatter(f.variant),
                     f.baseline_run[:12],
                     f.variant_run[:12],
                 )
@@ -104,14 +110,18 @@ def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -
 
 
 def _row(name: str, found: Difference) -> tuple[str, ...]:
-    spell = _SPELLINGS.get(name, percent)
+    formatter = _FORMATTERS.get(name, percent)
 
     def signed(value: float) -> str:
-        return f"{value * 100:+.1f}" if spell is percent else ("-" if value < 0 else "+") + spell(abs(value))
+        return (
+            f"{value * 100:+.1f}"
+            if formatter is percent
+            else ("-" if value < 0 else "+") + formatter(abs(value))
+        )
 
-    interval = " to ".join(map(signed, found.ends(spell is percent) or ())) or "–"
-    gap = signed(found.difference) + " points" * (spell is percent)
-    return COSTS.get(name, name), spell(found.baseline), spell(found.variant), gap, interval
+    interval = " to ".join(map(signed, found.ends(formatter is percent) or ())) or "–"
+    gap = signed(found.difference) + " points" * (formatter is percent)
+    return COSTS.get(name, name), formatter(found.baseline), formatter(found.variant), gap, interval
 
 
 def _pictures(comparison: Comparison) -> Iterator[Picture]:
@@ -162,7 +172,7 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
         return charts.trade_off(rows, f"{spend} per run", metric)
 
     words = "; ".join(
-        f"{clip(name, 40)}: {known(y, _SPELLINGS.get(metric, percent))} at {_SPELLINGS[spend](x)}"
+        f"{clip(name, 40)}: {known(y, _FORMATTERS.get(metric, percent))} at {_FORMATTERS[spend](x)}"
         for name, (x, y) in values.items()
     )
     yield Picture(f"{metric.capitalize()} against {spend}", f"{words}.", trade_off)

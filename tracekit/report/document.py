@@ -125,5 +125,5 @@ def numeric_columns(table: Table) -> list[bool]:
     ]
 
 
-def known(value: Any, spell: Callable[[Any], str]) -> str:
-    return "–" if value is None else spell(value)
+def known(value: Any, formatter: Callable[[Any], str]) -> str:
+    return "–" if value is None else formatter(value)

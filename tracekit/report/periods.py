@@ -1,4 +1,4 @@
-"""Which stretch of time a report is about, and which it is held against."""
+"""Choose the period that a report covers, and the earlier periods to compare it with."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _WEEK, _DAY = timedelta(weeks=1), timedelta(days=1)
 
 
 class Period(msgspec.Struct):
-    """Without `since` and `until`, it is everything."""
+    """A time range. Without `since` and `until`, it covers all runs."""
 
     label: str
     since: datetime | None = None
@@ -40,7 +40,7 @@ def choose(
 ) -> Period:
     """`times` holds the start of each run that has one."""
     if week and (since or until):
-        raise TracekitError("a week and --since or --until both choose the period.", "leave out one of them.")
+        raise TracekitError("--week cannot be used with --since or --until.", "leave out one of them.")
     now, times = datetime.now(tz), times.dt.convert_time_zone(tz.key).sort()
     first = times[0] if len(times) else None
     if len(dated := times.filter(times.dt.year() >= _UNSET_CLOCK)):
@@ -59,11 +59,7 @@ def choose(
     else:
         over = times.filter(times < _week(now.date(), tz).since)
         period = _week((over if len(over) else times)[-1].date(), tz)
-        period.why = (
-            "Of the weeks that are over, this is the last with data."
-            if len(over)
-            else "No complete week has data yet."
-        )
+        period.why = "Latest full week with data." if len(over) else "No full week has data yet."
     if len(times) and period.since and period.until:
         if period.since <= now < period.until:
             period.partial = "it is not over yet"
@@ -95,8 +91,8 @@ def _week(any_day: date, tz: ZoneInfo) -> Period:
 
 
 def _between(start: datetime, end: datetime) -> Period:
-    spelling = "%Y-%m-%d" if start.time() == end.time() == time() else "%Y-%m-%d %H:%M"
-    return Period(f"{start:{spelling}} until {end:{spelling}}", start, end)
+    pattern = "%Y-%m-%d" if start.time() == end.time() == time() else "%Y-%m-%d %H:%M"
+    return Period(f"{start:{pattern}} until {end:{pattern}}", start, end)
 
 
 def _monday(week: str) -> date:
@@ -112,6 +108,6 @@ def _local(value: Moment, tz: ZoneInfo) -> datetime:
     as_utc = moment(value)
     try:
         given = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
-    except ValueError:  # An age.
+    except ValueError:  # An age, such as 7d.
         given = as_utc.astimezone(UTC)
     return as_utc.astimezone(tz) if getattr(given, "tzinfo", None) else as_utc.replace(tzinfo=tz)

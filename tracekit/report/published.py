@@ -1,4 +1,4 @@
-"""The report that the Python API hands out."""
+"""The public `Report` class."""
 
 from __future__ import annotations
 
@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 
 class Report:
-    """The result of `Store.report`."""
+    """A report on one period, as returned by `Store.report`.
+
+    Example:
+        report = store.report(week="2026-W48")
+        print(report.to_dict()["headline"])
+        report.write("week.html")
+    """
 
     def __init__(self, weekly: Weekly) -> None:
         self._weekly = weekly
@@ -27,7 +33,7 @@ class Report:
 
     @property
     def period(self) -> str:
-        """Such as "2026-W48"."""
+        """The name of the period covered, such as "2026-W48"."""
         return self._weekly.period.label
 
     def to_dict(self) -> dict[str, Any]:
@@ -35,12 +41,28 @@ class Report:
         return self._weekly.to_dict()
 
     def write(self, file: str | os.PathLike[str]) -> None:
-        """Write the whole page as .html, its top as .md, or its data as .json."""
+        """Write the report to a file, replacing any file of that name.
+
+        Args:
+            file: The suffix picks the format: .html for the full report, .md for a summary, .json for the data.
+
+        Example:
+            report.write("week.html")
+        """
         page = weekly_page.full if files.kind(file) == "html" else weekly_page.brief
         files.write(file, lambda: page(self._weekly), self.to_dict)
 
     def charts(self, agent: str) -> dict[str, AnyChart]:
-        """An agent's Altair charts: turns, exits, cost and context, as far as its runs allow."""
+        """Return an agent's Altair charts by name: "turns", "exits", "cost" and "context".
+
+        A chart is left out if the runs did not record its data.
+
+        Args:
+            agent: The name of an agent with a finished run in the period.
+
+        Example:
+            report.charts("support")["turns"].save("turns.svg")
+        """
         from tracekit.report import agent_charts
 
         agents = weekly_page.agents_of(self._weekly)

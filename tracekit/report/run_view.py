@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.core.formatting import clip, duration, money, plural
+from tracekit.core.formatting import clip, duration, ending, money, plural
 from tracekit.core.jsontext import loads
 from tracekit.report.document import Badge, Block, Document, Line, Link, Step, Text
 from tracekit.report.screening import Screen
@@ -21,7 +21,18 @@ _MARKS_PER_STEP = 3
 
 @dataclass(frozen=True)
 class RunDetail:
-    """One run in full."""
+    """One run with all its steps and findings, as returned by `Store.show`.
+
+    Attributes:
+        run: The run's row of the `runs` table, as a dict.
+        invocations: One row for each agent's work on one request.
+        steps: One row for each user message, model call and tool call, in order.
+        findings: What the checks found in this run.
+
+    Example:
+        detail = store.show("00c65e38")
+        failed_calls = detail.steps.filter(kind="tool", status="failed")
+    """
 
     run: Row
     invocations: pl.DataFrame
@@ -59,8 +70,8 @@ def page(detail: RunDetail, screen: Screen) -> Document:
 
 def summary(run: Row) -> str:
     facts = (
-        f"exit reason {run['exit_reason']}",
-        run["success"] is not None and ("succeeded" if run["success"] else "failed"),
+        ending(run["exit_reason"]),
+        run["success"] is not None and ("task succeeded" if run["success"] else "task failed"),
         run["turns"] is not None and plural(run["turns"], "turn"),
         plural(run["tool_calls"], "tool call"),
         run["cost_usd"] is not None and money(run["cost_usd"]),
@@ -116,7 +127,7 @@ def _marks(detail: RunDetail, screen: Screen) -> dict[int | None, list[Line]]:
     )
     for step in capped.group_by("invocation", maintain_order=True).agg(pl.col("step").max())["step"]:
         marks.setdefault(step, []).append(
-            [Badge("turn cap", "error"), " Stopped here, before it had finished."]
+            [Badge("turn limit", "error"), " The agent ran out of turns here, before it had finished."]
         )
     return marks
 

@@ -1,4 +1,4 @@
-"""The pages of the what-ifs."""
+"""Lay out the results of `tracekit whatif` as documents."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ def caps(agents: list[Caps], were_asked: bool) -> Document:
             header = (
                 "Limit",
                 "Value",
-                "Runs cut",
-                f"{good} cut",
-                "Calls saved",
+                "Runs stopped",
+                f"{good} lost",
+                "Turns saved",
                 "Tokens saved",
                 "Money saved",
             )
@@ -50,7 +50,7 @@ def caps(agents: list[Caps], were_asked: bool) -> Document:
             blocks.append(Table(header, rows))
         if any(each.recommended.values()):
             blocks += [
-                Text(f"Recommended, from what 99% of {good.lower()} needed:"),
+                Text(f"Recommended limits for tracekit.toml, enough for 99% of {good.lower()}:"),
                 Text(settings(each), "code"),
             ]
         blocks += [Text(note, "quiet") for note in each.notes]
@@ -79,7 +79,7 @@ def pipelines(agents: list[Pipeline]) -> Document:
         )
         blocks.append(
             Text(
-                f"With {plural(len(each.paths), 'path')} in code, "
+                f"With {plural(len(each.paths), 'tool sequence')} in code, "
                 f"{percent(each.still_agent)} of requests would still need the agent. "
                 f"That saves {'at most ' * is_unsure}{each.model_calls_saved:,} "
                 f"of {plural(each.model_calls, 'model call')}{dollars}."
@@ -94,7 +94,7 @@ def pipelines(agents: list[Pipeline]) -> Document:
                 (f"{f.call}. {clip(f.tool, 40)}", clip(f.argument, 40), clip(f.source, 80), percent(f.share))
                 for f in route.flows
             ]
-            blocks += [Table(("Call", "Argument", "Comes from", "In"), rows)] * bool(rows)
+            blocks += [Table(("Call", "Argument", "Comes from", "In requests"), rows)] * bool(rows)
     if agents:
         blocks.append(
             Text(
@@ -102,12 +102,12 @@ def pipelines(agents: list[Pipeline]) -> Document:
                 "quiet",
             )
         )
-    return Document("Dominant sequences as code", blocks)
+    return Document("Common tool sequences as code", blocks)
 
 
 def team(priced: Team) -> Document:
     p, chain = priced.parameters, priced.chain
-    header = ("Agents", "Shared transcript", "Broadcast", "Separate contexts", "Final window", "Speed-up")
+    header = ("Agents", "Shared transcript", "Broadcast", "Separate contexts", "Final context", "Speed-up")
     rows = [
         (
             *map(_WHOLE, (s.agents, s.shared_transcript, s.broadcast, s.separate_contexts, s.final_window)),
@@ -116,22 +116,29 @@ def team(priced: Team) -> Document:
         for s in priced.sizes
     ]
     return Document(
-        "The price of a team",
+        "The cost of a team",
         [
-            Heading("Tokens read, and speed"),
+            Heading("Input tokens per run, and speed, by team size"),
             Table(header, rows),
+            Text(
+                "Shared transcript: every agent reads one conversation. Broadcast: each round's messages go to all "
+                "agents. Separate contexts: each reads only its own. Final context: the shared transcript's last size.",
+                "quiet",
+            ),
             Text(_best_size(priced)),
             Heading("Reliability"),
             Text(
-                f"At {percent(p.step_success)} a step, a chain of {p.steps} succeeds {percent(chain.success)} of the time; "
-                f"{percent(p.target)} needs {chain.step_success_needed:.2%} a step. A gate that catches {percent(p.recall)} "
-                f"of failures gives {percent(chain.with_gate)}, for {chain.steps_redone:.2f} redone steps a run, "
-                f"{chain.steps_redone_needlessly:.2f} of them on false alarms."
+                f"If each step succeeds {percent(p.step_success)} of the time, {percent(chain.success)} of "
+                f"{p.steps}-step runs succeed. To reach {percent(p.target)}, each step needs "
+                f"{chain.step_success_needed:.2%}. With a verifier that catches {percent(p.recall)} of failed steps, "
+                f"{percent(chain.with_gate)} of runs succeed; it redoes {chain.steps_redone:.2f} steps per run, "
+                f"{chain.steps_redone_needlessly:.2f} of them needlessly."
             ),
-            Heading("Parameters and assumptions"),
+            Heading("Inputs (explained in --help) and assumptions"),
             Text(
                 ", ".join(
-                    f"{name} {getattr(p, name):g} ({origin})" for name, origin in priced.origins.items()
+                    f"--{name.replace('_', '-')} {getattr(p, name):g} ({origin.replace('fitted', 'from your runs')})"
+                    for name, origin in priced.origins.items()
                 )
                 + "."
             ),

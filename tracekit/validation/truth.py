@@ -1,4 +1,4 @@
-"""What the labels and the judge say of each run."""
+"""Load each run's failure labels and judge verdicts."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Answers = dict[str, Answer]  # by run id; a run that is not in it has no answer,
 
 
 def answers(connection: Connection, kind: str, runs: pl.DataFrame) -> dict[str, Answers]:
-    """By mode or check. The newest label counts; of several that regrouping brought together, a yes."""
+    """Answers by mode or check. The newest label wins; if regrouping merged labelled runs, a yes wins."""
     lengths = dict(runs.select("run_id", "turns").iter_rows())
     found: dict[str, Answers] = {}
     for run_id, key, value in labels.on_runs(connection, kind, runs["run_id"]).iter_rows():
@@ -50,7 +50,7 @@ def _answer(given: Mapping[str, Any], run_id: str, length: int | None) -> tuple[
 
 
 def flags(values: Iterable[tuple[str, Any]], yes: bool = True) -> Answers:
-    """From a column or tag of true and false."""
+    """Read answers from a boolean column or tag."""
     read = ((run_id, as_bool(value)) for run_id, value in values)
     return {run_id: Answer(flag == yes) for run_id, flag in read if flag is not None}
 

@@ -49,7 +49,21 @@ BLAME_SCHEMA: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Validation:
-    """`predictor` is "subject" for what was scored, else a baseline. `group` is null for all runs together."""
+    """How well checks or the judge agree with your labels, as returned by `Store.validate`.
+
+    In both frames, `predictor` is "subject" for the check or judge being scored, and otherwise names a
+    baseline. `group` is the value of `by`, or null for all runs together.
+
+    Attributes:
+        runs: The number of finished runs selected.
+        scores: Precision, recall and Matthews correlation (`mcc`), with 95% intervals.
+        blame: How often the agent or turn that was blamed is the labelled one.
+        notes: What was left out, and why.
+
+    Example:
+        scores = store.validate(checks=["tool-loop"], against="failure").scores
+        print(scores.filter(predictor="subject").select("precision", "recall"))
+    """
 
     runs: int
     scores: pl.DataFrame
@@ -73,7 +87,9 @@ class Request:
 
     def __post_init__(self) -> None:
         for mode in set(self.modes) - mast.MODES.keys():
-            raise TracekitError(f"{mode!r} is not a MAST mode.", f"choose from: {', '.join(mast.MODES)}")
+            raise TracekitError(
+                f"{mode!r} is not a failure mode (see docs/mast.md).", f"choose from: {', '.join(mast.MODES)}"
+            )
         if self.severity not in (None, *SEVERITIES):
             raise TracekitError(
                 f"{self.severity!r} is not a severity.", suggest(str(self.severity), SEVERITIES)
@@ -137,10 +153,14 @@ def validate(database: Database, selection: Selection, request: Request, progres
         f"{subject.name} has no label to be scored against." for subject in subjects if not subject.against
     ]
     notes += [
-        f"{c.id} is about agents, so it flags all of an agent's runs." for c in wanted if not is_per_run(c)
+        f"{c.id} judges an agent as a whole, so it flags all of that agent's runs."
+        for c in wanted
+        if not is_per_run(c)
     ]
     if everything.height > runs.height:
-        notes.append(f"Left out as in flight: {plural(everything.height - runs.height, 'run')}.")
+        notes.append(
+            f"Left out because they are still running: {plural(everything.height - runs.height, 'run')}."
+        )
     return Validation(
         runs.height, pl.DataFrame(scores, SCORE_SCHEMA), pl.DataFrame(blame, BLAME_SCHEMA), notes
     )
@@ -186,7 +206,7 @@ def _target(request: Request, known: dict[str, Answers], *own: str | None) -> st
 def _of_checks(
     predictions: Predictions, checks: Sequence[registry.Check], request: Request, known: dict[str, Answers]
 ) -> list[_Subject]:
-    """Unless some are named: all that have labels of their own, or where none has, every check."""
+    """The checks and modes to score: those named, else those that have labels, else every check."""
     modes, named = request.modes, [check for check in checks if check.id in request.checks]
     if not modes and not named:
         if not request.against:
