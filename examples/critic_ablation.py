@@ -67,7 +67,7 @@ def main() -> None:
     print(pair.summary)
     print(f"At equal budget: {pair.equal_budget.verdict}, as {pair.equal_budget.why}.")
     if pair.role:
-        print(f"The role {pair.role.name}: {pair.role.verdict}. It rescued {len(pair.role.rescued)} tasks.")
+        print(f"The role {pair.role.name}: {pair.role.verdict}. It fixed {len(pair.role.rescued)} tasks.")
     print(f"For the whole report: tracekit compare without-critic with-critic --db {STORE}")
 
 

@@ -333,7 +333,9 @@ class Store:
             agents = loading.by_agent(*self._outlines(filters), self._database.settings)
             found = next((each for each in agents if each.agent == name and each.led.height), None)
             if found is None:
-                raise TracekitError(f"{name!r} leads no finished run.", "`tracekit runs` shows who does.")
+                raise TracekitError(
+                    f"no finished run has {name!r} as its top-level agent.", "`tracekit runs` lists them."
+                )
             fitted = team.fit(found)
         return team.price(dict(parameters or {}), fitted)
 

@@ -108,7 +108,7 @@ def test_show_marks_the_finding_at_its_turn(tk, sample):
 
 def test_show_nests_a_sub_agent(tk, sample):
     run = json.loads(tk("runs", "--agent", "lead", "--json").out)[0]["run_id"]
-    assert "\n│   writer is asked\n" in tk("show", run[:10].upper()).out
+    assert "\n│   writer (sub-agent)\n" in tk("show", run[:10].upper()).out
 
 
 def test_doctor_and_checks_say_what_to_do(tk, sample):
@@ -155,7 +155,7 @@ def test_sql_keeps_columns_of_one_name(tk, sample):
         (["ingest", ".", "--set", "score=high"], "must be a number"),
         (["diagnose", "--check", "phantom"], "did you mean phantom-action"),
         (["diagnose", "--fail-on", "fatal"], "--fail-on"),
-        (["diagnose", ".", "--db", "x"], "--db has no use"),
+        (["diagnose", ".", "--db", "x"], "--db cannot be used"),
         (["runs", "--since", "last week"], "not a time"),
         (["runs", "--since", "0001-01-01T00:00+05:00"], "not a time"),
         (["runs", "--where", "varient=a"], "did you mean variant"),
@@ -187,7 +187,7 @@ def test_a_store_with_no_runs(tk):
     trace.span("GET /health")
     assert "0 new runs" in tk("ingest", write_lines([otlp(trace.spans)])).out
     assert "No runs to diagnose" in tk("diagnose", "--fail-on", "info").out
-    assert "not runs: 1 trace" in tk("doctor").out
+    assert "Not counted as runs: 1 trace" in tk("doctor").out
     assert "holds 0 runs" in tk("sync").out
     assert json.loads(tk("runs", "--json").out) == []
     assert "No runs" in tk("runs").err

@@ -117,7 +117,7 @@ def test_several_variants_are_corrected_for(store):
 def test_without_task_ids_runs_are_unpaired(store):
     found = pair(store, "base", "loose")
     assert (found.paired, found.verdict, found.equal_budget.verdict) == (False, "better", "not evaluated")
-    assert "compared unpaired" in found.warnings[0]
+    assert "cannot be matched by task" in found.warnings[0]
 
 
 def test_crashes_are_failures(store):
@@ -142,7 +142,7 @@ def test_gaps_in_the_data_are_named(store):
 def test_without_outcomes_the_rest_is_compared(store):
     found = pair(store, "blank", "blank2")
     assert (found.verdict, found.measures["tokens"].difference) == ("no outcomes", 100)
-    assert "Without outcomes" in found.summary and "2 times the cost" in found.summary
+    assert "Cannot tell whether" in found.summary and "2 times the cost" in found.summary
 
 
 def test_scores(store):
@@ -220,8 +220,8 @@ def test_a_role_stays_only_if_results_are_worse_without_it(store, names, how, ve
         ("base noisy --fail-on inconclusive", 1, "noisy is inconclusive"),
         ("base dear --fail-on worse --fail-on tokens", 1, "dear is worse in tokens"),
         ("dear base --fail-on tokens", 0, ""),
-        ("blank blank2 --fail-on worse", 2, "cannot gate"),
-        ("base good --fail-on wrose", 2, "no gate called"),
+        ("blank blank2 --fail-on worse", 2, "cannot be checked"),
+        ("base good --fail-on wrose", 2, "not a value of --fail-on"),
     ],
 )
 def test_gates(tk, store, arguments, status, words):
@@ -276,7 +276,11 @@ def test_the_critic_example_reaches_its_verdict():
     script = ROOT / "examples/critic_ablation.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
-    for words in ("with-critic is better", "It still wins at equal budget", "The role critic: keep"):
+    for words in (
+        "with-critic is better",
+        "It still wins when the baseline may spend as much",
+        "The role critic: keep",
+    ):
         assert words in done.stdout
 
 
@@ -285,4 +289,4 @@ def test_a_shown_interval_stops_at_100_points():
     assert found.comparisons[0].success.low == approx(
         ttest_rel([0, 0, 1, 0], [1, 1, 1, 0]).confidence_interval()[0]
     )
-    assert "95% CI -100.0 to +41.9" in found.comparisons[0].summary
+    assert "95% interval -100.0 to +41.9" in found.comparisons[0].summary

@@ -70,5 +70,5 @@ def test_parameters_are_fitted_unless_given():
     p = team.parameters
     assert (p.agents, p.rounds, p.context, p.message, p.steps, p.step_success) == (2, 4, 1000, 200, 4, 0.75)
     assert [team.origins[name] for name in ("agents", "context", "serial")] == ["given", "fitted", "default"]
-    with pytest.raises(TracekitError, match="leads no finished run"):
+    with pytest.raises(TracekitError, match="as its top-level agent"):
         store.whatif_team(agent="nobody")

@@ -115,7 +115,7 @@ def test_a_token_cap_holds_without_a_price_or_reported_usage(server):
 def test_a_server_that_ignores_the_output_limit_ends_the_job(server):
     server.usage = {"prompt_tokens": 900, "completion_tokens": 10, "total_tokens": 50_000}
     done = plan(many(2)).run()
-    assert (done.judged, done.tokens) == (1, 50_000) and "cap cannot be kept" in done.error
+    assert (done.judged, done.tokens) == (1, 50_000) and "limit cannot be enforced" in done.error
 
 
 def test_prices_come_from_the_list_or_the_settings(server):

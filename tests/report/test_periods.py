@@ -42,7 +42,7 @@ def test_the_zone_moves_weeks_and_dates_and_follows_summer_time():
         ({"week": "2025-W53"}, "not an ISO week"),
         ({"week": "last"}, "not an ISO week"),
         ({"tz": "Mars/Olympus"}, "not a time zone"),
-        ({"week": "2026-W02", "since": "7d"}, "both choose"),
+        ({"week": "2026-W02", "since": "7d"}, "cannot be used with"),
         ({"since": "2026-02-01", "until": "2026-01-01"}, "ends before"),
     ],
 )

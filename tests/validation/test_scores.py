@@ -101,7 +101,7 @@ def test_the_judge_is_scored_on_the_runs_it_saw(store):
 def test_what_cannot_be_scored_is_refused(store):
     for options, message in [
         ({"judge": True}, "no verdict"),
-        ({"modes": "4.1"}, "not a MAST mode"),
+        ({"modes": "4.1"}, "not a failure mode"),
         ({"checks": "says-agin"}, "did you mean says-again"),
         ({"against": "team"}, "true or false"),
         ({"by": "teem"}, "did you mean team"),
