@@ -69,7 +69,7 @@ def test_caps_in_words(tk, store):
     printed = tk("whatif", "caps", "--turns", 3, "--db", store.path).out
     assert "A limit of 3 turns would have saved 33% of tokens and cut off 1 of 2 successes." in printed
     assert "1 run already stopped at a limit" in printed
-    assert "Runs cut" in tk("whatif", "caps", "--db", store.path).out
+    assert "Runs stopped" in tk("whatif", "caps", "--db", store.path).out
     assert "No finished runs" in tk("whatif", "caps", "--agent", "nobody", "--db", store.path).out
     with pytest.raises(TracekitError, match="no limit called"):
         store.whatif_caps({"steps": [3]})
