@@ -256,14 +256,16 @@ class Store:
 
         A file's bad rows do not raise: they are in the result's `problems`. `remove` takes off the file's
         labels, those named in `labels`, or all of the run's. `where` limits the runs that can be meant.
+        `map={"encoding": "cp1251"}` names the encoding of `file`.
         """
         from tracekit.validation import labelling
 
+        mapping = values.pop("map", None) if file is not None else None  # For one run, "map" is a tag.
         if (run is None) == (file is None) or (file is not None and (labels or values)):
             raise TracekitError("give either a run and its labels, or a file.")
         labeller = labelling.Labeller(self._current(), Selection(where=where or {}), self._progress)
         if file is not None:
-            return labeller.load(os.fspath(file), remove)
+            return labeller.load(os.fspath(file), remove, mapping)
         if remove:
             return labeller.remove(str(run), [*_names(labels), *values])
         if labels and not isinstance(labels, Mapping):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import fsspec
 import pytest
-import zstandard
 from builders import Trace, chat, otlp, says, user
 
 import tracekit
+from tracekit.core.zstd import zstd
 
 
 def line():
@@ -31,7 +31,7 @@ def store():
 
 
 def test_zstd_in_several_frames_and_cut_off(store):
-    frames = [zstandard.compress(line()) for _ in range(3)]
+    frames = [zstd.compress(line()) for _ in range(3)]
     Path("whole.zst").write_bytes(frames[0] + frames[1])
     Path("cut.zst").write_bytes(frames[0] + frames[2][:-9])
     assert store.ingest("whole.zst").total_runs == 2

@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 
 import pytest
-import zstandard
 from builders import Trace, any_value, otlp
 from derive.support import derived, lines, read, steps
 from google.protobuf.json_format import ParseDict
@@ -14,6 +13,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import tracekit
+from tracekit.core.zstd import zstd
 from tracekit.read.formats import otlp as otlp_format
 
 CLAIM = "I have sent the email to Ann."
@@ -66,7 +66,7 @@ def logs(trace):
 
 
 @pytest.mark.parametrize("encode", [as_json, as_protobuf])
-@pytest.mark.parametrize("pack", [bytes, zstandard.compress])
+@pytest.mark.parametrize("pack", [bytes, zstd.compress])
 def test_messages_of_traces_and_logs_share_a_file(trace, encode, pack):
     requests = [otlp(trace.spans[1:]), logs(trace), otlp(trace.spans[:1])]
     result = derived(framed(pack(encode(each)) for each in requests))
@@ -74,7 +74,7 @@ def test_messages_of_traces_and_logs_share_a_file(trace, encode, pack):
 
 
 def test_a_damaged_compressed_message_costs_only_itself(trace):
-    first, second = (zstandard.compress(as_protobuf(otlp([span]))) for span in trace.spans)
+    first, second = (zstd.compress(as_protobuf(otlp([span]))) for span in trace.spans)
     spans, (problem,) = read(framed([first[:-5], second]))
     assert len(spans) == 1
     assert "at byte 0: the compressed message is cut off" in problem
@@ -82,7 +82,7 @@ def test_a_damaged_compressed_message_costs_only_itself(trace):
 
 def test_the_size_limit_holds_after_decompression(monkeypatch):
     monkeypatch.setattr(otlp_format, "MAX_RECORD_BYTES", 1000)
-    _, (problem,) = read(framed([zstandard.compress(bytes(5000))]))
+    _, (problem,) = read(framed([zstd.compress(bytes(5000))]))
     assert "larger than the limit" in problem
 
 

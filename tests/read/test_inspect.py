@@ -5,17 +5,18 @@ import zipfile
 import zlib
 
 import pytest
-import zstandard
 from derive.support import derived, from_spans, read, run_of, steps
 from transcripts import EVAL, family, model_event, sample
 
+from tracekit.core.zstd import zstd
+
 
 def zstd_archive(members):
-    """Written by hand, since `zipfile` has no zstd before Python 3.14. Each member has two frames."""
+    """Written by hand, so that each member has two frames, as in large Inspect logs."""
     body = directory = b""
     for name, value in members.items():
         raw = json.dumps(value).encode()
-        packed = zstandard.compress(raw[:9]) + zstandard.compress(raw[9:])
+        packed = zstd.compress(raw[:9]) + zstd.compress(raw[9:])
         fields = struct.pack(
             "<5H3I2H", 20, 0, 93, 0, 33, zlib.crc32(raw), len(packed), len(raw), len(name), 0
         )

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tracekit
 from tracekit.core.errors import TracekitError
 from tracekit.read.files import Unrecognised
-from tracekit.read.tables import row_buffer
+from tracekit.read.tables import dates, row_buffer
 
 RUNS = """\
 run_id,agent,started_at,duration_s,turns,tools,exit_reason,input_tokens,cost_usd,success,region
@@ -198,13 +198,6 @@ def test_an_ambiguity_is_named_and_the_mapping_settles_it(name, cell, mapping, f
 def test_the_last_row_can_settle_the_first():
     found = runs(column("date", *["01/02/2026"] * 500, "01/13/2026"))
     assert found[0].started_at == ns(2026, 1, 2)
-
-
-def test_another_code_page_must_be_named():
-    data = column("agent", "Поддержка").encode("cp1251")
-    found, (problem,) = load(data)
-    assert found == [] and problem.startswith("log:2:") and "encoding=" in problem
-    assert runs(data, encoding="cp1251")[0].agent == "Поддержка"
 
 
 @pytest.mark.parametrize(
@@ -398,3 +391,23 @@ def test_map_on_the_command_line(tmp_path):
     (tmp_path / "log.txt").write_text("ref;loops\nx;4\n")
     cli("ingest", "log.txt", "--map", "turns=loops")
     assert tracekit.open().runs()["turns"].to_list() == [4]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sat Mar 14 2026 11:30:00 GMT+0200 (Eastern European Time)",
+        "March 14th, 2026 at 9:30 a.m.",
+        "14-Mar-26 09:30",
+    ],
+)
+def test_dates_with_month_names(text):
+    assert dates.read(text, None) == ns(2026, 3, 14, 9, 30)
+
+
+@pytest.mark.parametrize(
+    "text", ["March 2026", "14 Mar", "14 Mar 2026 09:30 CST", "09:30 01/02/2026", "13/01/2026"]
+)
+def test_no_part_of_a_date_is_guessed(text):
+    with pytest.raises(ValueError):
+        dates.read(text, "mdy")

@@ -7,7 +7,6 @@ import tracemalloc
 import zlib
 
 import pytest
-import zstandard
 from builders import otlp
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
@@ -17,11 +16,12 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from receive.support import JSON, PROTOBUF, Receiver, a_run, as_json, as_protobuf, eventually
 
+from tracekit.core.zstd import zstd
 from tracekit.receive import compression
 from tracekit.receive.replies import Refusal
 
 MB = 2**20
-PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
+PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
 
 
 def kept(receiver, trace):
@@ -38,9 +38,7 @@ def kept(receiver, trace):
         *PACKERS.items(),
         pytest.param("deflate", lambda body: zlib.compress(body, wbits=-15), id="bare-deflate"),
         pytest.param("GZIP", lambda body: gzip.compress(body[:99]) + gzip.compress(body[99:]), id="members"),
-        pytest.param(
-            "zstd", lambda body: b"".join(map(zstandard.compress, (body[:9], body[9:]))), id="frames"
-        ),
+        pytest.param("zstd", lambda body: b"".join(map(zstd.compress, (body[:9], body[9:]))), id="frames"),
     ],
 )
 def test_a_batch_is_on_disk_when_it_is_acknowledged(receiver, headers, encode, reply, encoding, pack):
@@ -84,7 +82,7 @@ def test_a_bad_log_record_is_reported_in_the_reply_for_logs(receiver):
     [
         (400, 3, "not ", {"body": b"\xff\xff not otlp"}),
         (400, 3, "not valid gzip", {"body": b"plain", "encoding": "gzip"}),
-        (400, 3, "cut off", {"body": zstandard.compress(b"{}" * 99)[:-3], "encoding": "zstd"}),
+        (400, 3, "cut off", {"body": zstd.compress(b"{}" * 99)[:-3], "encoding": "zstd"}),
         (400, 3, "cut off", {"body": gzip.compress(b"{}")[:-3], "encoding": "gzip"}),
         (404, 12, "/v1/traces", {"path": "/"}),
         (404, 12, "/v1/traces", {"path": "/v1/traces/"}),

@@ -72,7 +72,6 @@ def test_any_value_reads_as_messages_that_can_be_stored(value):
         (b'["\\ud83d"]', ["\ufffd"]),
         (b"[NaN]", ["NaN"]),
         (b'["a\x00b"]', ["a\x00b"]),
-        (b'["caf\xe9"]', ["café"]),
     ],
 )
 def test_what_strict_json_forbids_is_repaired(raw, value):

@@ -42,6 +42,9 @@ def command(
         str | None,
         typer.Option("--file", metavar="FILE", help="Label many runs from CSV, JSON Lines or JSON."),
     ] = None,
+    map: Annotated[
+        list[str] | None, typer.Option("--map", metavar="encoding=NAME", help="The text encoding of --file.")
+    ] = None,
     dismiss: Annotated[
         str | None, typer.Option("--dismiss", metavar="FINDING_ID", help="Stop reporting one finding.")
     ] = None,
@@ -71,6 +74,8 @@ def command(
         raise TracekitError("give a run and its labels, or --file, or --dismiss.", hint)
     if reason is not None and dismiss is None:
         raise TracekitError("--reason goes with --dismiss.", "for a run, use a tag such as reason=flaky.")
+    if map and file is None:
+        raise TracekitError("--map goes with --file.", "it names the encoding of a label file.")
     given += pairs or ()
     values: Any = [*(each.partition("=")[0] for each in given), *modes]
     if not remove:
@@ -79,6 +84,8 @@ def command(
     with options.store(db, config) as store:
         if dismiss is not None:
             done = store.dismiss(dismiss, reason or "", undo=remove)
+        elif map:
+            done = store.label(file=file, remove=remove, where=narrowed, map=options.pairs(map, "--map"))
         else:
             done = store.label(run, values, file=file, remove=remove, where=narrowed)
     if json:

@@ -41,7 +41,10 @@ Format = Annotated[
     str | None, typer.Option("--from", metavar="FORMAT", help="The files' format, if it is not detected.")
 ]
 Map = Annotated[
-    list[str] | None, typer.Option("--map", metavar="FIELD=COLUMN", help="Name a column of a home-made log.")
+    list[str] | None,
+    typer.Option(
+        "--map", metavar="FIELD=COLUMN", help="Name a column of a home-made log, or give encoding=NAME."
+    ),
 ]
 Content = Annotated[
     str | None,

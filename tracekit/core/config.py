@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -233,8 +234,8 @@ def load(file: str | os.PathLike[str] | None = None, /, **flags: Any) -> Setting
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        values = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        raw = path.read_bytes()  # Unicode only: the agent's process reads this too, and loads no detector.
+        values = tomllib.loads(raw.decode(json.detect_encoding(raw)))
     except OSError as error:
         raise TracekitError(f"{path}: {error.strerror}.", "check the path of the settings file.") from None
     except ValueError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import json
 import math
@@ -18,15 +17,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# Bytes that are not UTF-8 nearly always come from a Windows editor.
-codecs.register_error("tracekit-legacy", _as_windows_1252)
 
 
 def valid_text(text: str) -> str:
@@ -59,13 +49,12 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def loads(raw: str | bytes) -> Any:
-    """Decode JSON, repairing what strict JSON forbids but writers emit. Raises ValueError."""
+    """Decode JSON, repairing what strict JSON forbids but writers emit. Bytes must be UTF-8. Raises ValueError."""
     try:
         try:
             return _decode(raw)
         except (msgspec.DecodeError, UnicodeError):
-            text = raw if isinstance(raw, str) else raw.decode("utf-8", "tracekit-legacy")
-            return plain(json.loads(text, strict=False))
+            return plain(json.loads(raw if isinstance(raw, str) else raw.decode(), strict=False))
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 

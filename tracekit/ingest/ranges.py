@@ -12,7 +12,7 @@ from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats
 from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
-from tracekit.read.io import json_records, streams
+from tracekit.read.io import compression, decoding, json_records
 from tracekit.spans.span import Span
 
 _EDGE_BYTES = 16 * 2**20
@@ -40,8 +40,8 @@ def rest_of(source: Source, format_name: str | None, start: int = 0) -> Range | 
         if not stream.read(4).removeprefix(codecs.BOM_UTF8).startswith(b"{"):
             return None
         stream.seek(0)
-        head, content, compressed = streams.decompressed(stream)
-        head, content, recoded = streams.as_utf8(head, content)
+        head, content, compressed = compression.decompressed(stream)
+        head, content, recoded = decoding.as_utf8(content, Reading(source.name))
         if compressed or recoded or not head.startswith(b"{") or not json_records.is_json_lines(head):
             return None
         try:

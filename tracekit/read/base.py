@@ -14,6 +14,10 @@ from tracekit.core.jsontext import digest, loads
 from tracekit.spans.span import Span
 
 MAX_PROBLEMS_KEPT = 20
+UNDECODABLE = (
+    "the text has bytes that are not valid in the encoding of the rest of the file; "
+    "save the file as UTF-8, or name its encoding, as in --map encoding=cp1252"
+)
 _UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}", re.IGNORECASE)
 _UNREAD = object()
 # What a reader trips over when a field holds the wrong type. The record is at fault, not the file.
@@ -47,6 +51,8 @@ class Record:
         if self._value is _UNREAD:
             try:
                 self._value = loads(self.raw or b"")
+            except UnicodeError:
+                raise BadRecord(UNDECODABLE) from None
             except ValueError as error:
                 column = getattr(error, "colno", None)
                 reason = (

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import csv
-import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -13,15 +11,14 @@ from typing import IO, Any
 
 from tracekit.core.jsontext import as_dict, as_id, as_list, as_text, digest, first, parsed, plain
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record, uuid_hex
-from tracekit.read.io import streams
-from tracekit.read.io.json_records import MAX_RECORD_BYTES
+from tracekit.read.io import delimited
 from tracekit.read.times import to_ns
 from tracekit.spans.span import Event, Span
 
 _SPAN_ID = re.compile(r"[0-9a-fA-F]{16}")
 _MAX_LITERAL = 2**20
 _ABOVE_HEADER = 5  # lines, for a title or the "sep=" line of a spreadsheet
-_SEPARATORS = ",;\t"
+_NULL = "\\N"  # as databases write it in CSV
 
 
 def rows(value: Any, *keys: str) -> list[Any]:
@@ -102,32 +99,26 @@ def present(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def head_text(head: bytes) -> str:
-    return head.decode(streams.wide_encoding(head) or "utf-8-sig", "replace")
-
-
-def text_lines(stream: IO[bytes]) -> io.TextIOWrapper:
-    _, stream, _ = streams.as_utf8(*streams.peek(stream))
-    return io.TextIOWrapper(stream, "utf-8", "tracekit-legacy", newline="")
-
-
 def also_csv(json_format: Format) -> Format:
     """A format that also takes its records as the rows of a CSV file, known by the header."""
     detects, read = json_format.detects, json_format.read_file
     assert detects and read
 
-    def is_header(line: str) -> bool:
-        names = (name.strip('" \r\n') for name in line.split(max(_SEPARATORS, key=line.count)))
-        return detects(dict.fromkeys(names, ""))
+    def find_header(lines: list[str]) -> delimited.Header | None:
+        headers = delimited.possible_headers(lines)
+        return next((header for header in headers if detects(dict.fromkeys(header.cells, ""))), None)
 
     def detects_bytes(head: bytes) -> bool:
-        text = head_text(head[:8192])
-        if text.lstrip().startswith(("{", "[")):
-            return False
-        return any(map(is_header, text.splitlines()[: _ABOVE_HEADER + 1]))
+        return delimited.is_text(head) and bool(find_header(delimited.first_lines(head)[: _ABOVE_HEADER + 1]))
+
+    def records(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
+        table = delimited.Delimited(stream, reading, find_header, verbatim=True)
+        empty = dict.fromkeys(filter(None, table.names))
+        for line, row in table:
+            yield Record(line, value=empty | {name: cell for name, cell in row.items() if cell != _NULL})
 
     def read_bytes(stream: IO[bytes], reading: Reading) -> Iterable[Span]:
-        return read(_csv_records(stream, reading, is_header), reading)
+        return read(records(stream, reading), reading)
 
     return replace(json_format, detects_bytes=detects_bytes, read_bytes=read_bytes)
 
@@ -145,35 +136,3 @@ def each_record(
                 reading.reject(reading.explain(error))
 
     return read_file
-
-
-def _csv_records(stream: IO[bytes], reading: Reading, is_header: Callable[[str], bool]) -> Iterator[Record]:
-    csv.field_size_limit(MAX_RECORD_BYTES)
-    lines = text_lines(stream)
-    top = [lines.readline()]
-    while not is_header(top[-1]) and len(top) <= _ABOVE_HEADER:
-        top.append(lines.readline())
-    if not is_header(top[-1]):
-        reading.reject(
-            "no row near the top names the columns of this export; use the file as the tool wrote it"
-        )
-        return
-    header = top[-1]
-    separator = max(_SEPARATORS, key=header.count)
-    table = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    try:
-        names = [
-            name.strip() for name in next(csv.reader([header], delimiter=separator, skipinitialspace=True))
-        ]
-        for cells in table:
-            reading.line = table.line_num + len(top)
-            if not any(map(str.strip, cells)):
-                continue
-            if len(cells) < len(names) or any(cells[len(names) :]):
-                reading.reject(f"the row has {len(cells)} cells and the header has {len(names)}")
-                continue
-            values = (None if cell in ("", "\\N") else cell for cell in cells)
-            yield Record(reading.line, value=dict(zip(names, values, strict=False)))
-    except csv.Error as error:
-        reading.line = table.line_num + len(top)
-        reading.reject(f"not valid CSV ({error}); nothing after this point was read")

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import gzip
 import itertools
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 from tracekit.read import formats
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record
-from tracekit.read.io import json_records, parquet, streams
+from tracekit.read.io import compression, decoding, json_records, parquet
 from tracekit.spans.span import Span
 
 _RECORDS_TO_DETECT = 50
@@ -25,34 +23,44 @@ class Unrecognised(Exception):
 
 def read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
     """The spans of one file. What cannot be read is reported to `reading`, and the rest still comes."""
+    yield from _read(stream, reading)
+    decoding.warn_if_guessed(reading)
+
+
+def _read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
     try:
-        head, stream, _ = streams.decompressed(stream)
-        name = reading.format or ("table" if reading.mapping else None)
-        chosen = formats.named(name) if name else None
+        head, stream, _ = compression.decompressed(stream)
+        # --map says that the file is a table, unless it only names the encoding, which any format may need.
+        default = formats.named("table") if reading.mapping else None
+        is_encoding_only = decoding.named_encoding(reading.mapping) and len(reading.mapping) == 1
+        chosen = formats.named(reading.format) if reading.format else None if is_encoding_only else default
         if parquet.is_parquet(head):
-            yield from read_records(parquet.rows(stream, reading), reading, chosen)
+            yield from read_records(parquet.rows(stream, reading), reading, chosen, default)
             return
         for binary in [chosen] if chosen else formats.all_formats():
-            test = (binary.accepts_bytes if chosen else None) or binary.detects_bytes
+            test = (binary.accepts_bytes if binary in (chosen, default) else None) or binary.detects_bytes
             fits = test and test(head)
             if binary.read_bytes and (fits or (chosen and not chosen.detects)):
                 reading.format = binary.name
                 yield from binary.read_bytes(stream, reading)
                 return
-        head, stream, _ = streams.as_utf8(head, stream)
+        head, stream, _ = decoding.as_utf8(stream, reading)
         if head.strip():
             split = json_records.lines if json_records.is_json_lines(head) else json_records.documents
-            if split is json_records.documents and not chosen and not _NEAR_JSON.match(head):
+            if split is json_records.documents and not (chosen or default) and not _NEAR_JSON.match(head):
                 raise Unrecognised
-            yield from read_records(split(stream, reading), reading, chosen)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+            yield from read_records(split(stream, reading), reading, chosen, default)
+    except compression.DAMAGE:
         reading.line = None
-        reading.reject("the compressed data is cut off or damaged; nothing after that point was read")
+        reading.reject(compression.DAMAGED)
     except MALFORMED as error:
         reading.reject(reading.explain(error))
 
 
-def read_records(found: Iterator[Record], reading: Reading, chosen: Format | None) -> Iterator[Span]:
+def read_records(
+    found: Iterator[Record], reading: Reading, chosen: Format | None, default: Format | None = None
+) -> Iterator[Span]:
+    """Read records as `chosen`, else as the format that is detected, else as `default`."""
     if chosen is None:
         seen: list[Record] = []
         for record in itertools.islice(found, _RECORDS_TO_DETECT):
@@ -61,6 +69,7 @@ def read_records(found: Iterator[Record], reading: Reading, chosen: Format | Non
                 break
         if not seen:
             return
+        chosen = chosen or default
         if chosen is None:
             if len(seen) == 1 and (seen[0].raw or b"").startswith(b'{"'):
                 next(reading.values(seen), None)  # A JSON file that is cut off: say where.
@@ -100,5 +109,5 @@ def _until_broken(found: Iterable[Record], reading: Reading) -> Iterator[Record]
         yield from found
     except BadRecord as error:
         reading.reject(str(error))
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        reading.reject("the compressed data is cut off or damaged; nothing after this line was read")
+    except compression.DAMAGE:
+        reading.reject(compression.DAMAGED)

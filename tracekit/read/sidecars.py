@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, loads
-from tracekit.read.io import streams
+from tracekit.read.base import Reading
+from tracekit.read.io import decoding
 from tracekit.read.io.json_records import MAX_RECORD_BYTES
 
 
@@ -16,7 +17,7 @@ def read_sidecar(path: Path, first_line: bool = False) -> dict[str, Any]:
         if not path.is_file():
             return {}
         with path.open("rb") as file:
-            _, text, _ = streams.as_utf8(*streams.peek(file))
+            _, text, _ = decoding.as_utf8(file, Reading(str(path)))
             return as_dict(loads((text.readline if first_line else text.read)(MAX_RECORD_BYTES)))
     except (OSError, ValueError):
         return {}

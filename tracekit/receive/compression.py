@@ -5,8 +5,7 @@ from __future__ import annotations
 import zlib
 from typing import Any
 
-import zstandard
-
+from tracekit.core.zstd import zstd
 from tracekit.receive.replies import Refusal, too_large
 
 # How much is fed at a time. Deflate expands at most about 1,000 times and zstd 32,000, so a step gives 16 MB at most.
@@ -34,7 +33,7 @@ def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
                 raise Refusal(400, f"the {encoding} body is cut off")
             try:
                 parts.append(frame.decompress(step))
-            except (zlib.error, zstandard.ZstdError):
+            except (zlib.error, zstd.ZstdError):
                 raise Refusal(400, f"the body is not valid {encoding}; check Content-Encoding") from None
             at += len(step)
             size += len(parts[-1])
@@ -48,7 +47,7 @@ def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
 
 def _frame(encoding: str, head: bytes) -> Any:
     if encoding == "zstd":
-        return zstandard.ZstdDecompressor().decompressobj()
+        return zstd.ZstdDecompressor()
     if encoding == "gzip":
         return zlib.decompressobj(16 + zlib.MAX_WBITS)
     # HTTP's deflate has a zlib header, which some senders leave out.

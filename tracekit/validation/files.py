@@ -1,36 +1,38 @@
-"""The rows of a file of labels: CSV and its kin, JSON Lines or JSON, however it was saved."""
+"""The rows of a file of labels: CSV, TSV, JSON Lines or JSON."""
 
 from __future__ import annotations
 
 import contextlib
-import gzip
-import re
 import sys
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from tracekit.core.errors import TracekitError
 from tracekit.read.base import BadRecord, Problem, Reading
-from tracekit.read.io import delimited, json_records, parquet, streams
+from tracekit.read.io import compression, decoding, delimited, json_records, parquet
 from tracekit.read.tables.fields import fold
+from tracekit.read.tables.header import find_header
 from tracekit.read.tables.mapping import Mapping
 from tracekit.validation.matching import ID_COLUMNS
 
 Row = tuple[int, dict[str, Any]]
 
-# The table reader takes for the header the line with the most names that it was told of.
+# The header is the line with the most known column names, so make the id columns known.
 _HEADER = Mapping(tuple((name, name) for name in ID_COLUMNS))
 
 
 class LabelFile(Reading):
-    """Keeps every problem, since each is a row to correct."""
+    """A label file being read. It keeps every problem, not just the first few: each is a row to correct."""
 
     def reject(self, message: str) -> None:
-        self.problems.append(Problem(self.name, self.line, re.sub(r", or name its code page.*", "", message)))
+        self.problems.append(Problem(self.name, self.line, message))
 
     def rows(self) -> list[Row]:
+        if len(self.mapping) > bool(decoding.named_encoding(self.mapping)):
+            raise TracekitError(
+                "for a label file, --map takes only the encoding.", "as in --map encoding=cp1251."
+            )
         found: list[Row] = []
         source = contextlib.nullcontext(sys.stdin.buffer) if self.name == "-" else _opened(self.name)
         with source as stream:
@@ -39,18 +41,19 @@ class LabelFile(Reading):
                     found.append(row)
             except BadRecord as error:
                 self.reject(str(error))
-            except (EOFError, gzip.BadGzipFile, zlib.error):
-                self.reject("the compressed data is cut off or damaged; nothing after this point was read")
+            except compression.DAMAGE:
+                self.reject(compression.DAMAGED)
+        decoding.warn_if_guessed(self)
         return found
 
     def _rows(self, stream: IO[bytes]) -> Iterator[Row]:
-        head, stream, _ = streams.decompressed(stream)
+        head, stream, _ = compression.decompressed(stream)
         if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or parquet.is_parquet(head):
             raise BadRecord("labels are read from CSV, JSON Lines or JSON; save the table as CSV")
         if delimited.is_text(head):
-            yield from delimited.Delimited(stream, self, _HEADER)
+            yield from delimited.Delimited(stream, self, lambda lines: find_header(lines, _HEADER))
             return
-        head, stream, _ = streams.as_utf8(head, stream)
+        head, stream, _ = decoding.as_utf8(stream, self)
         split = json_records.lines if json_records.is_json_lines(head) else json_records.documents
         for value in self.values(split(stream, self)):
             yield from ((self.line or 1, row) for row in _unwrapped(value))

@@ -84,9 +84,9 @@ class Labeller:
                 wanted = {key for kind in kinds for key in labels.on_runs(connection, kind, [run_id])["key"]}
         return self._write([(run_id, kind, key, None) for kind in kinds for key in wanted], removing=True)
 
-    def load(self, path: str, remove: bool) -> Labelled:
+    def load(self, path: str, remove: bool, mapping: Mapping[str, str] | None = None) -> Labelled:
         """A bad or unmatched row costs only itself."""
-        file = LabelFile(path)
+        file = LabelFile(path, mapping=dict(mapping or {}))
         rows = file.rows()
         if not any(fold(name) in ID_COLUMNS for _, row in rows for name in row):
             if rows or not file.problems:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from typing import IO, Any
 
 from tracekit.read import otlp_json
 from tracekit.read.base import BadRecord, Format, Reading, Record
-from tracekit.read.io import streams
+from tracekit.read.io import compression, decoding, streams
 from tracekit.read.io.json_records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.spans.span import Span
-
-_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def _detects(value: Any) -> bool:
@@ -21,10 +20,9 @@ def _detects(value: Any) -> bool:
 def _is_length_prefixed(head: bytes) -> bool:
     """The Collector's file exporter puts four bytes of length before each message."""
     return (
-        head[4:].startswith((b"\n", _ZSTD, b'{"resource'))
+        head[4:].startswith((b"\n", compression.ZSTD_MAGIC, b'{"resource'))
         and head[0] < 0x20
         and head[0] != 0x0A
-        and streams.wide_encoding(head) is None
     )
 
 
@@ -32,7 +30,8 @@ def _detects_bytes(head: bytes) -> bool:
     if _is_length_prefixed(head):
         return True
     is_binary = any(byte < 9 or 13 < byte < 32 for byte in head[:2000])
-    return head.startswith(b"\n") and is_binary and streams.wide_encoding(head) is None
+    is_utf16 = head.startswith(b"\n\0") and decoding.encoding_of(head) != "utf-8"
+    return head.startswith(b"\n") and is_binary and not is_utf16
 
 
 def _read_bytes(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
@@ -51,7 +50,7 @@ def _read_bytes(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
         if size > MAX_RECORD_BYTES or len(body := stream.read(size)) < size or len(prefix) < 4:
             raise BadRecord(f"the protobuf message at byte {offset} is cut off; nothing after it was read")
         try:
-            body = _inflated(body) if body.startswith(_ZSTD) else body
+            body = _decompressed(body) if body.startswith(compression.ZSTD_MAGIC) else body
             if body.startswith(b"{"):
                 yield from otlp_json.spans(Record(0, body), reading)
             else:
@@ -61,21 +60,17 @@ def _read_bytes(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
         offset += 4 + size
 
 
-def _inflated(body: bytes) -> bytes:
+def _decompressed(body: bytes) -> bytes:
     """With `compression: zstd` the Collector compresses each message by itself, JSON or protobuf."""
-    import zstandard
-
-    decompressor, found = zstandard.ZstdDecompressor().decompressobj(), bytearray()
     try:
-        for at in range(0, len(body), 1024):  # Small steps, since a few bytes can stand for gigabytes.
-            found += decompressor.decompress(body[at : at + 1024])
-            if len(found) > MAX_RECORD_BYTES:
-                raise BadRecord(TOO_LARGE)
-    except zstandard.ZstdError:
+        found = compression.open_zstd(io.BytesIO(body)).read(MAX_RECORD_BYTES + 1)
+    except EOFError:
+        raise BadRecord("the compressed message is cut off") from None
+    except compression.DAMAGE:
         raise BadRecord("the compressed message is damaged") from None
-    if not decompressor.eof:
-        raise BadRecord("the compressed message is cut off")
-    return bytes(found)
+    if len(found) > MAX_RECORD_BYTES:
+        raise BadRecord(TOO_LARGE)
+    return found
 
 
 FORMAT = Format(

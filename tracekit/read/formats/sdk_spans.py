@@ -10,6 +10,7 @@ from tracekit.core.jsontext import as_dict, as_list, dumps, first, parsed
 from tracekit.read import exports, log_records
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.ids import hex_id, parent_id
+from tracekit.read.io import decoding
 from tracekit.read.io.json_records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.read.otlp_json import span_kind, status_code
 from tracekit.read.times import to_ns
@@ -75,7 +76,7 @@ def _requests(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _detects_printed(head: bytes) -> bool:
-    text = exports.head_text(head).replace("\r", "\n")
+    text = decoding.preview(head).replace("\r", "\n")
     return '"trace_id": "0x' in text and not _ARRAY.match(text) and bool(_PRINTED_SPAN.search(text))
 
 
@@ -96,35 +97,35 @@ def _read_printed(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
 
 def _printed(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
     """The exporter's objects among whatever else the program printed, less any prefix on each line."""
-    held: list[str] = []
+    lines: list[str] = []
     start = margin = size = 0
     previous = ""
-    for number, line in enumerate(exports.text_lines(stream), 1):
+    for number, line in enumerate(decoding.as_text(stream, reading), 1):
         if not line.strip():
             continue
         opening = previous.rstrip().endswith("{") and _FIRST_FIELD.match(line)
         previous = line
-        if opening and (not held or len(opening[1]) <= margin):
-            _report_cut(held, start, reading)
+        if opening and (not lines or len(opening[1]) <= margin):
+            _report_cut(lines, start, reading)
             start, margin, size = number - 1, len(opening[1]), 0
-            held = ["{", line[margin:]]
-        elif held and line[margin:].startswith("}"):
-            if _is_telemetry(held):
-                yield Record(start, ("".join(held) + "}").encode())
-            held = []
-        elif held and line[margin:].startswith((" ", "\t")):
-            held.append(line[margin:])
+            lines = ["{", line[margin:]]
+        elif lines and line[margin:].startswith("}"):
+            if _is_telemetry(lines):
+                yield Record(start, ("".join(lines) + "}").encode(errors="surrogateescape"))
+            lines = []
+        elif lines and line[margin:].startswith((" ", "\t")):
+            lines.append(line[margin:])
             if (size := size + len(line)) > MAX_RECORD_BYTES:
                 raise BadRecord(TOO_LARGE)
-    _report_cut(held, start, reading)
+    _report_cut(lines, start, reading)
 
 
-def _is_telemetry(held: list[str]) -> bool:
-    return any('"context"' in line or '"severity_number"' in line for line in held)
+def _is_telemetry(lines: list[str]) -> bool:
+    return any('"context"' in line or '"severity_number"' in line for line in lines)
 
 
-def _report_cut(held: list[str], line: int, reading: Reading) -> None:
-    if _is_telemetry(held):
+def _report_cut(lines: list[str], line: int, reading: Reading) -> None:
+    if _is_telemetry(lines):
         reading.line = line
         reading.reject("a printed span is cut off")
 

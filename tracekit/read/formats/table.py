@@ -7,7 +7,7 @@ from typing import IO
 
 from tracekit.read.base import Format, Reading, Record
 from tracekit.read.io import delimited
-from tracekit.read.tables import layout, objects, run_rows, step_rows
+from tracekit.read.tables import header, layout, objects, run_rows, step_rows
 from tracekit.read.tables.mapping import Mapping
 from tracekit.read.tables.row_buffer import RowBuffer
 from tracekit.read.tables.values import Values
@@ -16,7 +16,7 @@ from tracekit.spans.span import Span
 
 def _read_text(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
     mapping = Mapping.of(reading.mapping)
-    text = delimited.Delimited(stream, reading, mapping)
+    text = delimited.Delimited(stream, reading, lambda lines: header.find_header(lines, mapping))
     buffer = RowBuffer(text, filter(None, text.names))
     return _spans(buffer, mapping, reading, text.separator, text.units)
 
@@ -41,7 +41,7 @@ FORMAT = Format(
     "Home-made CSV, TSV, JSON or Parquet with one row per run or per step",
     detects=objects.is_agent_row,
     read_file=_read_objects,
-    detects_bytes=delimited.is_agent_table,
+    detects_bytes=header.is_agent_table,
     accepts_bytes=delimited.is_text,
     read_bytes=_read_text,
 )

@@ -1,4 +1,4 @@
-"""Rows from CSV and its kin: find the encoding, the separator and the header, and skip what is not data."""
+"""Read CSV and TSV rows, skipping titles, totals and other lines that are not data."""
 
 from __future__ import annotations
 
@@ -6,25 +6,20 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from tracekit.read.base import BadRecord, Reading
-from tracekit.read.io import streams
+from tracekit.read.base import UNDECODABLE, BadRecord, Reading
+from tracekit.read.io import decoding
 from tracekit.read.tables import fields
-from tracekit.read.tables.mapping import SEPARATORS, Mapping
+from tracekit.read.tables.mapping import SEPARATORS
 from tracekit.read.tables.row_buffer import Row
 
 MAX_CELL = 2**27
 _LINES_ABOVE_HEADER = 30
-_JSON = re.compile(r'[\s\0\x1e]*(?:\{|\[\s*(?:[\[\]{"]|$))')
+JSON_START = re.compile(r'[\s\0\x1e]*(?:\{|\[\s*(?:[\[\]{"]|$))')
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*$', re.IGNORECASE)
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# In Western text, bytes above ASCII come singly or in pairs, and are letters or punctuation.
-_NOT_WESTERN = re.compile(
-    rb"[\xa1-\xff]{3}|[\x81\x83\x8d\x8f\x90\x9d]|[A-Za-z][\xa3\xa5\xaf\xb3\xb9\xbe\xbf][a-z\xc0-\xff]|\b[\xa3\xb3][a-z]"
-)
 _TOTAL = re.compile(
     r"(?:grand |sub-?)?(?:totals?|totale|sum|summe|suma|gesamt|average|avg|mean|median|итого|合计|合計)(?: \(.*\))?:?",
     re.IGNORECASE,
@@ -35,7 +30,7 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _DECORATION = re.compile(r"```.*|~~~.*|#.*|\(\d+ rows?\)|[-=:+]{3,}")
-_DEFUSED = re.compile(r"'+[=+\-@\t\r]")
+_ESCAPED_FORMULA = re.compile(r"'+[=+\-@\t\r]")
 _PADDING = " \t\r\n\0\x1a\ufeff\xa0"
 
 
@@ -46,56 +41,33 @@ class Header:
     cells: list[str]
 
 
-def _opening(head: bytes) -> list[str]:
-    text = head.decode(streams.wide_encoding(head) or "utf-8-sig", "replace")
+def first_lines(head: bytes) -> list[str]:
+    text = decoding.preview(head)
     return list(itertools.islice(io.StringIO(text, newline=""), _LINES_ABOVE_HEADER))
 
 
 def is_text(head: bytes) -> bool:
     """Whether a file could be delimited text, as opposed to JSON or Parquet."""
-    lines = _opening(head)
+    lines = first_lines(head)
     first, second = [*filter(str.strip, lines), "", ""][:2]
     has_cells = any(separator in first for separator in SEPARATORS.values())
-    opens_as_json = _JSON.match(first) or (_JSON.match(second) and not has_cells)
+    opens_as_json = JSON_START.match(first) or (JSON_START.match(second) and not has_cells)
     return bool(lines) and not opens_as_json and not head.startswith(b"PAR1")
 
 
-def is_agent_table(head: bytes) -> bool:
-    lines = _opening(head)
-    header = _header(lines, Mapping()) if is_text(head) else None
-    if header is None or not fields.is_agent_log(header.cells):
-        return False
-    # A document that shows a table is not one: it has prose or JSON above, or Markdown's rule below.
-    above, below = lines[: header.line - 1], lines[header.line : header.line + 1]
-    is_markdown = any(line.startswith("# ") for line in above) and any(
-        line.startswith(("```", "|")) for line in above + below
-    )
-    return not is_markdown and not any(map(_JSON.match, filter(str.strip, above))) and _is_names(header.cells)
-
-
-def _is_names(cells: list[str]) -> bool:
-    return 2 * sum(bool(re.search(r'["\'={}]|(?:\S+ ){5}', cell)) for cell in cells) < len(cells) - 1
-
-
-def _header(lines: list[str], mapping: Mapping) -> Header | None:
-    """The line and separator that give the most known names, else the most cells."""
+def possible_headers(lines: list[str], separator: str | None = None) -> Iterator[Header]:
+    """Each line split by each separator, or by the one that is given or that a `sep=` line states."""
     stated = _SEP_LINE.match(lines[0]) if lines else None
-    chosen = mapping.separator or (stated[1] if stated else None)
-    mapped = {fields.fold(name) for pair in mapping.pairs for name in pair}
-    best, found = (0, 0), None
+    separator = separator or (stated[1] if stated else None)
     for number, line in enumerate(lines, 1):
-        for separator in chosen or SEPARATORS.values():
+        if stated and number == 1:
+            continue
+        for each in separator or SEPARATORS.values():
             try:
-                cells = [c.strip(_PADDING) for c in next(_reader([line[:20_000]], separator, False), [])]
+                cells = next(_reader([line[:20_000]], each, strict=False), [])
             except csv.Error:
                 continue
-            names = {cell for cell in cells if 0 < len(cell) < 100}
-            known = sum(bool(fields.claims(name)) + 2 * (fields.fold(name) in mapped) for name in names)
-            if (known, len(names)) > best and not (stated and number == 1):
-                best, found = (known, len(names)), Header(number, separator, cells)
-        if found and fields.is_agent_log(found.cells) and best[1] > 2:
-            break
-    return found
+            yield Header(number, each, [cell.strip(_PADDING) for cell in cells])
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool) -> Iterator[list[str]]:
@@ -103,16 +75,24 @@ def _reader(lines: Iterable[str], separator: str, strict: bool) -> Iterator[list
 
 
 class Delimited:
-    def __init__(self, stream: IO[bytes], reading: Reading, mapping: Mapping) -> None:
-        self._reading, self._encoding = reading, mapping.encoding
+    """The rows of a file, as line numbers with the filled cells by column name.
+
+    `find_header` picks the header from the first lines. `verbatim` keeps the space and line ends in cells.
+    """
+
+    def __init__(
+        self,
+        stream: IO[bytes],
+        reading: Reading,
+        find_header: Callable[[list[str]], Header | None],
+        verbatim: bool = False,
+    ) -> None:
+        self._reading, self._verbatim = reading, verbatim
         self._line, self._is_line_whole = 0, True
-        head, stream = streams.peek(stream)
-        wide = streams.wide_encoding(head)
-        encoding = wide or mapping.encoding or "utf-8"
-        text = io.TextIOWrapper(stream, encoding, "replace" if wide else "surrogateescape", newline=None)
-        lines = self._decoded(iter(lambda: text.readline(MAX_CELL), ""))
+        text = decoding.as_text(stream, reading, "" if verbatim else None)
+        lines = self._checked(iter(lambda: text.readline(MAX_CELL), ""))
         opening = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
-        header = _header(opening, mapping)
+        header = find_header(opening)
         if header is None:
             raise BadRecord("no header row was found; the first row must name the columns")
         self.separator, self._line = header.separator, header.line
@@ -121,17 +101,11 @@ class Delimited:
         self.names = _unique(header.cells)
         self.units: dict[str, str] = {}  # from a row below the header
 
-    def _decoded(self, lines: Iterable[str]) -> Iterator[str]:
+    def _checked(self, lines: Iterable[str]) -> Iterator[str]:
         for number, line in enumerate(lines, 1):
-            if not line.isascii() and _UNDECODED.search(line):
-                raw = line.encode("utf-8", "surrogateescape")
-                if self._encoding or _NOT_WESTERN.search(raw):
-                    self._reading.line = number
-                    raise BadRecord(
-                        f"the text is not {self._encoding or 'UTF-8 or Western European'}, so the file was not read; "
-                        "save it as UTF-8, or name its code page, as in --map encoding=cp1251"
-                    )
-                line = raw.decode("utf-8", "tracekit-legacy")
+            if decoding.MARK in line:
+                self._reading.line = number
+                raise BadRecord(f"{UNDECODABLE}; the rest of the file was not read")
             yield line.removeprefix("\ufeff")
 
     def _counted(self, lines: Iterable[str]) -> Iterator[str]:
@@ -148,14 +122,16 @@ class Delimited:
         while True:
             line = self._reading.line = self._line + 1
             try:
-                cells = [cell.strip(_PADDING) for cell in next(reader)]
+                raw = next(reader)
             except StopIteration:
                 return
             except csv.Error:
                 self._reading.reject(
-                    f'a quote is not closed, so nothing up to line {self._line} was read; write a quote inside a cell as ""'
+                    f"not valid CSV: a quote is not closed, so nothing up to line {self._line} was read; "
+                    'write a quote inside a cell as ""'
                 )
                 continue
+            cells = [cell.strip(_PADDING) for cell in raw]
             filled = [cell for cell in cells if cell]
             if _is_no_data(filled, len(cells), len(header)):
                 continue
@@ -170,15 +146,8 @@ class Delimited:
                     name: fields.fold(cell) for name, cell in zip(names, cells, strict=False) if cell
                 }
             elif self._fits(cells, names):
-                pairs = zip(names, cells, strict=False)
-                yield (
-                    line,
-                    {
-                        name: c[1:] if c[0] == "'" and _DEFUSED.match(c) else c
-                        for name, c in pairs
-                        if c and name
-                    },
-                )
+                pairs = zip(names, raw if self._verbatim else map(_unescaped, cells), strict=False)
+                yield line, {name: cell for name, cell in pairs if cell and name}
             is_first = False
 
     def _fits(self, cells: list[str], names: list[str]) -> bool:
@@ -193,6 +162,11 @@ class Delimited:
             return True
         self._reading.reject(f"the row has {len(cells)} cells and the header has {width}; {cure}")
         return False
+
+
+def _unescaped(cell: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    return cell[1:] if cell[:1] == "'" and _ESCAPED_FORMULA.match(cell) else cell
 
 
 def _is_no_data(filled: list[str], cells: int, width: int) -> bool:

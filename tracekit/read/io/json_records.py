@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tracekit.core.jsontext import loads, plain
-from tracekit.read.base import BadRecord, Reading, Record
+from tracekit.read.base import UNDECODABLE, BadRecord, Reading, Record
+from tracekit.read.io import decoding
 from tracekit.spans.messages import looks_like_message
 
 MAX_RECORD_BYTES = 512 * 2**20
@@ -30,7 +31,7 @@ def is_json_lines(head: bytes) -> bool:
     for line in lines:
         if line.startswith((b"{", b"[")) and line.rstrip().endswith((b"}", b"]")):
             try:
-                loads(line)
+                loads(decoding.utf8_decoder().decode(line))
             except ValueError:
                 continue
             return True
@@ -69,7 +70,7 @@ def _items(record: Record) -> Iterator[Record]:
 
 def documents(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
     """A record for each document, or for each item where it is an array. A message list stays whole."""
-    text = _Text(stream, reading)
+    text = _Window(stream, reading)
     while opening := text.next_character():
         if opening != "[":
             yield Record(text.line, value=text.value())
@@ -92,12 +93,12 @@ def documents(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
             yield Record(line, value=messages)
 
 
-class _Text:
+class _Window:
     """A window on a stream that grows until it holds a whole JSON value."""
 
     def __init__(self, stream: IO[bytes], reading: Reading) -> None:
         self._stream, self._reading = stream, reading
-        self._decoder = codecs.getincrementaldecoder("utf-8")("tracekit-legacy")
+        self._decoder = decoding.utf8_decoder()
         self._scan = json.JSONDecoder(strict=False).raw_decode
         self._window, self._at = "", 0
         self.line = 1
@@ -128,6 +129,9 @@ class _Text:
                 is_cut = error.msg.startswith("Unterminated") or not self._window[error.pos :].strip()
                 reason = "the file ends early" if is_cut else error.msg.removesuffix(" at")
                 raise BadRecord(f"not valid JSON ({reason}); nothing after this point was read") from None
+            if (bad := self._window.find(decoding.MARK, self._at, end)) >= 0:
+                self._reading.line = self.line + self._window.count("\n", self._at, bad)
+                raise BadRecord(f"{UNDECODABLE}; nothing after this point was read")
             if _NEEDS_REPAIR.search(self._window, self._at, end):
                 value = plain(value)
             self.advance(end - self._at)

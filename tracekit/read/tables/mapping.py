@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ _CHOICES = {
     "decimal": {"point": ".", "dot": ".", ".": ".", "comma": ",", ",": ","},
     "rows": {"runs": "runs", "run": "runs", "steps": "steps", "step": "steps"},
 }
-_OPTIONS = (*_CHOICES, "separator", "encoding")
+_OPTIONS = (*_CHOICES, "separator")
 _FIELDS = {fold(field): field for field in FIELDS}
 
 
@@ -27,18 +26,19 @@ class Mapping:
     decimal: str | None = None
     rows: str | None = None
     separator: str | None = None
-    encoding: str | None = None
 
     @classmethod
     def of(cls, given: dict[str, str]) -> Mapping:
         options, pairs = {}, []
         for key, value in given.items():
+            if key.strip().lower() == "encoding":
+                continue  # `read.io.decoding` applies it.
             if fold(key) in _OPTIONS:
                 options[fold(key)] = _option(fold(key), value)
             elif _field(key) or _field(value):
                 pairs.append((key, value))
             else:
-                hint = suggest(key.lower(), [*FIELDS, *_OPTIONS])
+                hint = suggest(key.lower(), [*FIELDS, *_OPTIONS, "encoding"])
                 raise TracekitError(f"--map {key}={value}: {key!r} is not a field.", hint)
         return cls(tuple(pairs), **options)
 
@@ -70,14 +70,6 @@ def _column(name: str, names: Collection[str]) -> str | None:
 
 
 def _option(name: str, value: str) -> str:
-    if name == "encoding":
-        try:
-            "".encode(value)
-            return codecs.lookup(value).name
-        except (LookupError, ValueError):
-            raise TracekitError(
-                f"--map encoding={value}: unknown encoding.", "try cp1251, shift_jis or gbk."
-            ) from None
     if name == "separator" and len(value) == 1 and value not in '"\r\n':
         return value
     choices = _CHOICES.get(name, SEPARATORS)
