@@ -36,6 +36,7 @@ from tracekit.report.screening import Screen
 from tracekit.store import exporting, pruning, queries, shards
 from tracekit.store.connection import frame
 from tracekit.store.database import Database
+from tracekit.store.drain import once
 from tracekit.store.pruning import Pruned
 from tracekit.store.selection import Moment, Selection, find_run
 
@@ -151,7 +152,7 @@ class Store:
         if rebuild:
             self._database.make_stale()
         catch_up_shards(self._database, self._progress)
-        written = self._database.sync(self._progress)
+        written = once.sync(self._database, self._progress)
         return written.new + written.updated
 
     def runs(self, **filters: Unpack[Filters]) -> pl.DataFrame:

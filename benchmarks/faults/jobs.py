@@ -17,7 +17,7 @@ from tracekit.record.inbox import Inbox, encode_span
 
 NO_DRAIN = {"TRACEKIT_DRAIN": "false"}
 _OLD_TRACES = frozenset(map(workload.trace_id, OLD))
-_SYNC = "tracekit.store.database:Database.sync"
+_SYNC = "tracekit.store.drain.once:sync"
 
 
 class Job:

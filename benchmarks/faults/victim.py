@@ -28,7 +28,7 @@ DRAIN = "drain"
 _SMALL = {
     "tracekit.ingest.local.SHARED_FROM": 1,
     "tracekit.ingest.batches.SPANS": 400,
-    "tracekit.store.database._INBOX_BYTES_PER_ROUND": 500_000,
+    "tracekit.store.drain.batch.MAX_BYTES": 500_000,
 }
 
 

@@ -12,9 +12,9 @@ from tracekit.derive.rules import Rules
 from tracekit.read import otlp_json
 from tracekit.read.base import Reading, Record
 from tracekit.record.inbox import encode_span
-from tracekit.store.drain import service
+from tracekit.store.database import Database
+from tracekit.store.drain import continuous, once, service
 from tracekit.store.drain.batch import Batch
-from tracekit.store.drain.continuous import ContinuousDrain
 from tracekit.store.staging import stage
 
 
@@ -30,19 +30,19 @@ def contents(staged):
 
 @pytest.mark.parametrize("group_by", [Rules().group_by, "session.id"])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_pile_is_what_staging_at_once_gives_however_spans_are_late_repeated_or_missing(seed, group_by):
+def test_a_batch_is_what_staging_at_once_gives_however_spans_are_late_repeated_or_missing(seed, group_by):
     rng, rules, batch = random.Random(seed), Rules(group_by=group_by), Batch(Rules(group_by=group_by))
     whole, scattered = spans_of(2), rng.choices(spans_of(6), k=30)
-    batch.add(whole, [], 0)
+    batch.add(whole)
     for start in range(0, 30, 6):
-        batch.add(scattered[start : start + 6], [], 0)
+        batch.add(scattered[start : start + 6])
     assert contents(batch.close()) == contents(stage(whole + scattered, rules, {}))
 
 
 def test_a_damaged_file_and_a_held_store_stop_nothing(caplog, monkeypatch):
     monkeypatch.setattr(service, "_LOCK_WAIT_SECONDS", 0.05)
-    database, stopping = ContinuousDrain(Settings()), threading.Event()
-    database.sync()
+    database, stopping = Database(Settings()), threading.Event()
+    once.sync(database)
     inbox, lines = database.inbox, list(map(encode_span, spans_of(3)))
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(service.run, database, stopping)
@@ -67,9 +67,9 @@ def test_a_damaged_file_and_a_held_store_stop_nothing(caplog, monkeypatch):
 
 def test_an_idle_drain_leaves_the_store_alone():
     """Whoever opens the file with plain DuckDB right after `serve` has started does not wait or retry."""
-    database, stopped = ContinuousDrain(Settings()), threading.Event()
-    database.sync()
+    database, stopped = Database(Settings()), threading.Event()
+    once.sync(database)
     stopped.set()
     with duckdb.connect(database.path):
-        database.follow(stopped, wait=0)
+        continuous.follow(database, stopped, wait=0)
     assert not database.is_behind()

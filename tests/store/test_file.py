@@ -115,7 +115,7 @@ def test_a_store_that_someone_is_reading_can_be_diagnosed(caplog):
         waiting.mkdir(exist_ok=True)
         (waiting / "1.spans").write_text("")
         assert store.runs().height == 1
-        assert "left out until it lets go" in caplog.text
+        assert "left out until that program closes it" in caplog.text
         with pytest.raises(tracekit.TracekitError, match="is held by"):
             store.ingest(write_lines([hello("More")]))
 

@@ -8,13 +8,14 @@ from tracekit.core.config import Settings
 from tracekit.record.inbox import encode_span
 from tracekit.spans.span import Span
 from tracekit.store import database
+from tracekit.store.drain import once
 
 
 def drain(number):
     store = database.Database(Settings())
     span = Span(f"{number:032x}", "1" * 16, name="chat", attributes={"gen_ai.operation.name": "chat"})
     store.inbox.write([encode_span(span)])
-    store.sync()
+    once.sync(store)
 
 
 def ingest(number):

@@ -41,7 +41,7 @@ class Writer:
             staged = staging.stage(spans, self._rules, self._labels)
             spans.clear()
         self._engine = self._engine or engine(self._database.path, threads=1, write_buffer_row_group_count=1)
-        with self._database.writing_with(self._engine) as connection:
+        with self._database.writing(engine=self._engine) as connection:
             self.written.add(writing.write(connection, staged, self._database.privacy))
             history.save(connection, files)
             if (

@@ -11,6 +11,7 @@ from tracekit.ingest.sources import Source, in_groups
 from tracekit.read.base import Problem
 from tracekit.store.connection import column
 from tracekit.store.database import Database
+from tracekit.store.drain import once
 from tracekit.store.writing import Written
 
 
@@ -56,7 +57,7 @@ def ingest(database: Database, sources: list[Source], options: Options, progress
             for group in in_groups(changed, local.GROUP_BYTES):
                 _count(summary, *local.load(database, reader, group, advance))
     if not database.exists() or (changed and database.is_behind()):
-        database.sync(progress)
+        once.sync(database, progress)
     with database.reading() as connection:
         summary.total_runs = column(connection, "SELECT count(*) FROM runs")[0]
     summary.new_runs = max(summary.total_runs - runs_before, 0)
@@ -66,7 +67,7 @@ def ingest(database: Database, sources: list[Source], options: Options, progress
 def catch_up(database: Database, progress: Progress) -> None:
     """Bring the derived tables up to date, on the cluster if there is one."""
     catch_up_shards(database, progress)
-    database.catch_up(progress)
+    once.catch_up(database, progress)
 
 
 def catch_up_shards(database: Database, progress: Progress) -> None:

@@ -71,7 +71,7 @@ def serve(
         def goes_on() -> bool:
             intake.tally.report()
             if supervisor:
-                supervisor.revive()
+                supervisor.restart_if_dead()
             return not signals and not (stop and stop.is_set())
 
         asyncio.run(_receive(intake, listener, grpc_port, ready, goes_on))

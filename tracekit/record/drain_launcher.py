@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import IO
 
+from tracekit.record import drain_process
 from tracekit.record.forks import PerProcess
 from tracekit.record.inbox import Inbox
 from tracekit.record.problems import logger, warn_once
@@ -20,15 +21,6 @@ INTERVAL_SECONDS = 60.0
 URGENT_INTERVAL_SECONDS = 5.0
 LOCK_WAIT_SECONDS = 3
 SHUTDOWN_SECONDS = 30.0
-
-_STORE_LOCKED = 3  # the drain's exit status
-_PACKAGE_ROOT = Path(__file__).resolve().parents[2]
-
-
-def can_drain() -> bool:
-    """False in a frozen or embedding program, where `sys.executable` would start the program again."""
-    interpreter = Path(sys.executable or "").name.lower()
-    return not getattr(sys, "frozen", False) and interpreter.startswith(("python", "pypy"))
 
 
 class DrainLauncher(PerProcess):
@@ -67,7 +59,7 @@ class DrainLauncher(PerProcess):
 
     def _start(self) -> None:
         self._last_start = time.monotonic()
-        command = [sys.executable, "-P", "-m", "tracekit.store.drain", str(self._inbox.db)]
+        command = drain_process.command("tracekit.store.drain", str(self._inbox.db))
         try:
             if not self._inbox.files():
                 return
@@ -80,7 +72,7 @@ class DrainLauncher(PerProcess):
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors or subprocess.DEVNULL,
                 cwd=self._inbox.folder,  # The agent's working folder may be gone by now.
-                env=self._environment(),
+                env=drain_process.environment(self._import_path()),
                 start_new_session=True,  # Ctrl-C is meant for the agent.
             )
         except (OSError, RuntimeError, ValueError) as error:
@@ -97,7 +89,7 @@ class DrainLauncher(PerProcess):
             return False
         self._child = None
         errors = self._take_errors()
-        if status == _STORE_LOCKED:
+        if status == drain_process.STORE_LOCKED:
             logger.info("%s is in use; new spans wait in its inbox for the next command.", self._inbox.db)
         elif status:
             self._warn(errors or f"exit status {status}")
@@ -117,21 +109,11 @@ class DrainLauncher(PerProcess):
             "They are kept in its inbox; `tracekit sync` tries again."
         )
 
-    def _environment(self) -> dict[str, str]:
-        """The agent's environment and import path, less its own modules and its instrumentation."""
+    def _import_path(self) -> list[str]:
+        """The agent's import path without its own folders, whose modules could shadow a library."""
         script = getattr(sys.modules.get("__main__"), "__file__", None)
         own = {self._folder, _working_folder(), Path(script).resolve().parent if script else None}
-        folders = [Path(entry).resolve() for entry in sys.path if Path(entry).is_absolute()]
-        kept = [
-            folder
-            for folder in (*folders, _PACKAGE_ROOT)
-            if folder == _PACKAGE_ROOT or (folder not in own and folder.name != "auto_instrumentation")
-        ]
-        return {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")} | {
-            "PYTHONPATH": os.pathsep.join(dict.fromkeys(map(str, kept))),
-            "OTEL_SDK_DISABLED": "true",
-            "TRACEKIT_RECORD": "false",
-        }
+        return [entry for entry in sys.path if Path(entry).is_absolute() and Path(entry).resolve() not in own]
 
 
 def _working_folder() -> Path | None:

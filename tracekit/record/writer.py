@@ -11,8 +11,9 @@ from pathlib import Path
 from opentelemetry.sdk.trace import ReadableSpan
 
 from tracekit.privacy.policy import Privacy
+from tracekit.record import drain_process
 from tracekit.record.convert import to_line
-from tracekit.record.drain_launcher import DrainLauncher, can_drain
+from tracekit.record.drain_launcher import DrainLauncher
 from tracekit.record.forks import PerProcess
 from tracekit.record.inbox import Inbox
 from tracekit.record.problems import Losses, logged, settings_or_defaults
@@ -41,7 +42,7 @@ class Writer(PerProcess):
         self._max_mb = settings.inbox_max_mb if inbox_max_mb is None else inbox_max_mb
         self._max_bytes = self._max_mb * 2**20
         drains = settings.drain if drain is None else drain
-        self._launcher = DrainLauncher(self.inbox) if drains and can_drain() else None
+        self._launcher = DrainLauncher(self.inbox) if drains and drain_process.can_start() else None
         # The inbox's size when last measured, plus what this process has written since.
         self._size = 0
         self._measured_at = float("-inf")

@@ -42,23 +42,25 @@ def engine(path: Path, **config: Any) -> Connection:
 
 
 @contextlib.contextmanager
-def connect(path: Path, *, write: bool, wait: float, kept: Connection | None = None) -> Iterator[Connection]:
+def connect(
+    path: Path, *, write: bool, wait: float, reused: Connection | None = None
+) -> Iterator[Connection]:
     """A connection with the store as its default database. Closing it releases the lock.
 
-    An `engine` that is `kept` between writes reuses its memory, which saves a fifth of a large write's time.
+    An `engine` that is `reused` between writes keeps its memory, which saves a fifth of a large write's time.
     """
-    with _ctrl_c_kept(), kept.cursor() if kept else engine(path) as connection:
+    with _preserve_ctrl_c(), reused.cursor() if reused else engine(path) as connection:
         _attach(connection, path, write, wait)
         if write:
             _keep_log_private(path)
         connection.execute("USE store; SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:
             yield connection
-            if kept:
+            if reused:
                 connection.execute("USE memory; DETACH store; SET max_vacuum_tasks = 0")
         except BaseException as error:
-            if kept:
-                kept.close()
+            if reused:
+                reused.close()
             if isinstance(error, duckdb.IOException | duckdb.FatalException | duckdb.TransactionException):
                 hint = "check the disk's free space and the file's permissions, then run the command again."
                 raise TracekitError(f"{path}: {_first_line(error)}", hint) from error
@@ -66,7 +68,7 @@ def connect(path: Path, *, write: bool, wait: float, kept: Connection | None = N
 
 
 @contextlib.contextmanager
-def _ctrl_c_kept() -> Iterator[None]:
+def _preserve_ctrl_c() -> Iterator[None]:
     """DuckDB turns Ctrl-C into errors of its own: one during a query, another while it asks for a frame."""
     try:
         yield

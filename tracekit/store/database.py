@@ -1,4 +1,4 @@
-"""A store on disk. It holds no connection: each operation takes the lock, does its part and lets go."""
+"""A store on disk. It holds no connection: each operation takes the lock, does its work and releases it."""
 
 from __future__ import annotations
 
@@ -7,25 +7,18 @@ import logging
 import os
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
 import msgspec
 
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
-from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.derive.rules import Rules
 from tracekit.privacy.policy import Privacy
 from tracekit.record import inbox
-from tracekit.store import migrations, refresh, shards, staging
-from tracekit.store.connection import Connection, StoreBusy, column, connect, transaction
-from tracekit.store.drain import inbox_files
-from tracekit.store.staging import Staged
-from tracekit.store.writing import Written, write
+from tracekit.store import migrations, refresh, shards
+from tracekit.store.connection import Connection, column, connect, transaction
 
-_INBOX_BYTES_PER_ROUND = 32 * 2**20
-_WAIT_BEFORE_READING = 10
 _BATCHES_PER_MERGE = 10
 _SPANS_OF_A_LARGE_WRITE = 8192  # a row group
 
@@ -52,23 +45,20 @@ class Database:
             raise TracekitError(f"there is no store at {self.path}.", hint)
         wait = self.settings.lock_wait_seconds if wait is None else wait
         with connect(self.path, write=False, wait=wait) as connection:
-            if migrations.version(connection, self.path) == len(migrations.scripts()):
+            if migrations.is_current(connection, self.path):
                 shards.expose(connection, self.path)
             yield connection
 
     @contextlib.contextmanager
-    def writing(self, wait: float | None = None) -> Iterator[Connection]:
-        """A connection inside one transaction, on a store that is created or migrated if need be."""
-        with self.writing_with(None, wait) as connection:
-            yield connection
+    def writing(self, wait: float | None = None, engine: Connection | None = None) -> Iterator[Connection]:
+        """A connection inside one transaction, on a store that is created or migrated if need be.
 
-    @contextlib.contextmanager
-    def writing_with(self, kept: Connection | None, wait: float | None = None) -> Iterator[Connection]:
-        """The same, on an engine that the caller keeps between writes."""
+        `engine` is a DuckDB instance that the caller reuses between writes.
+        """
         if not self.exists():
             migrations.create(self.path)
         wait = self.settings.lock_wait_seconds if wait is None else wait
-        with connect(self.path, write=True, wait=wait, kept=kept) as connection:
+        with connect(self.path, write=True, wait=wait, reused=engine) as connection:
             migrations.upgrade(connection, migrations.version(connection, self.path))
             shards.expose(connection, self.path)
             with transaction(connection):
@@ -98,47 +88,6 @@ class Database:
             }
         return rules
 
-    def sync(self, progress: Progress = no_progress, wait: float | None = None) -> Written:
-        """Drain the inbox and bring the derived tables up to date."""
-        written = Written()
-        waiting = self.inbox.files()  # Only these, so that a busy writer cannot keep us here.
-        inbox_files.sweep(self.inbox)
-        rules = self.rules(wait) if waiting else Rules()
-        while waiting:
-            files, _ = inbox_files.first(waiting, _INBOX_BYTES_PER_ROUND)
-            waiting = waiting[len(files) :]
-            # Before the lock is taken, so that readers get their turn.
-            staged = staging.stage(inbox_files.spans_in(files), rules, {})
-            added, is_current = self._land(staged, files, None, wait, derive=not waiting)
-            written.add(added)
-            if is_current:
-                return written
-        self._derive_the_rest(None, wait, progress)
-        return written
-
-    def _land(
-        self, staged: Staged, files: list[Path], kept: Connection | None, wait: float | None, derive: bool
-    ) -> tuple[Written, bool]:
-        """Store what was staged from inbox `files`. Also says whether that left nothing to derive."""
-        with self.writing_with(kept, wait) as connection:
-            written = write(connection, staged, self.privacy) if staged.spans.height else Written()
-            if derive:
-                refresh.one_round(connection)
-            is_current = derive and not refresh.stale_count(connection)
-        for path in files:  # A crash before this line makes duplicates, which the next write ignores.
-            path.unlink(missing_ok=True)
-        return written, is_current
-
-    def _derive_the_rest(
-        self, kept: Connection | None, wait: float | None, progress: Progress = no_progress
-    ) -> None:
-        done, left = 0, 1
-        while left:
-            with self.writing_with(kept, wait) as connection:
-                done += refresh.one_round(connection)
-                left = refresh.stale_count(connection)
-            progress("Deriving runs", done, done + left)
-
     def make_stale(self) -> None:
         """Have the next sync derive every run again."""
         with self.writing() as connection:
@@ -150,27 +99,17 @@ class Database:
             return True
         with self.reading() as connection:
             return (
-                migrations.version(connection, self.path) < len(migrations.scripts())
+                not migrations.is_current(connection, self.path)
                 or not refresh.is_current(connection, self._rules(refresh.rules_of(connection)))
                 or refresh.stale_count(connection) > 0
             )
 
-    def catch_up(self, progress: Progress = no_progress) -> None:
-        """Sync before a read, if there is anything to do. A store that someone is reading is read as it is."""
-        if not self.is_behind():
-            return
-        is_readable = False
-        if self.exists():
-            with self.reading() as connection:
-                is_readable = migrations.version(connection, self.path) == len(migrations.scripts())
-        try:
-            self.sync(
-                progress, min(_WAIT_BEFORE_READING, self.settings.lock_wait_seconds) if is_readable else None
-            )
-        except StoreBusy as error:
-            if not is_readable:
-                raise
-            log.warning("%s The newest spans are left out until it lets go.", error.message)
+    def has_current_format(self) -> bool:
+        """Whether the store exists and needs no migration."""
+        if not self.exists():
+            return False
+        with self.reading() as connection:
+            return migrations.is_current(connection, self.path)
 
 
 def _last_batch(connection: Connection) -> int:

@@ -76,6 +76,10 @@ def version(connection: Connection, path: Path) -> int:
     return found
 
 
+def is_current(connection: Connection, path: Path) -> bool:
+    return version(connection, path) == len(scripts())
+
+
 def upgrade(connection: Connection, current: int) -> None:
     for number, script in enumerate(scripts()[current:], current + 1):
         try:

@@ -27,6 +27,7 @@ from tracekit.store.connection import (
     literal,
 )
 from tracekit.store.database import Database
+from tracekit.store.drain import once
 from tracekit.store.selection import Selection, moment
 
 # Evidence that is text, but is not content.
@@ -86,7 +87,7 @@ def prune(
     if copies:
         with shards.one_job(path, wait), database.writing() as connection:
             shards.sweep(connection, path)
-    database.sync(progress)
+    once.sync(database, progress)
     return dataclasses.replace(result, bytes_after=path.stat().st_size)
 
 

@@ -19,6 +19,7 @@ from tracekit.read.tables.fields import fold
 from tracekit.store import labels, refresh
 from tracekit.store.connection import column
 from tracekit.store.database import Database
+from tracekit.store.drain import once
 from tracekit.store.selection import Selection
 from tracekit.validation.fields import Labels, Reader, merged
 from tracekit.validation.files import LabelFile, Row
@@ -165,7 +166,7 @@ class Labeller:
         with self._database.writing() as connection:
             done = labels.change(connection, changes, refresh.rules_of(connection).group_by == "agent")
             refresh.mark_stale(connection, set(done.filter(kind=labels.VALUE)["trace_id"]))
-        self._database.catch_up(self._progress)
+        once.catch_up(self._database, self._progress)
         return Labelled(done["run_id"].n_unique(), done.n_unique(["run_id", "kind", "key"]), removing)
 
 

@@ -13,6 +13,7 @@ import filelock
 
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
+from tracekit.record.drain_process import STORE_LOCKED
 from tracekit.record.inbox import Inbox
 
 _QUEUE_SECONDS = 60
@@ -24,19 +25,20 @@ def drain(db: str, wait: float) -> int:
     if not inbox.files():
         return 0
     try:
-        # Drains queue here, so that only a stranger's lock on the store counts against `wait`.
+        # Drains queue here, so that only another program's lock on the store counts against `wait`.
         with filelock.FileLock(inbox.folder / "drain.lock", timeout=_QUEUE_SECONDS, mode=0o600):
             if not inbox.files():
                 return 0
             from tracekit.store.connection import StoreBusy
             from tracekit.store.database import Database
+            from tracekit.store.drain import once
 
             try:
-                Database(Settings(db=db)).sync(wait=max(deadline - time.monotonic(), min(wait, 1.0)))
+                once.sync(Database(Settings(db=db)), wait=max(deadline - time.monotonic(), min(wait, 1.0)))
             except StoreBusy:
-                return 3
+                return STORE_LOCKED
     except filelock.Timeout:
-        return 3
+        return STORE_LOCKED
     except (TracekitError, OSError) as error:
         print(error, file=sys.stderr)
         return 2

@@ -10,25 +10,34 @@ import polars as pl
 
 from tracekit.derive.rules import Rules
 from tracekit.spans.span import Span
+from tracekit.store.drain import inbox_files
 from tracekit.store.staging import Staged, stage
+
+MAX_BYTES = 32 * 2**20  # of inbox files in one batch
 
 
 class Batch:
-    """A trace is staged once its root has come. One that has no root, or goes on after it, waits for `close`."""
+    """A trace is staged when its root span arrives. Traces with no root, or with later spans, wait for `close`."""
 
     def __init__(self, rules: Rules) -> None:
         self.files: list[Path] = []
         self.bytes = self.spans = 0
-        self.begun = self.grown = time.monotonic()
+        self.created_at = self.updated_at = time.monotonic()
         self._rules = rules
         self._pieces: list[Staged] = []
         self._staged: dict[str, list[Span]] = {}
         self._waiting: dict[str, list[Span]] = {}
 
-    def add(self, spans: list[Span], files: list[Path], size: int) -> None:
-        self.grown = time.monotonic()
+    def read(self, waiting: list[Path], enough_bytes: int) -> list[Path]:
+        """Add the first of these inbox files, up to about `enough_bytes`. Returns the others."""
+        files, size = inbox_files.first(waiting, enough_bytes)
         self.files += files
         self.bytes += size
+        self.add(inbox_files.spans_in(files))
+        return waiting[len(files) :]
+
+    def add(self, spans: list[Span]) -> None:
+        self.updated_at = time.monotonic()
         self.spans += len(spans)
         rooted: dict[str, None] = {}
         for span in spans:
@@ -41,7 +50,7 @@ class Batch:
             self._pieces.append(stage([s for found in whole.values() for s in found], self._rules, {}))
 
     def close(self) -> Staged:
-        """What `stage` would make of all the spans at once."""
+        """The staged batch: the same as calling `stage` on all of its spans at once."""
         reopened = [key for key in self._waiting if key in self._staged]
         pieces = [_without(piece, reopened) for piece in self._pieces] if reopened else self._pieces
         if self._waiting or not pieces:

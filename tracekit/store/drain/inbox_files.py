@@ -20,7 +20,7 @@ log = logging.getLogger("tracekit")
 
 
 def first(files: list[Path], enough_bytes: int) -> tuple[list[Path], int]:
-    """The leading files that come to `enough_bytes`, or all, and their size."""
+    """The first files whose sizes add up to `enough_bytes` (or all of them), and their total size."""
     size = 0
     for count, path in enumerate(files, 1):
         with contextlib.suppress(FileNotFoundError):  # Someone else drained it.
@@ -60,8 +60,8 @@ def _salvage(path: Path, data: bytes) -> list[Span]:
     return spans
 
 
-def sweep(folder: inbox.Inbox) -> None:
-    """Remove what writers that were killed had begun and never acknowledged."""
+def remove_abandoned(folder: inbox.Inbox) -> None:
+    """Delete the partial files of writers that were killed. Their spans were never acknowledged."""
     for path in folder.files(inbox.PARTIAL_SUFFIX):
         with contextlib.suppress(OSError):
             if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:

@@ -22,7 +22,7 @@ from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
 from tracekit.store.connection import StoreBusy
 from tracekit.store.database import Database
-from tracekit.store.drain.continuous import ContinuousDrain
+from tracekit.store.drain import continuous, once
 
 _LOCK_WAIT_SECONDS = 2.0
 _RETRY_SECONDS = 5.0
@@ -31,11 +31,11 @@ _COMPLAIN_SECONDS = 60.0
 log = logging.getLogger("tracekit")
 
 
-def run(database: ContinuousDrain, stopping: threading.Event) -> None:
+def run(database: Database, stopping: threading.Event) -> None:
     quiet_until = 0.0
     problem = None
     while not stopping.is_set():
-        problem = _attempt(database, lambda: database.follow(stopping, _LOCK_WAIT_SECONDS))
+        problem = _attempt(database, lambda: continuous.follow(database, stopping, _LOCK_WAIT_SECONDS))
         while problem and not stopping.is_set():
             if time.monotonic() >= quiet_until:
                 log.warning("%s New spans wait in the inbox.", problem.message)
@@ -47,7 +47,7 @@ def run(database: ContinuousDrain, stopping: threading.Event) -> None:
 
 
 def _drain(database: Database) -> TracekitError | None:
-    return _attempt(database, lambda: database.sync(wait=_LOCK_WAIT_SECONDS))
+    return _attempt(database, lambda: once.sync(database, wait=_LOCK_WAIT_SECONDS))
 
 
 def _attempt(database: Database, work: Callable[[], object]) -> TracekitError | None:
@@ -81,7 +81,7 @@ def main() -> None:
     sys.setswitchinterval(0.0002)  # The writing thread needs the GIL after each of its many calls to DuckDB.
     if not (line := sys.stdin.buffer.readline()):
         return
-    database = ContinuousDrain(msgspec.json.decode(line, type=Settings))
+    database = Database(msgspec.json.decode(line, type=Settings))
     problem = _open(database)
     import genai_prices  # noqa: F401  Loaded now, so that the first batch does not wait for it.
 
