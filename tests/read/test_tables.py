@@ -342,7 +342,7 @@ def test_a_run_row_adds_its_outcome_to_the_steps_of_the_same_run():
 
 
 def test_the_size_limit_is_stated(monkeypatch):
-    monkeypatch.setattr(row_buffer, "MAX_HELD_BYTES", 10)
+    monkeypatch.setattr(row_buffer, "MAX_BUFFER_BYTES", 10)
     found, (problem,) = load(RUNS)
     assert found == [] and "split it" in problem
 

@@ -28,7 +28,7 @@ class Cluster:
         self.threads: int = max(sum(client.nthreads().values()), 1)
 
     def map(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
-        """The answers in order. The cluster begins at once."""
+        """Run the tasks on the cluster, starting immediately, and yield their results in order."""
         ours = version("tracekit-agents")
         submitted = (self._executor.submit(_same_version, ours, work, item) for item in items)
         pending = deque(itertools.islice(submitted, _TASKS_PER_THREAD * self.threads))

@@ -35,7 +35,7 @@ class Price(Section):
 
 
 class Proof(Section):
-    """A sentence that matches the regular expression `claim` needs a successful call of `tool`, a glob."""
+    """A rule: a sentence that matches the regular expression `claim` needs a successful call of `tool` (a glob)."""
 
     claim: str
     tool: str
@@ -64,26 +64,53 @@ def check_patterns(patterns: list[str]) -> None:
 
 
 class Budget(Section):
-    """Four limits, since each catches a different failure. They cover an agent and its sub-agents."""
+    """Limits on one run of an agent. A limit left as None does not apply.
+
+    Args:
+        seconds: Wall time.
+        tokens: Input and output tokens, including those of sub-agents.
+        tool_calls: Tool calls, including those of sub-agents.
+        retries: How often one failing call may be repeated with the same arguments.
+
+    Example:
+        tracekit.run("importer", budget=tracekit.Budget(tokens=5000, seconds=120))
+    """
 
     seconds: Amount | None = None
     tokens: Count | None = None
     tool_calls: Count | None = None
-    retries: Count | None = None  # of one failing call
+    retries: Count | None = None
 
 
 class Contract(Section):
-    """The terms of a delegation. The checks hold an agent to `scope`, `result`, `proof` and `approvals`."""
+    """What an agent may change and must deliver. It is checked after the run, not enforced.
+
+    Args:
+        goal: The task, in prose.
+        scope: Globs or folders that it may write to. An empty list allows no writes.
+        inputs: What it is given, in prose.
+        constraints: Rules that it must follow, in prose.
+        result: The form of its answer: "json", the keys of a JSON object, or a regular expression.
+        proof: A tool or command that must succeed after its last change.
+        stop: When it should stop, in prose.
+        report: What it should report, in prose.
+        approvals: For each irreversible tool, the tool that must approve it, or "user".
+
+    Only `scope`, `result`, `proof` and `approvals` are checked; the rest is recorded.
+
+    Example:
+        tracekit.run("coder", contract=tracekit.Contract(scope=["src/*"], proof="run_tests"))
+    """
 
     goal: str | None = None
-    scope: list[str] | None = None  # globs of what it may write; empty for nothing
+    scope: list[str] | None = None
     inputs: list[str] = []
     constraints: list[str] = []
-    result: str | list[str] | None = None  # "json", the keys of a JSON object, or a regular expression
-    proof: str | None = None  # a tool, or a command, that must succeed after the last change
+    result: str | list[str] | None = None
+    proof: str | None = None
     stop: str | None = None
     report: str | None = None
-    approvals: dict[str, str] = {}  # irreversible tool -> the tool that approves it, or "user"
+    approvals: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         check_patterns([self.result] if isinstance(self.result, str) else [])
@@ -111,30 +138,34 @@ class Agent(Section):
 class Config(Section):
     """The contents of tracekit.toml: everything that a user can set."""
 
-    db: Annotated[str, Meta(description="The store. In a file, relative to that file.")] = "tracekit.duckdb"
+    db: Annotated[str, Meta(description="The store's path. In a settings file, relative to it.")] = (
+        "tracekit.duckdb"
+    )
     group_by: Annotated[
         str | None,
-        Meta(description="What a run is: `trace`, `agent` or an attribute. Unset, the store's rule stays."),
+        Meta(
+            description="What a run is: `trace`, `agent` or an attribute. By default, the store's last choice."
+        ),
     ] = None
     settle_minutes: Annotated[
         Amount,
-        Meta(description="An unfinished run that was active this recently is in flight, and is not checked."),
+        Meta(
+            description="An unfinished run that was active this recently counts as still running and is not checked."
+        ),
     ] = 10
     lock_wait_seconds: Annotated[
-        Amount, Meta(description="How long to wait for whoever holds the store.")
+        Amount, Meta(description="How long to wait for another process to release the store.")
     ] = 60
     workers: Annotated[
         Positive | None,
-        Meta(
-            description="Processes for large jobs. Unset, commands use one per core, up to 4, and Python uses one."
-        ),
+        Meta(description="Processes for large jobs. By default one per core, up to 4; from Python, one."),
     ] = None
     scheduler: Annotated[
         str | None,
         Meta(description="The address of a Dask scheduler, to ingest and check [on a cluster](scaling.md)."),
     ] = None
     shards: Annotated[
-        str | None, Meta(description="The folder that a cluster writes to. Unset, it is beside the store.")
+        str | None, Meta(description="The folder that a cluster writes to. By default, beside the store.")
     ] = None
     record: Annotated[bool, Meta(description="Whether `tracekit.run` stores spans by itself.")] = True
     drain: Annotated[bool, Meta(description="Whether recorders move their inbox into the store.")] = True

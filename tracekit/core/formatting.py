@@ -43,7 +43,7 @@ def plural(count: float, noun: str, many: str | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounds to 0% or 100% what is not."""
+    """Format a share as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1:

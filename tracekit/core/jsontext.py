@@ -1,4 +1,4 @@
-"""JSON that survives what real traces hold: NaN, lone surrogates, cut-off text and odd objects."""
+"""JSON helpers that tolerate NaN, lone surrogates, truncated text and arbitrary objects."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def loads(raw: str | bytes) -> Any:
 
 
 def parsed(value: Any) -> Any:
-    """The object or array that a string spells in JSON; any other value as it is."""
+    """Parse a string that holds a JSON object or array. Other values pass through."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return loads(value)

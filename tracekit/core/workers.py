@@ -1,4 +1,4 @@
-"""Share work between this process and others, which start only when asked for and when there is work."""
+"""Share work between this process and worker processes, which are started on demand."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def default_count() -> int:
 
 
 class Workers:
-    """`count` includes this process. The others last until the outermost `with` block ends."""
+    """A process pool. `count` includes this process. Workers live until the outermost `with` block ends."""
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -54,7 +54,7 @@ class Workers:
                 self._executor = None
 
     def warm_up(self, *modules: str) -> None:
-        """Have the others load their libraries while this process loads its own."""
+        """Start the workers now, so that they import their libraries while this process does."""
         for _ in range(self.count - 1):
             _submit(self._started(), _load, modules)
 
@@ -64,7 +64,7 @@ class Workers:
         items: Sequence[Item],
         here: Callable[[Item], Answer] | None = None,
     ) -> Iterator[Answer]:
-        """The answers in order. Whoever is free takes the next item.
+        """Yield the results in order. Each item goes to the next free process.
 
         The others begin at once. This process takes its items, with `here`, while it is asked for answers.
         """
@@ -84,7 +84,7 @@ class Workers:
             except BrokenProcessPool:
                 hint = "run the command again, perhaps with fewer workers. What was done so far is kept."
                 raise TracekitError(
-                    "a worker process was killed, perhaps for want of memory.", hint
+                    "a worker process was killed, perhaps because memory ran out.", hint
                 ) from None
             finally:
                 waiting.clear()
@@ -104,7 +104,7 @@ class Workers:
 
 
 def _submit(executor: Executor, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
-    """This may start a worker, which inherits the mask, and so is deaf to Ctrl-C from its first line on."""
+    """Submit a task with SIGINT blocked, so that a newly started worker ignores Ctrl-C from the start."""
     if not hasattr(signal, "pthread_sigmask"):
         return executor.submit(work, item)
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -139,7 +139,7 @@ def _feed(
 
 @contextlib.contextmanager
 def rare_collection() -> Iterator[None]:
-    """For work that makes millions of objects and next to no cycles. The collector runs again afterwards."""
+    """Reduce garbage collection during work that creates millions of objects and almost no cycles."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -153,11 +153,11 @@ def _prepare(lifeline: Connection, thresholds: tuple[int, int, int]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     os.environ["POLARS_MAX_THREADS"] = "1"
     gc.set_threshold(*thresholds)
-    threading.Thread(target=_exit_when_cut, args=(lifeline,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
 
 
-def _exit_when_cut(lifeline: Connection) -> None:
-    """The parent is done, or has died. Every write is one transaction, so any moment will do."""
+def _exit_with_parent(lifeline: Connection) -> None:
+    """Exit when the parent finishes or dies. This is safe at any moment, since each write is one transaction."""
     with contextlib.suppress(EOFError, OSError):
         lifeline.recv()
     os._exit(1)

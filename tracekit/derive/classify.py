@@ -1,4 +1,4 @@
-"""Say what a span is, by asking the dialects that speak for it."""
+"""Classify a span as an agent, model call or tool call, using the dialects that match it."""
 
 from __future__ import annotations
 
@@ -35,6 +35,6 @@ def _shape_and_dialects(scope: str, *keys: str) -> tuple[Shape, tuple[Dialect, .
         usage.keys_among(keys),
         tuple(key for key in cost.STATED if key in keys),
         tuple(key for key in _FINISH_KEYS if key in keys),
-        content.is_wordless(keys),
+        content.has_no_content(keys),
     )
     return shape, matching

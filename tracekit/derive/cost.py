@@ -60,7 +60,7 @@ def _own_rates(model: str, prices: dict[str, Price]) -> Rates | None:
 
 @functools.lru_cache(maxsize=16_384)
 def _listed_rates(model: str, provider: str | None, day: int | None) -> list[tuple[int, Rates]]:
-    """Rates on that day, for each input size above which they change; largest first."""
+    """The listed rates on that day for each input-size tier, largest tier first."""
     price = _look_up(model[:200], provider, day)
     if price is None or getattr(price, "input_mtok", None) is None:
         return []

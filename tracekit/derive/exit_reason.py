@@ -19,7 +19,7 @@ _CLOSING = re.compile(
 
 
 def settle(draft: InvocationDraft, own: list[Node], finished: bool, run_turns: int, rules: Rules) -> None:
-    """Fill in the exit reason and turn cap. `own` are the spans that stand for the invocation itself."""
+    """Set the exit reason and turn cap. `own` are the spans of the invocation itself."""
     row = draft.row
     matching = [*own, *draft.scope.plumbing]
     capped = None
@@ -49,7 +49,7 @@ def settle(draft: InvocationDraft, own: list[Node], finished: bool, run_turns: i
     elif failing and failing.error:
         reasons = [exits.exit_reason_of_error(node.error) for node in own if node.error]
         row.exit_reason, row.exit_stated = next((r for r in reasons if r != "error"), "error"), True
-        if last and last.kind == "tool" and _is_the_tools(row.exit_reason, failing.error, last.error):
+        if last and last.kind == "tool" and _is_inner_limit(row.exit_reason, failing.error, last.error):
             row.exit_reason = "error"
         if row.exit_reason == "max_turns" and (cap := exits.cap_in(failing.error)):
             # A cap that this agent's own turns did not reach is shared with the others.
@@ -81,8 +81,8 @@ def _stopped_it(node: Node, last: Step | None) -> bool:
     return node.exit_reason != "completed"
 
 
-def _is_the_tools(reason: str, error: str, tool_error: str | None) -> bool:
-    """Whether the agent crashed on a limit that a tool or sub-agent ran into, not on one of its own."""
+def _is_inner_limit(reason: str, error: str, tool_error: str | None) -> bool:
+    """Whether the agent crashed on a limit that a tool or sub-agent reached, rather than its own."""
     if not tool_error:
         return False
     if reason == "timeout":
@@ -119,7 +119,7 @@ def _inferred(draft: InvocationDraft, last: Step | None, finished: bool, run_tur
 
 
 def _used_up_cap(row: Invocation, run_turns: int) -> bool:
-    """All turns are spent and the agent was still working. Answering on the last one is no hit."""
+    """Whether the agent used every turn and was still working. Answering on the last turn does not count."""
     turns = run_turns if row.cap_scope == "run" else row.turns
     if not row.turn_cap or not turns:
         return False

@@ -119,7 +119,7 @@ class Flat:
             self._fall_back_on_agent_totals(draft)
 
     def _fall_back_on_agent_totals(self, draft: InvocationDraft) -> None:
-        """An agent span's usage repeats its calls', so it counts only where none of those has any."""
+        """Use an agent span's token usage only if its model calls have none, to avoid counting twice."""
         row, node = draft.row, draft.scope.node
         assert node is not None
         start = row.invocation - 1

@@ -22,7 +22,7 @@ def run_id_of(trace_id: str, spans: Collection[Span], rules: Rules) -> str:
 
 
 def shard_key(span: Span, rules: Rules) -> str | None:
-    """What keeps a span's trace with others in one shard: its run's attribute, or else its conversation."""
+    """The key that assigns a span's trace to a shard: the grouping attribute, else the conversation id."""
     keys = (rules.group_by,) if rules.joins_traces else attrs.CONVERSATION_KEYS
     return as_text(first(span.attributes, *keys) or first(span.resource, *keys))
 

@@ -184,7 +184,7 @@ class InvocationBuilder:
     def _read_input(
         self, node: Node, drafts: list[InvocationDraft], given: list[Message], splits: bool
     ) -> InvocationDraft:
-        """Take in what a turn was given, and return the invocation that it belongs to."""
+        """Process a turn's input messages, and return the invocation that the turn belongs to."""
         draft = drafts[-1]
         cut = len(given)
         while cut and given[cut - 1].role != "assistant":
@@ -240,7 +240,7 @@ class InvocationBuilder:
                 draft.entries.append(Step("user", message.name, text=shortened(message.text)))
 
     def _inherit(self, draft: InvocationDraft, history: list[Message]) -> None:
-        """Keep the tool calls from before the run, which can support what it says."""
+        """Record tool calls from the history before the run. They can back up the agent's claims."""
         awaited: list[Step] = []
         for message in history:
             if message.requests:
@@ -284,7 +284,7 @@ def _new_messages(raw: str, draft: InvocationDraft) -> list[Message] | None:
 
 
 def _close_catalogues(drafts: list[InvocationDraft], descriptions: dict[str, str]) -> None:
-    """Settle which tools the invocations of one scope were offered."""
+    """Record which tools the invocations of one scope were offered."""
     node = drafts[0].scope.node
     for each in (node, *node.twins) if node and node.role == "agent" else ():
         if not each.is_wordless and (catalogue := content.tool_catalogue(each.span)):
@@ -340,7 +340,7 @@ def _left_by_hidden_handoff(draft: InvocationDraft, successor: Node) -> bool:
 
 
 def _settle_handoff(draft: InvocationDraft) -> None:
-    """The next agent's start is the proof that a handoff without a span went through."""
+    """Mark a handoff that has no span as succeeded, now that the next agent has started."""
     for step in draft.awaited:
         if step.status == "requested" and HANDOFF.match(step.name or ""):
             step.status = "succeeded"

@@ -1,4 +1,4 @@
-"""A span together with what the dialects have made of it."""
+"""A span with its classification."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Role = Literal["agent", "workflow", "model", "tool", "answer"]
 
 
 class Shape(msgspec.Struct, frozen=True, gc=False):
-    """What follows from the names of a span's attributes. A log has millions of spans and few shapes."""
+    """Facts that depend only on a span's attribute names, cached because many spans share them."""
 
     usage_keys: tuple[tuple[str, int], ...] = ()
     cost_keys: tuple[str, ...] = ()
@@ -23,32 +23,55 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
 
 
 class Node(msgspec.Struct, eq=False):
-    """Dialects fill in the first groups of fields; the tree fills in the last.
+    """A span and its classification. A dialect's `describe` receives one and sets what it knows.
 
-    A node with no role is plumbing. An "answer" is a framework's way of ending, dressed as a tool.
+    Args:
+        span: The span.
+        role: "agent", "workflow", "model", "tool", or "answer" for a final answer that the framework
+            records as a tool call. None for a framework's internal span, which makes no step.
+        name: The name of the agent, workflow, model or tool.
+        owner: The agent that a model or tool span belongs to, if the span says.
+        error: The error that the span ended with.
+        usage, provider: A model call's token counts and provider.
+        call_id: A tool call's id.
+        answer_tools: Name prefixes of tool requests that are really final answers.
+        exit_reason: Why the agent stopped. docs/runs.md lists the reasons.
+        exit_inferred: Whether that reason was deduced rather than stated.
+        cap, cap_scope: The turn cap, and whether it applies to the "invocation" or the "run".
+        hides_cap: Whether the framework makes reaching the cap look like a normal end.
+        records_tools: Whether every tool call leaves a span.
+        called_as_tool: Whether delegating to this agent leaves no tool span.
+        handed_from: The agent that handed control to this one.
+        hands_to: On a tool, the agent that it hands control to.
+        hides_handoff: Whether this agent's handoffs leave no span.
+
+    tracekit sets the remaining fields, such as `children`.
+
+    Example:
+        def describe(node):
+            node.role, node.name, node.cap = "agent", "support", node.span.attributes["acme.max_steps"]
     """
 
     span: Span
     role: Role | None = None
-    name: str | None = None  # of the agent, workflow, model or tool
-    owner: str | None = None  # the agent that a model or tool span says it belongs to
+    name: str | None = None
+    owner: str | None = None
     error: str | None = None
     usage: Usage | None = None
     provider: str | None = None
     call_id: str | None = None
-    answer_tools: tuple[str, ...] = ()  # prefixes of requests that are answers, not tool calls
+    answer_tools: tuple[str, ...] = ()
 
-    # About the agent that the span is, or is part of.
     exit_reason: str | None = None
     exit_inferred: bool = False
     cap: int | None = None
     cap_scope: str | None = None
-    hides_cap: bool = False  # a cap hit looks like a normal end
-    records_tools: bool = False  # a tool call would have left a span
-    called_as_tool: bool = False  # delegation to it leaves no tool span
+    hides_cap: bool = False
+    records_tools: bool = False
+    called_as_tool: bool = False
     handed_from: str | None = None
-    hands_to: str | None = None  # on a tool: the agent that it passes control to
-    hides_handoff: bool = False  # its handoffs leave no span
+    hands_to: str | None = None
+    hides_handoff: bool = False
 
     shape: Shape = Shape()
     is_wordless: bool = False  # neither its attributes nor its events hold content

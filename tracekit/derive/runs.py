@@ -47,11 +47,11 @@ def span_key(trace_id: str, span_id: str) -> str:
 
 def _outermost(tree: Tree, builder: InvocationBuilder) -> list[InvocationDraft]:
     drafts = builder.scope(tree.top, "start")
-    return _beside_each_other(drafts) if any(map(is_agent, tree.top.items)) and _is_rooted(tree) else drafts
+    return _as_siblings(drafts) if any(map(is_agent, tree.top.items)) and _is_rooted(tree) else drafts
 
 
 def _is_rooted(tree: Tree) -> bool:
-    """An agent span under a parent that another service holds is whole. Bare calls under one are not."""
+    """Whether the trace has its top. An agent span may have a parent in another service; bare calls may not."""
     return all(map(is_agent, tree.top.items)) or all(root.span.parent_id is None for root in tree.roots)
 
 
@@ -80,7 +80,7 @@ def _add_run(
         node = draft.scope.node
         own = [node, *node.twins] if node else []
         if draft is closing:
-            if len(tree.roots) == 1 and _speaks_for_run(tree.roots[0], own):
+            if len(tree.roots) == 1 and _describes_run(tree.roots[0], own):
                 own.append(tree.roots[0])
             if node is None:
                 own += [graph for graph in _last_workflow(tree) if graph not in own]
@@ -93,7 +93,7 @@ def _add_run(
 
 
 def _labels_of(tree: Tree, labels: Labels) -> dict[str, Any]:
-    """Those that an export carried, then the store's on its traces, then the store's on its spans."""
+    """A run's labels. Later ones win: those from an export, then the store's by trace, then by span."""
     given: dict[str, Any] = {}
     for root in tree.roots:
         if attrs.LABEL_PREFIX in "".join(root.span.attributes):
@@ -114,19 +114,19 @@ def _unended(node: Node) -> bool:
     return span.start_ns is not None and span.end_ns is None and not span.attributes.get(attrs.TRANSCRIPT)
 
 
-def _speaks_for_run(root: Node, own: list[Node]) -> bool:
+def _describes_run(root: Node, own: list[Node]) -> bool:
     return root not in own and root.role not in ("model", "tool", "agent")
 
 
 def _last_workflow(tree: Tree) -> list[Node]:
-    """A graph inside an application's span says how its calls ended, unless more calls came after it."""
+    """The workflow span that enclosed the last call, if any. It may record why the run ended."""
     last_start = head(tree.top.items[-1]).span.start_ns or 0
     around = (n for n in tree.top.plumbing if n.role == "workflow" and (n.span.end_ns or 0) > last_start)
     return list(itertools.islice(around, 1))
 
 
-def _beside_each_other(drafts: list[InvocationDraft]) -> list[InvocationDraft]:
-    """Where no agent span encloses them, agents are not sub-agents of the calls made beside them."""
+def _as_siblings(drafts: list[InvocationDraft]) -> list[InvocationDraft]:
+    """Make agents siblings of the calls beside them, not sub-agents, when no agent span encloses both."""
     found: list[InvocationDraft] = []
     for draft in drafts:
         entries, draft.entries = (

@@ -38,7 +38,7 @@ def _stated(draft: InvocationDraft) -> dict[str, Any] | None:
 
 
 def arrange(draft: InvocationDraft) -> None:
-    """The request came before the tools, and nothing shows who chose them."""
+    """For a summary run, put the user's request first and leave unknown who chose the tools."""
     if _stated(draft):
         draft.entries.sort(key=lambda entry: not (isinstance(entry, Step) and entry.kind == "user"))
         draft.row.model_chose = None
@@ -59,7 +59,7 @@ def count(draft: InvocationDraft) -> None:
 
 
 def settle(draft: InvocationDraft) -> None:
-    """A sequence that ends with a tool does not show that the run did: its answer may not be on record."""
+    """Correct a summary run's exit reason: its tool list may end with a tool although it answered."""
     if not (stated := _stated(draft)):
         return
     row, node = draft.row, draft.scope.node

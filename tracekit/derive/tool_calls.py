@@ -46,7 +46,7 @@ def _set_outcome(step: Step, span: Span, result: Result | None) -> None:
 
 
 class ToolCalls:
-    """The tool calls of one run. Ids may repeat, so each span or result goes to the newest turn that awaits it."""
+    """The tool calls of one run. Ids may repeat, so a span or result matches the newest open request."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, list[Step]] = {}
@@ -150,7 +150,7 @@ class ToolCalls:
 
 
 def _fits(seen: str, requested: str) -> bool:
-    """LangChain shows a single argument as its bare value."""
+    """Whether a span's arguments match a request's. LangChain records a single argument as its bare value."""
     return seen == requested or requested.endswith((f":{seen}}}", f":{canonical(seen)}}}"))
 
 

@@ -1,4 +1,4 @@
-"""A run's own row, from its invocations, its steps and what its spans say about it."""
+"""Build a run's row from its invocations, steps and span attributes."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ def _describe(run: Run, tree: Tree, values: dict[str, Any], given: dict[str, Any
 
 
 def _sampled(span: Span, values: dict[str, Any]) -> bool:
-    """Whether the trace says that others like it were thrown away."""
+    """Whether the trace was sampled, so that similar traces may be missing."""
     if not span.trace_state and values.keys().isdisjoint(_SAMPLING_KEYS):
         return False
     threshold = span.trace_state.partition("th:")[2].split(";")[0].split(",")[0]

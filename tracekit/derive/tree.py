@@ -1,6 +1,7 @@
-"""From a trace's spans to who did what: agents, each with its model calls, tool calls and sub-agents.
+"""Build a trace's tree: agents, each with its model calls, tool calls and sub-agents.
 
-Plumbing falls away here, and spans that describe one call become one node with twins.
+A framework's internal spans are set aside. Spans that describe the same call become one node, with the
+duplicates as its `twins`.
 """
 
 from __future__ import annotations
@@ -95,7 +96,7 @@ def is_agent(item: Node | Scope) -> bool:
 def head(item: Node | Scope) -> Node:
     if isinstance(item, Node):
         return item
-    assert item.node is not None, "the top scope is nobody's item"
+    assert item.node is not None, "only the top scope has no node"
     return item.node
 
 
@@ -163,7 +164,7 @@ def _sort(nodes: list[Node]) -> None:
 
 
 def _fold_wrappers(inner_calls: dict[Node, list[Node]]) -> None:
-    """The innermost span is the request. A wrapper around one describes it too; around several, it is a total."""
+    """Merge nested model spans. A wrapper around one call duplicates it; around several, it holds their total."""
     for wrapper, inner in inner_calls.items():
         if len(inner) == 1:
             inner[0].twins = [wrapper, *wrapper.twins[:8]]
@@ -179,12 +180,12 @@ def _same_tool(a: Node, b: Node) -> bool:
 
 def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
     items = [item for item in scope.items if item not in wrappers] if wrappers else scope.items
-    if len(items) > 1 and not _are_in_turn(items):
+    if len(items) > 1 and not _are_sequential(items):
         spans = [(item if type(item) is Node else head(item)).span for item in items]
         starts = [span.start_ns for span in spans if span.start_ns and attrs.INDEX not in span.attributes]
         if len(starts) == len(items) and starts != sorted(starts):
             items.sort(key=lambda item: head(item).span.start_ns or 0)
-        items = _without_doubles(items)
+        items = _without_duplicates(items)
     own = scope.node
     if own and own.role == "tool":
         own.twins += [item for item in items if isinstance(item, Node) and _same_tool(own, item)]
@@ -197,8 +198,8 @@ def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
     scope.items = items
 
 
-def _are_in_turn(items: list[Node | Scope]) -> bool:
-    """Whether each began after the one before had ended. Then they are in order, and none is a double."""
+def _are_sequential(items: list[Node | Scope]) -> bool:
+    """Whether no two items overlap in time and all are in order, so that none can be a duplicate."""
     end = 0
     for item in items:
         span = (item if type(item) is Node else head(item)).span
@@ -215,13 +216,13 @@ def _same_agent(outer: Node, inner: Node) -> bool:
     return inner.role == "agent" and (outer.name == inner.name or not inner.name) and not both_declared
 
 
-def _without_doubles(items: list[Node | Scope]) -> list[Node | Scope]:
-    """Join neighbours that two instrumentations wrote side by side for one call."""
+def _without_duplicates(items: list[Node | Scope]) -> list[Node | Scope]:
+    """Merge neighbouring spans that two instrumentations wrote for the same call."""
     kept = [items[0]]
     for item in items[1:]:
         last = kept[-1]
         a, b = last if type(last) is Node else head(last), item if type(item) is Node else head(item)
-        if a.role != b.role or not _is_double(last, item):
+        if a.role != b.role or not _is_duplicate(last, item):
             kept.append(item)
         elif isinstance(item, Scope) and item.items:
             b.twins += [a, *a.twins]
@@ -231,7 +232,7 @@ def _without_doubles(items: list[Node | Scope]) -> list[Node | Scope]:
     return kept
 
 
-def _is_double(earlier: Node | Scope, later: Node | Scope) -> bool:
+def _is_duplicate(earlier: Node | Scope, later: Node | Scope) -> bool:
     a, b = head(earlier), head(later)
     x, y = a.span, b.span
     if not (x.start_ns and x.end_ns and y.start_ns and y.end_ns):
@@ -252,8 +253,8 @@ def _is_double(earlier: Node | Scope, later: Node | Scope) -> bool:
     ids = x.attributes.get(attrs.RESPONSE_ID), y.attributes.get(attrs.RESPONSE_ID)
     same_input = bool(a.usage and b.usage and a.usage.input == b.usage.input)
     if all(ids):
-        is_double = ids[0] == ids[1] and (same_input or not (a.usage and b.usage))
-        if is_double and a.usage and b.usage and (b.usage.output or 0) > (a.usage.output or 0):
+        is_duplicate = ids[0] == ids[1] and (same_input or not (a.usage and b.usage))
+        if is_duplicate and a.usage and b.usage and (b.usage.output or 0) > (a.usage.output or 0):
             a.usage = b.usage  # A streamed count grows.
-        return is_double
+        return is_duplicate
     return other_writer and same_input and bool(a.usage and b.usage and a.usage.output == b.usage.output)

@@ -17,7 +17,7 @@ from tracekit.spans.messages import Message
 def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str, ...]]:
     """The step, the reply, the tools on offer, and the names of requests that are answers.
 
-    The innermost span is believed; its twins supply what it lacks.
+    Values come from the innermost span; duplicate spans fill in what it lacks.
     """
     span, usage, answers = node.span, node.usage, node.answer_tools
     step = Step("model", node.name)

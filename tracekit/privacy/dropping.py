@@ -1,4 +1,4 @@
-"""Drop a span's content, and keep the facts that lived only there.
+"""Remove a span's content, first saving facts found only there, such as which tool calls failed.
 
 Text survives only under the names listed here. Everything else becomes a keyed mark, so that equal
 values stay equal and loops can still be seen.
@@ -84,11 +84,11 @@ class Dropper:
         return {key: value for key, value in facts.items() if value is not None}
 
     def _message_facts(self, span: Span) -> dict[str, Any]:
-        """What other conventions hold in their own attributes. Events are dealt with where they stand."""
+        """Facts to save from other conventions' message attributes. Events are handled separately."""
         bare, facts = msgspec.structs.replace(span, events=[]), {}
         if tools := read_tools(content.tool_catalogue(span)):
             facts[attrs.KEPT_TOOLS] = dumps([tool["name"] for tool in tools])
-        if content.is_plumbing(span):
+        if content.is_chain_step(span):
             return facts
         if attrs.INPUT_MESSAGES not in span.attributes and (given := content.input_messages(bare)):
             facts[attrs.KEPT_INPUT] = self._messages(given)
@@ -158,7 +158,7 @@ class Dropper:
         )
 
     def _arguments(self, value: Any, depth: int = 0) -> Any:
-        """The names stay, as they are the tool's and not the user's. Each value becomes a mark."""
+        """Replace each argument's value with a keyed hash. Names stay, since they are not user data."""
         if isinstance(value, dict) and depth < 2:
             return {
                 key if _IDENTIFIER.fullmatch(key) and not depth else self._text(key): self._arguments(
@@ -174,7 +174,7 @@ class Dropper:
         if not text or _MARK.search(text[-30:]):
             return text
         return " ".join(
-            [*exits.essence(text), self._text(text.split("Traceback (most")[0].strip()) or ""]
+            [*exits.exit_words(text), self._text(text.split("Traceback (most")[0].strip()) or ""]
         ).strip()
 
     def _text(self, text: str | None) -> str | None:

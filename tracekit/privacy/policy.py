@@ -26,13 +26,13 @@ class Privacy:
 
     @classmethod
     def of(cls, settings: Settings, db: str | os.PathLike[str] | None = None) -> Privacy:
-        """Patterns of your own are a request to redact, whatever the mode says."""
+        """The policy for these settings. Custom `redact` patterns turn redaction on even in keep mode."""
         path = Path(db or settings.db).expanduser().resolve()
         mode = "redact" if settings.redact and settings.content == "keep" else settings.content
         return cls(mode, tuple(settings.redact), path.with_name(f"{path.name}.inbox") / "key")
 
     def portable(self) -> Privacy:
-        """With the key itself, for a process that may not see its file."""
+        """A copy that carries the key, for a process that cannot read the key file."""
         return replace(self, key=_key(self.key_file)) if self.key_file and self.mode != "keep" else self
 
     def apply(self, span: Span) -> Span:
@@ -48,7 +48,7 @@ def _workers(privacy: Privacy) -> tuple[Redactor, Dropper]:
     key = privacy.key or (_key(privacy.key_file) if privacy.key_file else os.urandom(_KEY_BYTES))
 
     def mark(text: str) -> str:
-        """Equal values get equal marks. Without the key, a guess at the value cannot be confirmed."""
+        """A placeholder with a keyed hash. Equal values match, but cannot be guessed without the key."""
         return hashlib.blake2b(text.encode(errors="replace"), key=key, digest_size=6).hexdigest()
 
     redactor = Redactor(mark, privacy.patterns)
@@ -56,7 +56,7 @@ def _workers(privacy: Privacy) -> tuple[Redactor, Dropper]:
 
 
 def _key(path: Path) -> bytes:
-    """The store's secret. Of several processes that make one at once, the first to link it wins."""
+    """Read or create the store's hashing key. If several processes create it at once, the first wins."""
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = path.with_name(f"key.{os.getpid()}.{os.urandom(4).hex()}")
@@ -73,5 +73,5 @@ def _key(path: Path) -> bytes:
 
 
 def masker(patterns: list[str]) -> Redactor:
-    """For text that leaves the store, as in a report. Its marks hold for this one use."""
+    """A redactor for text that leaves the store, as in a report. Its hashes are valid for this use only."""
     return _workers(Privacy("redact", tuple(patterns)))[0]

@@ -1,4 +1,4 @@
-"""Replace secrets and personal identifiers in a span with marks, inside JSON text too."""
+"""Replace secrets and personal identifiers in a span with hashed placeholders, also inside JSON text."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _PATTERNS = {
     r"|(?<=\\[nt])[\w.+%-]{1,64}@(?!redacted\.invalid)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b",
     "card": r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-]|\.\d)",
 }
-# A quick search for each pattern's telltale spares most text the pattern itself.
+# A cheap substring search for each pattern lets most text skip the regular expression.
 _TELLTALES = {
     "key": r"PRIVATE KEY|[spr]k[-_]|gh[pousr]_|_pat_|hf_|npm_|lsv2_|glpat-|xox|xai-|pypi-|A[KS]IA|AIza|ya29|SG\.|eyJ",
     "token": r"earer |Basic ",

@@ -1,4 +1,4 @@
-"""What a format is, and what it is handed."""
+"""The types that a file format is written with: `Format`, `Record` and `Reading`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,14 @@ MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, Overfl
 
 
 class BadRecord(ValueError):
-    """A record that cannot be read. The message says what was expected and never quotes content."""
+    """Raise this in a format to report the current record by file and line, and go on to the next.
+
+    Args:
+        message: What was expected and how to fix it. Never quote the record, which may be private.
+
+    Example:
+        raise BadRecord("the ticket has no answer; export closed tickets only")
+    """
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,16 @@ class Problem:
 
 
 class Record:
-    """One JSON value of a file, decoded on first use."""
+    """One JSON value of a file: a line, an array's item or a whole document.
+
+    Args:
+        line: The line where it starts, from 1. In Parquet, the row.
+        raw: Its JSON as UTF-8, if it has not been decoded yet.
+        value: The decoded value. Reading `.value` decodes `raw`, and raises BadRecord if that fails.
+
+    Example:
+        Record(1, b'{"question": "Hi"}').value["question"]
+    """
 
     __slots__ = ("_value", "line", "raw")
 
@@ -64,7 +80,25 @@ class Record:
 
 @dataclass
 class Reading:
-    """The state of reading one file."""
+    """The state of reading one file. tracekit passes it to a format's functions.
+
+    Args:
+        name: The file's name, for messages and for `Span.source`.
+        variant: Returns the variant label, which keeps identical conversations of two variants apart.
+        format: The format's name, once known.
+        path: The local path, for formats whose runs span several files. None for a pipe or a URL.
+        mapping: The pairs given with --map.
+        line: The current line, which `reject` reports.
+        rejected: How many records were skipped.
+        problems: The messages for the first 20 of them.
+        memory: Free for a format to keep state in between records.
+
+    Example:
+        def read_file(records, reading):
+            for ticket in reading.values(records):
+                if "answer" not in ticket:
+                    reading.reject("the ticket has no answer")
+    """
 
     name: str
     variant: Callable[[], str] = str  # what sets this file's conversations apart from identical ones
@@ -144,10 +178,21 @@ def uuid_hex(value: Any) -> str | None:
 
 @dataclass(frozen=True)
 class Format:
-    """A file format. Give `read_record` if records stand alone, or `read_file` if they build on each other.
+    """A file format. Register it under the `tracekit.formats` entry point.
 
-    `detects` is asked about the first few decoded records. A format that is not JSON gives
-    `detects_bytes`, which is asked about the file's first bytes, and `read_bytes`.
+    Args:
+        name: The name for --from.
+        about: A one-line description.
+        detects: Given one of the file's first JSON values, says whether the file is in this format.
+        read_record: Turns one record into spans. Use it if records are independent.
+        read_file: Turns all the records into spans. Use it if they depend on each other.
+        detects_bytes: For a format that is not JSON: like `detects`, given the file's first bytes.
+        read_bytes: For a format that is not JSON: turns the decompressed binary stream into spans.
+        splittable: Whether any range of lines can be read without the others, and so in parallel.
+        accepts_bytes: A looser `detects_bytes`, used when the user names the format.
+
+    Example:
+        Format("acme", "Acme tickets", lambda value: has(value, "question", "answer"), read_ticket)
     """
 
     name: str
@@ -162,5 +207,13 @@ class Format:
 
 
 def has(value: Any, *keys: str) -> bool:
-    """Whether `value` is an object with all of these keys."""
+    """Whether `value` is a JSON object with all of `keys`.
+
+    Args:
+        value: Any decoded JSON value.
+        keys: The keys that it must have.
+
+    Example:
+        has({"question": "Hi", "answer": None}, "question", "answer")  # True
+    """
     return isinstance(value, dict) and all(key in value for key in keys)

@@ -1,4 +1,4 @@
-"""What the exports of tracing tools share: pages, data frames, CSV, and ids that are not OTLP's."""
+"""Helpers for the exports of tracing tools: API pages, data frames, CSV and non-OTLP ids."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ def rows(value: Any, *keys: str) -> list[Any]:
 
 
 def first_row(value: Any, *keys: str) -> dict[str, Any]:
-    """What detection looks at."""
+    """The first row of a record, for detecting its format. Empty if there is none."""
     found = rows(value, *keys) if isinstance(value, dict) else []
     return found[0] if found and isinstance(found[0], dict) else {}
 
 
 def structured(value: Any) -> Any:
-    """The object or list that a text spells, in JSON or as Python prints it; any other value as it is."""
+    """Parse text that holds an object or list, as JSON or a Python literal. Other values pass through."""
     value = parsed(value)
     if not isinstance(value, str) or not value.startswith(("{'", "[{'", "['")) or len(value) > _MAX_LITERAL:
         return value
@@ -71,7 +71,7 @@ def _required(value: Any, field: str) -> str:
 
 
 def time(row: dict[str, Any], field: str) -> int | None:
-    """Without its times a span loses its place in the run, so a spelling that is not understood is refused."""
+    """Read a timestamp field. An unreadable one is refused, since spans are ordered by time."""
     value = row.get(field)
     found = to_ns(value)
     if found is None and isinstance(value, str) and value.strip() not in ("", "0", "NaT"):
@@ -100,7 +100,7 @@ def present(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def also_csv(json_format: Format) -> Format:
-    """A format that also takes its records as the rows of a CSV file, known by the header."""
+    """Extend a JSON format to read CSV too, recognised by its header row."""
     detects, read = json_format.detects, json_format.read_file
     assert detects and read
 
@@ -126,7 +126,7 @@ def also_csv(json_format: Format) -> Format:
 def each_record(
     read: Callable[[Any, Reading], Iterable[Span]], noun: str, *keys: str
 ) -> Callable[[Iterator[Record], Reading], Iterator[Span]]:
-    """A reader of files whose rows stand alone, so that a bad row costs only itself."""
+    """Make a `read_file` for independent rows. A bad row is reported and skipped."""
 
     def read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
         for value in reading.values(records):

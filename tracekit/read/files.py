@@ -22,7 +22,7 @@ class Unrecognised(Exception):
 
 
 def read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
-    """The spans of one file. What cannot be read is reported to `reading`, and the rest still comes."""
+    """Yield the spans of one file. Unreadable parts are reported to `reading` and skipped."""
     yield from _read(stream, reading)
     decoding.warn_if_guessed(reading)
 

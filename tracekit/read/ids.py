@@ -1,4 +1,4 @@
-"""Trace and span ids, however a source spells them, as lower-case hex."""
+"""Normalise trace and span ids to lower-case hex."""
 
 from __future__ import annotations
 

@@ -181,7 +181,7 @@ def _is_well_formed(span: Any, reading: Reading) -> bool:
 
 
 def _normalised(value: Any) -> Any:
-    """Today's key names, no nulls, and values of the wrong type kept as text."""
+    """Rename outdated keys, drop nulls, and keep values of the wrong type as text."""
     if isinstance(value, list):
         return [_normalised(item) for item in value if item is not None]
     if not isinstance(value, dict):
@@ -217,7 +217,7 @@ def _wrapped(value: Any) -> dict[str, Any]:
 
 
 class _Ids:
-    """The trace and parent ids that have been read. Each comes many times."""
+    """A cache of decoded trace and parent ids, which repeat often."""
 
     def __init__(self) -> None:
         self.traces: dict[str, str] = {}

@@ -23,8 +23,8 @@ from tracekit.spans.span import Event, Span, valid_time
 _DAMAGED = "not an OTLP protobuf message, or one that is cut off"
 
 
-def either(body: bytes, reading: Reading) -> list[Span]:
-    """A file does not say whether it holds traces or logs. Only traces have a 16-byte first field."""
+def traces_or_logs(body: bytes, reading: Reading) -> list[Span]:
+    """Decode traces or logs. Files do not say which, but only traces have a 16-byte first field."""
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
@@ -63,7 +63,7 @@ def logs(body: bytes, reading: Reading) -> list[Span]:
 
 
 def _event_name(log: LogRecord) -> str:
-    """To opentelemetry-proto before 1.35, it is only an unknown field."""
+    """Read `event_name`, which opentelemetry-proto before 1.35 treats as an unknown field."""
     if hasattr(log, "event_name"):
         return log.event_name
     fields: Any = UnknownFieldSet(log)
@@ -86,7 +86,7 @@ def _spans(request: ExportTraceServiceRequest, reading: Reading) -> list[Span]:
 
 
 def _span(raw: trace_pb2.Span, resource: dict[str, Any], scope: str, source: str) -> Span:
-    """Each read of a field makes an object, so each is read once. Sound ids skip the general rules."""
+    """Convert one span. Each field is read once, since every protobuf access allocates."""
     trace_id, span_id, parent = raw.trace_id, raw.span_id, raw.parent_span_id
     status, kind, events, links = raw.status, raw.kind, raw.events, raw.links
     code = status.code

@@ -1,4 +1,4 @@
-"""Files that lie beside a log and say more about its run."""
+"""Read metadata files stored next to a log, such as a `result.json`."""
 
 from __future__ import annotations
 

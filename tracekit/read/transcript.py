@@ -25,12 +25,26 @@ class _Awaited(msgspec.Struct, eq=False):
 
 
 class Transcript:
-    """Feed it a conversation in order, then call `spans`.
+    """Builds the spans of a conversation. Add its messages in order, then call `spans`.
 
-    Span ids come from `key` and from each turn's id or position, so a transcript that has grown
-    gives the same ids again. A sub-agent is a second transcript with the same trace id, its own
-    `key`, and as `parent_id` the span of the call that started it. Where the two are in different
-    files, the caller says `delegated` and the sub-agent `started_by`.
+    Span ids come from `key` and each turn's id or position, so a transcript that has grown gives the
+    same ids again. A sub-agent is a second transcript with the same trace id. If the two are in
+    different files, call `delegated` on the caller and `started_by` on the sub-agent.
+
+    Args:
+        trace_id: 32 hex digits, usually from `Reading.trace_id`.
+        source: The file's name, usually `Reading.name`.
+        agent: The agent's name. Defaults to the name on its first message, else "assistant".
+        key: For a sub-agent, any text that is unique within the trace.
+        parent_id: For a sub-agent, the span id of the call that started it.
+
+    Example:
+        transcript = Transcript(reading.trace_id(ticket.get("id"), ticket), reading.name, "support")
+        transcript.add(Message("user", "Where is order 7?"))
+        transcript.turn(Message("assistant", requests=[Request("track", "c1", {"order": 7})]))
+        transcript.result(Result("shipped", "c1"))
+        transcript.add(Message("assistant", "It has shipped."))
+        spans = transcript.spans()
     """
 
     def __init__(
@@ -47,7 +61,7 @@ class Transcript:
         )
         self.turns = 0
         self._spans: list[Span] = []
-        self._unheard: list[Message] = []
+        self._next_input: list[Message] = []
         self._awaited: list[_Awaited] = []
         self._calls: dict[str, Span] = {}
         self._links: list[Span] = []
@@ -60,7 +74,7 @@ class Transcript:
         return digest(trace_id, key, "agent")
 
     def add(self, message: Message, time_ns: int | None = None) -> None:
-        """A system, user or tool message; or an assistant's, where nothing more is known about the call."""
+        """Add a message. For an assistant's message with usage or a model name, use `turn`."""
         if message.role == "assistant":
             self.turn(message, end_ns=time_ns)
             return
@@ -68,11 +82,11 @@ class Transcript:
             self.result(result, time_ns)
         if message.role != "tool":
             self._tick(time_ns)
-            self._unheard.append(msgspec.structs.replace(message, results=[]))
+            self._next_input.append(msgspec.structs.replace(message, results=[]))
 
     def hear(self, messages: list[Message]) -> None:
-        """Input of the next turn as it stands: earlier replies in it are no turns, and results get no spans."""
-        self._unheard += messages
+        """Add messages to the next turn's input only, without creating turns or tool spans for them."""
+        self._next_input += messages
 
     def awaits(self, call_id: str | None) -> bool:
         return any(each.request.id == call_id for each in self._awaited)
@@ -89,7 +103,7 @@ class Transcript:
         error: str | None = None,
         turn_id: str | None = None,
     ) -> Span:
-        """One request to a model. Without `start_ns` it began when the message before it was written."""
+        """Add one model call and return its span. `start_ns` defaults to the time of the previous message."""
         self.turns += 1
         span_id = digest(self.root.trace_id, self._key, turn_id or self.turns)
         start_ns = start_ns or (self._clock if end_ns else None) or end_ns
@@ -98,9 +112,9 @@ class Transcript:
             attrs.REQUEST_MODEL: model,
             attrs.RESPONSE_ID: turn_id,
             attrs.COST: cost_usd,
-            attrs.INPUT_MESSAGES: _spelled(self._unheard),
+            attrs.INPUT_MESSAGES: _as_genai_json(self._next_input),
         }
-        self._unheard = []
+        self._next_input = []
         del self._awaited[:-100]  # Requests left unanswered for so long will stay so.
         if reply:
             self.first_speaker = self.first_speaker or reply.name
@@ -109,7 +123,7 @@ class Transcript:
                 self._awaited.append(awaited)
                 request.id = request.id or f"call_{self.turns}_{position + 1}"
             values[attrs.AGENT_NAME] = reply.name
-            values[attrs.OUTPUT_MESSAGES] = _spelled([reply])
+            values[attrs.OUTPUT_MESSAGES] = _as_genai_json([reply])
         span = self._span(
             span_id, f"chat {model or ''}".strip(), values | (usage.attributes() if usage else {})
         )
@@ -121,7 +135,7 @@ class Transcript:
         return span
 
     def result(self, result: Result, end_ns: int | None = None, start_ns: int | None = None) -> Span | None:
-        """A tool's answer. Returns the tool's span, or None if nothing tells which tool it was."""
+        """Add a tool's result. Returns the tool's span, or None if the tool cannot be identified."""
         found = self._awaiting(result)
         if found:
             request, span_id, requested_ns = found.request, found.span_id, found.since_ns
@@ -129,7 +143,7 @@ class Transcript:
             request, requested_ns = Request(result.name, result.id), self._clock
             span_id = digest(self.root.trace_id, self._key, self.turns, self._events)
         else:
-            self._unheard.append(Message("tool", results=[result]))
+            self._next_input.append(Message("tool", results=[result]))
             return None
         span = self._call(
             span_id, request, {attrs.CALL_RESULT: result.text, attrs.TOOL_FAILED: result.failed}
@@ -155,7 +169,7 @@ class Transcript:
         self._link(handle, (call or self.root).span_id, values)
 
     def started_by(self, *handles: Any) -> None:
-        """Make this a sub-agent of whichever call claims one of `handles`, the surest first.
+        """Make this a sub-agent of the call that was `delegated` with one of `handles`, most reliable first.
 
         If none does, it comes after the steps of the run's main agent.
         """
@@ -174,7 +188,7 @@ class Transcript:
             attrs.AGENT_NAME: agent,
             attrs.TRANSCRIPT: True,
             attrs.REVISION: self._events,
-            attrs.CLOSING_MESSAGES: _spelled(self._unheard),
+            attrs.CLOSING_MESSAGES: _as_genai_json(self._next_input),
         }
         root.attributes = {k: v for k, v in (values | (attributes or {})).items() if v is not None}
         root.end_ns = max(filter(None, (root.end_ns, self._clock, root.start_ns)), default=None)
@@ -231,5 +245,5 @@ class Transcript:
             self.root.start_ns = min(self.root.start_ns or time_ns, time_ns)
 
 
-def _spelled(messages: list[Message]) -> str | None:
+def _as_genai_json(messages: list[Message]) -> str | None:
     return dumps([message.to_genai() for message in messages]) if messages else None

@@ -54,8 +54,8 @@ _WORDLESS = re.compile(
 )
 
 
-def is_wordless(keys: Iterable[str]) -> bool:
-    """Whether the functions below are sure to find nothing in attributes of these names."""
+def has_no_content(keys: Iterable[str]) -> bool:
+    """Whether attributes with these names cannot hold messages, tool arguments, results or tool definitions."""
     return all(map(_WORDLESS.fullmatch, keys))
 
 
@@ -128,8 +128,8 @@ def is_tool(span: Span) -> bool:
     )
 
 
-def is_plumbing(span: Span) -> bool:
-    """Whether a span says that it is a step of a chain, whose input and output nothing reads."""
+def is_chain_step(span: Span) -> bool:
+    """Whether a span is an internal step of a chain. tracekit never reads its input or output."""
     return (
         span.attributes.get("openinference.span.kind") == "CHAIN"
         or span.attributes.get(attrs.OPERATION) == "execute_task"

@@ -110,8 +110,8 @@ def error_of(span: Span) -> str | None:
     return f"{kind}: {message}" if message else kind
 
 
-def essence(error: str) -> list[str]:
-    """The words of an error that tell the exit reason and the cap, with nothing of anyone's data."""
+def exit_words(error: str) -> list[str]:
+    """The words of an error that give the exit reason and turn cap, without any user data."""
     error = error.split("Traceback (most")[0][:1000]
     kind = re.match(r"[\w.]*(?:Error|Exception|Exceeded|Interrupt|Command|Required)(?=[:(]|$)", error)
     telling = [pattern.search(error) for _, pattern in _ERROR_PATTERNS]

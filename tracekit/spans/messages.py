@@ -10,7 +10,16 @@ from tracekit.core.jsontext import as_dict, as_list, as_text, dumps, first, pars
 
 
 class Request(msgspec.Struct, gc=False):
-    """A model's request for a tool call."""
+    """A model's request for a tool call.
+
+    Args:
+        name: The tool's name.
+        id: The call id, which matches the request with its `Result`.
+        arguments: Any JSON value, or None if not recorded.
+
+    Example:
+        Request("track", "c1", {"order": 7})
+    """
 
     name: str
     id: str | None = None
@@ -18,7 +27,17 @@ class Request(msgspec.Struct, gc=False):
 
 
 class Result(msgspec.Struct, gc=False):
-    """A tool's answer. `failed` is None unless the source says so outside the text."""
+    """The result of a tool call.
+
+    Args:
+        text: What the tool returned, or None if not recorded.
+        id: The call id of the `Request`.
+        name: The tool's name, for matching when there is no id.
+        failed: Whether the call failed. With None, tracekit judges by the text.
+
+    Example:
+        Result("no such order", "c1", failed=True)
+    """
 
     text: str | None
     id: str | None = None
@@ -27,7 +46,20 @@ class Result(msgspec.Struct, gc=False):
 
 
 class Message(msgspec.Struct, gc=False):
-    """`role` is system, user, assistant or tool. `text` is None when it was not recorded."""
+    """One chat message.
+
+    Args:
+        role: "system", "user", "assistant" or "tool".
+        text: Its text, or None if not recorded.
+        requests: The tool calls that an assistant's message asks for.
+        results: The tool results that it carries.
+        name: The speaker, such as an agent's name.
+        finish_reason: Why the model stopped, such as "stop" or "length".
+        reasoning: The model's reasoning text.
+
+    Example:
+        Message("assistant", "Let me check.", [Request("track", "c1", {"order": 7})])
+    """
 
     role: str
     text: str | None = None
@@ -124,7 +156,7 @@ _decode_standard = msgspec.json.Decoder(list[_Standard]).decode
 
 
 def _read_standard(raw: str) -> list[Message] | None:
-    """A fast path for the plainest form of the GenAI conventions. None for anything else."""
+    """A typed fast path for text and tool parts in the GenAI conventions. None for any other shape."""
     try:
         decoded = _decode_standard(raw)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

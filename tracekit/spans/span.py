@@ -23,9 +23,27 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Span(msgspec.Struct, omit_defaults=True, gc=False):
-    """Ids are lower-case hex. Times are Unix nanoseconds, or None where the source has none.
+    """An OpenTelemetry span, the form that every source is converted to.
 
-    A log record is a span with an empty name and only events, until the span itself arrives.
+    A log record is stored as a span with an empty name and only events, until its span arrives.
+
+    Args:
+        trace_id: 32 lower-case hex digits.
+        span_id: 16 lower-case hex digits.
+        parent_id: The parent's span id, or None for a root.
+        name: The span's name.
+        start_ns, end_ns: Unix nanoseconds, or None if not recorded.
+        status: 0 unset, 1 OK or 2 error.
+        status_message: The error's text.
+        attributes: JSON values by name. docs/runs.md lists those that tracekit reads.
+        events: Span events and log records.
+        resource: The resource's attributes, such as `service.name`.
+        scope: The name of the instrumentation scope.
+        kind, links, trace_state, dropped_attributes, dropped_events: As in OTLP.
+        source: The file that it was read from, or "exporter".
+
+    Example:
+        Span("ab" * 16, "cd" * 8, name="chat", attributes={"gen_ai.operation.name": "chat"})
     """
 
     trace_id: str

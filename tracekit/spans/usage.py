@@ -1,4 +1,4 @@
-"""Token usage under every spelling, with input always including cache reads and writes."""
+"""Read token usage under any provider's names. Input always includes cache reads and writes."""
 
 from __future__ import annotations
 

@@ -12,9 +12,9 @@ from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_list, as_text, parsed
 from tracekit.diagnosis.mast import MODES
 from tracekit.read.base import BadRecord
-from tracekit.read.tables import cells, numbers, words
+from tracekit.read.tables import cells, keywords, numbers
 from tracekit.read.tables.fields import fold
-from tracekit.read.tables.row_buffer import is_nothing
+from tracekit.read.tables.row_buffer import is_missing
 
 BLAME = "blame"
 
@@ -43,7 +43,7 @@ _MAX_TURN = 1_000_000
 
 @dataclass
 class Labels:
-    """What is said of one run. A failure is {"present": bool} with, if known, "turns" and "agent"."""
+    """The labels of one run. A failure is {"present": bool}, with "turns" and "agent" if known."""
 
     values: dict[str, str] = field(default_factory=dict)
     failures: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -87,19 +87,19 @@ class Reader:
         return BLAME if role.startswith(BLAME) else self.key(name) or name
 
     def read(self, row: Mapping[str, Any], *, has_blanks: bool = True) -> Labels:
-        """Raises BadRecord. In a file, a blank or "n/a" says nothing: it is never read as false."""
+        """Parse one row's labels. Raises BadRecord. In a file, a blank or "n/a" means unknown, never false."""
         labels, row = Labels(), dict(row)
         self._read_one(row, labels)
         for name, value in row.items():
             role = _ALIASES.get(fold(name))
-            is_empty_list = role in ("list", "repeated_turns") and words.plain(value) == "none" and value
-            if is_empty_list or not is_nothing(value):
+            is_empty_list = role in ("list", "repeated_turns") and keywords.plain(value) == "none" and value
+            if is_empty_list or not is_missing(value):
                 self._read_field(name, role, [] if is_empty_list else value, row, labels)
             elif value is not None and not has_blanks:
                 if role or self.key(name) or self._key_of_turns(name):
                     raise BadRecord(f"{name} cannot be {_shown(value)}; to take a label off, use --remove")
                 labels.others[name] = value
-        reward = next((v for k, v in row.items() if fold(k) == "reward" and not is_nothing(v)), None)
+        reward = next((v for k, v in row.items() if fold(k) == "reward" and not is_missing(v)), None)
         if reward is not None:  # As in ingested logs, a reward of 1 is a success.
             number = _number("reward", reward)
             labels.values.setdefault("score", repr(number))
@@ -108,7 +108,7 @@ class Reader:
 
     def _read_one(self, row: dict[str, Any], labels: Labels) -> None:
         """Take out a `mode` or `check` column, with the columns that describe it."""
-        name = next((k for k, v in row.items() if _ALIASES.get(fold(k)) == "one" and not is_nothing(v)), None)
+        name = next((k for k, v in row.items() if _ALIASES.get(fold(k)) == "one" and not is_missing(v)), None)
         if name is None:
             return
         text = str(row[name])
@@ -116,7 +116,7 @@ class Reader:
             return  # An ordinary tag, as in mode=fast.
         keys = self._keys(parsed(row.pop(name)))
         details = {fold(k): row.pop(k) for k in list(row) if fold(k) in _DETAILS}
-        if "present" in details and is_nothing(details["present"]):
+        if "present" in details and is_missing(details["present"]):
             return
         for key in keys:
             labels.fail(key, _failure(key, details) or {"present": True})
@@ -182,17 +182,17 @@ class Reader:
 
 
 def _failure(name: str, value: Any) -> dict[str, Any] | None:
-    """From true or false, a list of turns, or an object with `present`, `turns` and `agent`."""
+    """Parse a failure label: true or false, a list of turns, or an object with `present`, `turns` and `agent`."""
     value = parsed(value)
     if isinstance(value, list | tuple):
         return {"present": bool(value), "turns": _turns(name, value)}
     if not isinstance(value, dict):
-        return None if is_nothing(value) else {"present": _flag(name, value)}
+        return None if is_missing(value) else {"present": _flag(name, value)}
     for unknown in value.keys() - set(_DETAILS):
         raise BadRecord(
             f"{name} has no {_shown(unknown)}; {suggest(str(unknown), _DETAILS).removesuffix('.')}"
         )
-    given = {key: each for key, each in value.items() if not is_nothing(each)}
+    given = {key: each for key, each in value.items() if not is_missing(each)}
     if not given:
         return None
     turns = _turns(name, given.get("turns", given.get("turn", [])))
@@ -204,7 +204,7 @@ def _failure(name: str, value: Any) -> dict[str, Any] | None:
 
 
 def _flag(name: str, value: Any) -> bool:
-    found = {"x": True, "present": True, "absent": False}.get(words.plain(value), words.flag(value))
+    found = {"x": True, "present": True, "absent": False}.get(keywords.plain(value), keywords.flag(value))
     if found is None:
         raise BadRecord(f"{name} must be true or false, not {_shown(value)}")
     return found
@@ -222,7 +222,7 @@ def _number(name: str, value: Any) -> float:
 
 
 def _turns(name: str, value: Any) -> list[int]:
-    """From a list, or from text such as "3, 5-7"."""
+    """Parse turn numbers from a list, or from text such as "3, 5-7"."""
     text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     found: set[int] = set()
     for part in re.findall(r"[^\s,;|\[\]]+", re.sub(r"\s*[-–]\s*", "-", text)):
@@ -236,7 +236,7 @@ def _turns(name: str, value: Any) -> list[int]:
 
 
 def _turn_of(index: Any, messages: Any) -> list[int]:
-    """The turn that wrote a message of the row's own `messages`. None did, unless it is an assistant's."""
+    """The turn number of a message in the row's `messages`. Only assistant messages have one."""
     roles = [each.get("role") if isinstance(each, dict) else None for each in as_list(messages)]
     if not re.fullmatch(r"\d{1,7}", str(index)) or int(index) >= len(roles):
         raise BadRecord("mistake_message must be an index into the row's messages; or give blame_turn")

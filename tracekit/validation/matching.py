@@ -14,7 +14,7 @@ from tracekit.core.jsontext import as_dict
 from tracekit.read.base import BadRecord, uuid_hex
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold
-from tracekit.read.tables.row_buffer import is_nothing
+from tracekit.read.tables.row_buffer import is_missing
 
 Run = dict[str, Any]
 
@@ -46,7 +46,7 @@ class Matcher:
 
     def column(self, row: Mapping[str, Any]) -> str:
         """The name of the column that says which run is meant."""
-        filled = {fold(name): name for name, value in row.items() if not is_nothing(value)}
+        filled = {fold(name): name for name, value in row.items() if not is_missing(value)}
         for name in ID_COLUMNS:
             if name in filled:
                 return filled[name]

@@ -40,7 +40,7 @@ _BUILT_IN = (
 
 
 def matching(scope: str, keys: tuple[str, ...]) -> tuple[Dialect, ...]:
-    """The dialects that speak for a span with this instrumentation scope and these attribute names."""
+    """The dialects that match this instrumentation scope and these attribute names."""
     dialects = (*(module.DIALECT for module in _BUILT_IN), *plugins.load("tracekit.dialects"))
     return tuple(
         dialect

@@ -1,4 +1,4 @@
-"""What a dialect is."""
+"""The `Dialect` type, which interprets one convention's span attributes."""
 
 from __future__ import annotations
 
@@ -12,10 +12,18 @@ from tracekit.derive.node import Node
 
 @dataclass(frozen=True)
 class Dialect:
-    """`describe` fills in a node, whose children are already attached.
+    """Interprets the spans of one convention or framework. Register it under `tracekit.dialects`.
 
-    It is called for spans with an attribute that starts with one of `prefixes`, or whose
-    instrumentation scope contains one of `scopes`.
+    Args:
+        describe: Sets the fields of a matching span's `Node`, whose children are already attached.
+        prefixes: A span matches if one of its attribute names starts with one of these.
+        scopes: A span also matches if its instrumentation scope contains one of these.
+
+    Example:
+        def describe(node):
+            node.role, node.name = "tool", node.span.attributes["acme.tool"]
+
+        DIALECT = Dialect(describe, prefixes=("acme.tool",))
     """
 
     describe: Callable[[Node], None]

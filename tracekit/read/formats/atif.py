@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
-from tracekit.read import atif_family
+from tracekit.read import atif_references
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
 from tracekit.read.sidecars import read_sidecar
@@ -19,7 +19,7 @@ from tracekit.spans.span import Span
 
 def _read(record: Record, reading: Reading) -> Iterator[Span]:
     document = record.value
-    place = atif_family.place(document, reading)
+    place = atif_references.place(document, reading)
     values: dict[str, Any] = {}
     if place.handles:
         transcript = Transcript(place.trace_id, reading.name, key=_key(document))
@@ -80,7 +80,7 @@ def _trajectory(
     for number, inner in enumerate(as_list(document.get("subagent_trajectories")), 1):
         with reading.attempt(f"sub-agent {number}"):
             child = Transcript(transcript.root.trace_id, reading.name, key=_key(inner))
-            child.started_by(atif_family.handle(inner))
+            child.started_by(atif_references.handle(inner))
             yield from _trajectory(inner, child, {}, reading)
 
 
@@ -132,7 +132,7 @@ def _observe(
         elif text:
             transcript.add(Message("system", text), time_ns)
         for reference in as_list(result.get("subagent_trajectory_ref")):
-            transcript.delegated(call_id, atif_family.handle(reference))
+            transcript.delegated(call_id, atif_references.handle(reference))
 
 
 FORMAT = Format(

@@ -84,7 +84,7 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
 
 
 def _session(line: dict[str, Any], reading: Reading) -> str:
-    """A line that a resumed or forked session copied still belongs to the session that it names."""
+    """The session id. Lines copied into a resumed or forked session keep their original one."""
     session = as_text(as_dict(line.get("forkedFrom")).get("sessionId") or line["sessionId"]) or ""
     if line.get("isSidechain") and not uuid_hex(session):
         folders = re.split(r"[/\\]", str(reading.path.absolute() if reading.path else reading.name))

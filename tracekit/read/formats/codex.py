@@ -52,7 +52,7 @@ def _parent(meta: dict[str, Any]) -> str | None:
     return as_text(_spawn(meta).get("parent_thread_id") or meta.get("parent_thread_id"))
 
 
-def _minted_ns(own_id: Any) -> int | None:
+def _uuid7_ns(own_id: Any) -> int | None:
     """The time in a version 7 UUID."""
     digits = uuid_hex(own_id)
     return int(digits[:12], 16) * 10**6 if digits and digits[12] == "7" else None
@@ -92,9 +92,9 @@ class _Thread:
             self._event(str(event), payload)
 
     def _is_inherited(self, turn: dict[str, Any], time_ns: int | None) -> bool:
-        """Copied lines get new timestamps, but their turns' ids still tell when those began."""
-        created = _minted_ns(self.id) or to_ns(self.meta.get("timestamp")) or 0
-        if began := _minted_ns(turn.get("turn_id")):
+        """Whether a line was copied from a parent thread. Its timestamp is new, but its turn id holds the old time."""
+        created = _uuid7_ns(self.id) or to_ns(self.meta.get("timestamp")) or 0
+        if began := _uuid7_ns(turn.get("turn_id")):
             return began < created
         if began := to_ns(turn.get("started_at")):
             return began + _SECOND <= created
@@ -210,7 +210,7 @@ def _message(item: dict[str, Any]) -> Message | None:
 
 
 def _session(meta: dict[str, Any], path: Path | None) -> str:
-    """The id of the outermost thread. Older sub-agent files name only their parent, whose file names its."""
+    """The id of the outermost thread. Older sub-agent files name only their parent, so follow the chain."""
     for _ in range(_MAX_ANCESTORS):
         parent = _parent(meta)
         if parent is None:

@@ -31,7 +31,7 @@ class _Thread:
 
 
 def _body(part: Any) -> Any:
-    """A recorder may wrap a body with its headers, and again to tell text from bytes."""
+    """Unwrap an HTTP body from the objects that recorders put around it."""
     body = first(as_dict(part), "body", "json") or part
     return body["string"] if has(body, "string") else body
 
@@ -52,8 +52,8 @@ def _detects(value: Any) -> bool:
     return has(request, "messages") or has(request, "model", "input")
 
 
-def _mark(opening: str | None, reply: Message) -> str:
-    """What a reply is known by when a later request repeats it."""
+def _reply_key(opening: str | None, reply: Message) -> str:
+    """The key that identifies a reply when a later request repeats it."""
     ids = [request.id or request.name for request in reply.requests]
     return digest(opening, ids) if ids else digest(opening, (reply.text or "").strip())
 
@@ -96,7 +96,7 @@ class _Log:
         asked = digest([message.to_genai() for message in given[start:]], opening)
         retried = self._resume(asked)
         thread = retried or self._resume(as_text(request.get("previous_response_id")))
-        thread = thread or (self._resume(_mark(opening, earlier)) if earlier else None)
+        thread = thread or (self._resume(_reply_key(opening, earlier)) if earlier else None)
         if thread is None:
             thread = self._begin(record, [*given, *filter(None, [reply])], opening, turn_id)
             system = content_text(first(request, "system", "instructions"))
@@ -121,7 +121,7 @@ class _Log:
             span.attributes[attrs.RESPONSE_ID] = response_id
         if tools := read_tools(request.get("tools")):
             thread.values[attrs.TOOL_DEFINITIONS] = dumps(tools)
-        for end in filter(None, (_mark(opening, reply), response_id) if reply else (asked,)):
+        for end in filter(None, (_reply_key(opening, reply), response_id) if reply else (asked,)):
             self._ends.setdefault(end, []).append(thread)
 
     def _resume(self, end: str | None) -> _Thread | None:

@@ -41,7 +41,7 @@ class _Actor:
 
 @dataclass(frozen=True)
 class _Within:
-    """Whose events those of a span are."""
+    """The actor that owns the events inside an Inspect span."""
 
     tool_span: str = ""
     speaker: str | None = None
@@ -88,7 +88,7 @@ class _Sample:
                 yield from actor.transcript.spans(_catalogue(actor))
 
     def messages(self, messages: list[Any], actor: _Actor) -> None:
-        """Add those not yet heard. Tools that ran outside Inspect show only here."""
+        """Add the messages not seen yet. Tools that ran outside Inspect appear only here."""
         for raw in messages:
             message = self.message(raw)
             results, message.results = message.results, []
@@ -177,7 +177,7 @@ class _Sample:
         self.take(as_list(event.get("events")), _Within(key))
 
     def _resolved(self, value: Any) -> Any:
-        """Long texts are stored once and referred to."""
+        """Replace references to attachments, where Inspect stores long texts, with the text."""
         if isinstance(value, str) and value.startswith(("attachment://", "tc://")):
             return self._attachments.get(value.partition("://")[2], value)
         if isinstance(value, dict):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, dumps, first, loads
-from tracekit.read import exports, observed
+from tracekit.read import exports, step_attributes
 from tracekit.read.base import BadRecord, Format, Reading, has
 from tracekit.read.times import to_ns
 from tracekit.spans import attrs, usage
@@ -19,7 +19,7 @@ from tracekit.spans.span import ERROR, UNSET, Span
 
 _KINDS = ("AGENT", "RETRIEVER", "EMBEDDING", "GUARDRAIL", "EVALUATOR")
 # A span that came through OpenTelemetry and has one of these says for itself what it is.
-_OWN_KIND = (attrs.OPERATION, observed.KIND, attrs.TOOL_NAME, "traceloop.span.kind", "ai.operationId")
+_OWN_KIND = (attrs.OPERATION, step_attributes.KIND, attrs.TOOL_NAME, "traceloop.span.kind", "ai.operationId")
 _SENT = ("attributes", "resourceAttributes", "scope")
 
 
@@ -60,7 +60,7 @@ def _read(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
     if "start_time" in row or _table(raw) == "observations":
         yield from _observation(raw, reading)
     elif "trace_id" in row and "observations" not in row:
-        yield _root(row["trace_id"], {}, observed.outcome(_scores([raw])), reading)
+        yield _root(row["trace_id"], {}, step_attributes.outcome(_scores([raw])), reading)
     elif _table(raw) != "scores":  # A score without a trace is about a session or a data set.
         if "id" in trace:
             yield _trace(_fields(trace), as_list(raw.get("scores") or trace.get("scores")), reading)
@@ -84,14 +84,16 @@ def _root(trace_id: Any, row: dict[str, Any], values: dict[str, Any], reading: R
     return Span(
         exports.trace_id(trace_id, "traceId"),
         exports.span_id(f"t-{as_id(trace_id)}", "traceId"),
-        attributes=observed.identity(as_dict(_value(row.get("metadata")))) | exports.present(about) | values,
+        attributes=step_attributes.identity(as_dict(_value(row.get("metadata"))))
+        | exports.present(about)
+        | values,
         source=reading.name,
     )
 
 
 def _trace(row: dict[str, Any], scores: list[Any], reading: Reading) -> Span:
-    values = observed.step("", _value(row.get("input")), _value(row.get("output")))
-    values |= observed.outcome(_scores(scores))
+    values = step_attributes.step("", _value(row.get("input")), _value(row.get("output")))
+    values |= step_attributes.outcome(_scores(scores))
     return _root(row.get("id"), row | {"trace_name": row.get("name")}, values, reading)
 
 
@@ -139,7 +141,7 @@ def _observation(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
         if row.get("type") not in ("GENERATION", "TOOL", "EVENT"):
             root.name, root.status, root.status_message = span.name, span.status, span.status_message
         if "openai_agents" in span.scope and row.get("type") == "AGENT" and "graph.node.id" not in sent:
-            span.attributes[observed.KIND] = "CHAIN"  # That SDK's whole trace, labelled as an agent.
+            span.attributes[step_attributes.KIND] = "CHAIN"  # That SDK's whole trace, labelled as an agent.
         yield root
     yield span
 
@@ -149,13 +151,13 @@ def _work(row: dict[str, Any], sent: dict[str, Any], metadata: dict[str, Any]) -
     given, returned = _value(row.get("input")), _value(row.get("output"))
     model = first(row, "model", "provided_model_name")
     if kind == "GENERATION" and "embed" in str(model).lower():
-        return observed.step("EMBEDDING", given, None)
+        return step_attributes.step("EMBEDDING", given, None)
     if kind == "GENERATION":
         cost = first(row, "total_cost", "calculated_total_cost") or as_dict(row.get("cost_details")).get(
             "total"
         )
         provider = metadata.get("ls_provider")
-        return sent | observed.model_call(
+        return sent | step_attributes.model_call(
             given, returned, model=model, provider=provider, tokens=_tokens(row), cost=cost
         )
     # Before Langfuse had a type for tools, LangChain's were spans that return a tool message.
@@ -163,11 +165,16 @@ def _work(row: dict[str, Any], sent: dict[str, Any], metadata: dict[str, Any]) -
         arguments = exports.structured(given)
         if "langsmith.span.kind" in sent and isinstance(arguments, dict) and arguments.keys() == {"input"}:
             arguments = arguments["input"]
-        return observed.tool_call(exports.text(sent.get("tool.name")) or name, arguments, returned) | sent
+        return (
+            step_attributes.tool_call(exports.text(sent.get("tool.name")) or name, arguments, returned) | sent
+        )
     if kind == "AGENT" and "koog.agent.strategy.name" in sent:  # Its span is named after the run's id.
         sent = {attrs.AGENT_NAME: sent["koog.agent.strategy.name"]} | sent
     is_labelled = any(key in sent for key in _OWN_KIND)
-    return observed.step("" if is_labelled else kind if kind in _KINDS else "CHAIN", given, returned) | sent
+    return (
+        step_attributes.step("" if is_labelled else kind if kind in _KINDS else "CHAIN", given, returned)
+        | sent
+    )
 
 
 def _take(metadata: dict[str, Any], key: str) -> dict[str, Any]:
@@ -178,7 +185,7 @@ def _take(metadata: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _value(value: Any) -> Any:
-    """Input and output are JSON inside text, and in downloads inside text once more."""
+    """Decode an input or output: JSON text, which downloads encode twice."""
     for _ in range(2):
         if isinstance(value, str) and value.startswith('"'):
             try:

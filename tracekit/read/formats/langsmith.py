@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, dumps, first, parsed
-from tracekit.read import exports, observed
+from tracekit.read import exports, step_attributes
 from tracekit.read.base import Format, Reading, Record, has
 from tracekit.spans import attrs, usage
 from tracekit.spans.span import ERROR, OK, UNSET, Span
@@ -21,7 +21,7 @@ def _detects(value: Any) -> bool:
 
 
 def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
-    """The type of a run is on its post and the result on its patch, so each waits for the other."""
+    """Merge each run's post, which has its type, with its patch, which has its result."""
     halves: dict[str, dict[str, Any]] = {}
 
     def read(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
@@ -48,7 +48,7 @@ def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
 
 
 def _with_ids(raw: dict[str, Any]) -> dict[str, Any]:
-    """The dotted order spells the ids of a run's whole line of descent, each after a time."""
+    """Fill in missing ids from `dotted_order`, which lists a timestamp and an id for each ancestor."""
     run = exports.present(raw)
     line = [part.partition("Z")[2] for part in exports.text(run.get("dotted_order")).split(".")]
     if all(line):
@@ -74,8 +74,10 @@ def _span(run: dict[str, Any], reading: Reading) -> Iterator[Span]:
     if not parent:
         feedback = as_dict(exports.structured(run.get("feedback_stats")))
         own = {attrs.SOURCE_ID: run["id"], attrs.TASK_ID: run.get("reference_example_id")}
-        values |= exports.present(own) | observed.identity(metadata)
-        values |= observed.outcome({name: as_dict(stats).get("avg") for name, stats in feedback.items()})
+        values |= exports.present(own) | step_attributes.identity(metadata)
+        values |= step_attributes.outcome(
+            {name: as_dict(stats).get("avg") for name, stats in feedback.items()}
+        )
     project = exports.text(run.get("session_name"))
     library = exports.text(as_dict(extra.get("runtime")).get("library"))
     yield Span(
@@ -99,12 +101,12 @@ def _work(run: dict[str, Any], extra: dict[str, Any], metadata: dict[str, Any]) 
     given, returned = (exports.structured(run.get(key)) or None for key in ("inputs", "outputs"))
     if kind == "llm":
         parameters = as_dict(extra.get("invocation_params"))
-        return observed.model_call(
+        return step_attributes.model_call(
             given,
             returned,
             model=metadata.get("ls_model_name") or first(parameters, "model", "model_name"),
             provider=metadata.get("ls_provider"),
-            tokens=observed.usage_in(as_dict(returned)) or _counted(run, metadata),
+            tokens=step_attributes.usage_in(as_dict(returned)) or _counted(run, metadata),
             cost=run.get("total_cost"),
             tools=parameters.get("tools"),
         )
@@ -113,25 +115,27 @@ def _work(run: dict[str, Any], extra: dict[str, Any], metadata: dict[str, Any]) 
         if isinstance(arguments, str):  # LangChain records the arguments as Python prints them.
             arguments = exports.structured(arguments)
         name = exports.text(run.get("name"))
-        return observed.tool_call(name, arguments, _only(returned, "output"), extra.get("tool_call_id"))
+        return step_attributes.tool_call(
+            name, arguments, _only(returned, "output"), extra.get("tool_call_id")
+        )
     if kind:
-        return observed.step(_KINDS.get(kind, "CHAIN"), given, returned)
+        return step_attributes.step(_KINDS.get(kind, "CHAIN"), given, returned)
     # A patch whose post is in another file. These names count only if the post says "llm".
-    tokens = observed.usage_in(as_dict(returned))
+    tokens = step_attributes.usage_in(as_dict(returned))
     counts = {
         key.replace("gen_ai.usage.", "llm.usage."): count
         for key, count in (tokens.attributes() if tokens else {}).items()
     }
-    return observed.step("", None, as_text(_only(returned, "output"))) | counts
+    return step_attributes.step("", None, as_text(_only(returned, "output"))) | counts
 
 
 def _only(value: Any, key: str) -> Any:
-    """LangSmith wraps what is not an object in one."""
+    """Unwrap a value that LangSmith put in a single-key object."""
     return value[key] if isinstance(value, dict) and value.keys() == {key} else parsed(value)
 
 
 def _counted(run: dict[str, Any], metadata: dict[str, Any]) -> usage.Usage | None:
-    """The server's own counts, where zero means that it has none."""
+    """Token counts from the LangSmith server. Zero means unknown."""
     if stated := usage.from_response(metadata.get("usage_metadata")):
         return stated
     given, written = as_count(run.get("prompt_tokens")), as_count(run.get("completion_tokens"))

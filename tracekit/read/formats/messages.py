@@ -165,7 +165,7 @@ def conversation(value: Any, reading: Reading) -> list[Span]:
 
 
 def _trace_id(value: Any, fields: dict[str, Any], messages: list[Any], reading: Reading) -> str:
-    """A UUID that comes again is the same conversation only if it continues it. Else it names a task."""
+    """The trace id. A repeated UUID is reused only if the record continues that conversation."""
     own_id = uuid_hex(fields.get("id"))
     if own_id:
         length, known = reading.memory.get(own_id, (0, None))

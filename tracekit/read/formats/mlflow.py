@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_list, as_text, first, loads
-from tracekit.read import exports, observed
+from tracekit.read import exports, step_attributes
 from tracekit.read.base import BadRecord, Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import span_kind, status_code
@@ -79,7 +79,7 @@ def _span(raw: dict[str, Any], values: dict[str, Any], trace_id: Any, has_calls:
     kind, name, context = values.get(_TYPE), exports.text(raw.get("name")), as_dict(raw.get("context"))
     if is_model:
         parameters = as_dict(values.get("invocation_params"))
-        own = observed.model_call(
+        own = step_attributes.model_call(
             given,
             returned,
             model=first(values, "mlflow.llm.model", "model") or first(parameters, "model", "model_name"),
@@ -89,9 +89,9 @@ def _span(raw: dict[str, Any], values: dict[str, Any], trace_id: Any, has_calls:
             tools=values.pop("mlflow.chat.tools", None) or parameters.get("tools"),
         )
     elif kind == "TOOL":
-        own = observed.tool_call(name, given, returned, values.get("tool_call_id"))
+        own = step_attributes.tool_call(name, given, returned, values.get("tool_call_id"))
     else:
-        own = observed.step(kind if kind in _KINDS else "CHAIN", given, returned)
+        own = step_attributes.step(kind if kind in _KINDS else "CHAIN", given, returned)
     status = raw["status"] if isinstance(raw.get("status"), dict) else raw
     trace_id = trace_id or values.get(_TRACE) or first(raw | context, "trace_id")
     return Span(
@@ -127,7 +127,7 @@ def _about_run(info: dict[str, Any]) -> dict[str, Any]:
         attrs.SOURCE_ID: as_text(first(info, "trace_id", "request_id")),
         attrs.CONVERSATION_ID: as_text(metadata.get("mlflow.trace.session")),
     }
-    return observed.identity(metadata) | exports.present(own) | observed.outcome(scores)
+    return step_attributes.identity(metadata) | exports.present(own) | step_attributes.outcome(scores)
 
 
 FORMAT = exports.also_csv(

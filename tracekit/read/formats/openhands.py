@@ -204,7 +204,7 @@ def _exited_badly(fields: dict[str, Any]) -> bool | None:
 
 
 def _spans(events: list[tuple[int | None, Any]], fields: dict[str, Any], reading: Reading) -> list[Span]:
-    """`events` have their line, where they have one to themselves. `fields` describe the conversation."""
+    """Convert a conversation. `events` are (line number or None, event); `fields` describe the whole."""
     talk = _Conversation(any(as_dict(event).get("tool_call_metadata") for _, event in events))
     for number, (line, event) in enumerate(events, 1):
         with reading.attempt(f"event {number}", line):

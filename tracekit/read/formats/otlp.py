@@ -42,7 +42,7 @@ def _read_bytes(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
         body = stream.read(MAX_RECORD_BYTES + 1)
         if len(body) > MAX_RECORD_BYTES:
             raise BadRecord(TOO_LARGE)
-        yield from otlp_protobuf.either(body, reading)
+        yield from otlp_protobuf.traces_or_logs(body, reading)
         return
     offset = 0
     while prefix := stream.read(4):
@@ -54,7 +54,7 @@ def _read_bytes(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
             if body.startswith(b"{"):
                 yield from otlp_json.spans(Record(0, body), reading)
             else:
-                yield from otlp_protobuf.either(body, reading)
+                yield from otlp_protobuf.traces_or_logs(body, reading)
         except BadRecord as error:
             reading.reject(f"at byte {offset}: {error}")
         offset += 4 + size

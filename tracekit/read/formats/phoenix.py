@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, dumps, first
-from tracekit.read import exports, observed
+from tracekit.read import exports, step_attributes
 from tracekit.read.base import Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import status_code
@@ -45,10 +45,10 @@ def _read(row: dict[str, Any], reading: Reading) -> Iterator[Span]:
             is_printed = isinstance(value, str) and value.startswith(("{'", "[{'", "['"))
             is_nested = is_printed and not key.endswith("put.value")
             _flatten(key.removeprefix(_COLUMN), exports.structured(value) if is_nested else value, values)
-    kind = exports.text(row.get("span_kind") or values.get(observed.KIND)).upper()
-    values.pop(observed.KIND, None)
+    kind = exports.text(row.get("span_kind") or values.get(step_attributes.KIND)).upper()
+    values.pop(step_attributes.KIND, None)
     if kind not in ("", "UNKNOWN"):
-        values[observed.KIND] = kind
+        values[step_attributes.KIND] = kind
     span_id = context.get("span_id") or first(row, "context.span_id", "span_id")
     yield Span(
         hex_id(context.get("trace_id") or row.get("context.trace_id"), 32, "context.trace_id"),
@@ -66,14 +66,14 @@ def _read(row: dict[str, Any], reading: Reading) -> Iterator[Span]:
 
 
 def _identity(values: dict[str, Any]) -> dict[str, Any]:
-    found = observed.identity(as_dict(values.get("metadata")) | values)
+    found = step_attributes.identity(as_dict(values.get("metadata")) | values)
     if "session.id" in values:
         found.pop(attrs.CONVERSATION_ID, None)
     return found
 
 
 def _flatten(key: str, value: Any, into: dict[str, Any]) -> None:
-    """Give back the attribute names that the span was sent with."""
+    """Restore the dotted attribute names that the span was sent with."""
     if isinstance(value, dict | list) and key.endswith(_DOCUMENTS):
         into[key] = dumps(exports.present(value) if key == "metadata" and isinstance(value, dict) else value)
     elif isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Spans as the Python SDK spells them: printed by the console exporter, or dumped as JSON."""
+"""Spans from the OpenTelemetry Python SDK: printed by the console exporter, or dumped as JSON."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _link(link: dict[str, Any]) -> dict[str, Any]:
 
 
 def _requests(values: dict[str, Any]) -> dict[str, Any]:
-    """any-agent, whose traces are such dumps, has its own spelling of a model's reply."""
+    """Read a model's reply from any-agent's own `gen_ai.output` attribute."""
     output = values.get("gen_ai.output")
     if values.get(attrs.OPERATION) != "call_llm" or not isinstance(output, str):
         return {}
@@ -96,7 +96,7 @@ def _read_printed(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
 
 
 def _printed(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
-    """The exporter's objects among whatever else the program printed, less any prefix on each line."""
+    """Extract the exporter's JSON objects from other program output, removing line prefixes."""
     lines: list[str] = []
     start = margin = size = 0
     previous = ""

@@ -24,7 +24,7 @@ def is_parquet(head: bytes) -> bool:
 
 
 def rows(stream: IO[bytes], reading: Reading) -> Iterator[Record]:
-    """A record for each row, numbered from 1. Times become ISO text, and NaN, a frame's blank, null."""
+    """Yield a record for each row, numbered from 1. Times become ISO text and NaN becomes null."""
     import polars as pl
 
     number = 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracekit.core.jsontext import as_id, as_text, parsed
-from tracekit.read.tables import dates, numbers, sequences, words
+from tracekit.read.tables import dates, keywords, numbers, sequences
 
 EXPECTED = {
     "count": "a whole number, 0 or more",
@@ -26,7 +26,7 @@ _ESCAPES = re.compile(r"\x1b\[[\d;]*m|[\0\u200b]")
 
 @dataclass
 class Spelling:
-    """How one column is written."""
+    """How one column writes its dates, numbers and lists."""
 
     mark: str | None = None
     order: str | None = None
@@ -42,7 +42,7 @@ def label(value: Any) -> str:
 
 
 def read(kind: str, value: Any, spelling: Spelling) -> Any:
-    """Raises ValueError or OverflowError."""
+    """Parse a cell as `kind`. Raises ValueError or OverflowError."""
     if kind in ("count", "money", "score"):
         return numbers.read(value, kind, spelling.mark)
     if kind == "time":
@@ -59,15 +59,17 @@ def read(kind: str, value: Any, spelling: Spelling) -> Any:
         return re.sub(r"^(\d+)[.,]0$", r"\1", label(value))
     if kind == "error":
         is_error = (
-            words.flag(value) if len(str(value)) < 6 and words.plain(value) not in ("ok", "fail") else None
+            keywords.flag(value)
+            if len(str(value)) < 6 and keywords.plain(value) not in ("ok", "fail")
+            else None
         )
-        if is_error is False or words.plain(value) in ("ok", "{}", "[]"):
+        if is_error is False or keywords.plain(value) in ("ok", "{}", "[]"):
             return None
         return "error" if is_error else as_text(value)
     if kind == "tags":
         return _tags(parsed(value))
     if kind == "flag":
-        if (found := words.flag(value)) is None:
+        if (found := keywords.flag(value)) is None:
             raise ValueError(kind)
         return found
     if kind == "clock" and not dates.is_time_of_day(value):

@@ -8,10 +8,10 @@ from typing import Any
 
 from tracekit.core.jsontext import as_list, parsed
 from tracekit.read.base import BadRecord
-from tracekit.read.tables import cells, words
+from tracekit.read.tables import cells, keywords
 from tracekit.read.tables.fields import FIELDS, RUN_IDS, claims, fold
 from tracekit.read.tables.mapping import Mapping
-from tracekit.read.tables.row_buffer import RowBuffer, is_nothing, is_short
+from tracekit.read.tables.row_buffer import RowBuffer, is_missing, is_short
 
 _OF_A_STEP = {"step", "turn", "kind", "tool"}
 _OF_A_RUN = {"turns", "tool_sequence", "tool_calls"}
@@ -45,7 +45,7 @@ def decide(buffer: RowBuffer, mapping: Mapping) -> Layout:
             f"--map {misplaced[0]} does not apply where rows are {rows}; say which they are with --map rows="
         )
     if rows == "steps" and "id" not in columns:
-        raise BadRecord("the rows are steps, but no column says of which run; name it with --map id=COLUMN")
+        raise BadRecord("each row is a step, but no column holds its run id; name it with --map id=COLUMN")
     if not columns:
         raise BadRecord(
             "no column has a known name; name them with --map FIELD=COLUMN, as in --map turns=loops"
@@ -102,9 +102,9 @@ def _fits(kind: str, sample: list[Any], short: bool) -> bool:
 
 def _is_of_kind(kind: str, value: Any) -> bool:
     if kind == "kind":
-        return words.kind(value) is not None
+        return keywords.kind(value) is not None
     if kind == "exit":
-        return is_short(value) and words.exit_reason(value) is not None
+        return is_short(value) and keywords.exit_reason(value) is not None
     if kind == "requests":
         return all(isinstance(item, dict) for item in as_list(value)) and isinstance(parsed(value), list)
     if kind == "sequence" and re.fullmatch(r"[\d.,]+", str(value)):
@@ -115,7 +115,7 @@ def _is_of_kind(kind: str, value: Any) -> bool:
 def _repeats(buffer: RowBuffer, column: str | None) -> bool:
     seen: set[str] = set()
     for _, row in buffer if column else ():
-        if not is_nothing(value := row.get(column or "")):
+        if not is_missing(value := row.get(column or "")):
             if str(value) in seen:
                 return True
             seen.add(str(value))
@@ -123,7 +123,7 @@ def _repeats(buffer: RowBuffer, column: str | None) -> bool:
 
 
 def _choose_run_id(buffer: RowBuffer, steps: dict[str, str], given: dict[str, str | None]) -> None:
-    """Among steps a bare `id` may be the row's own, and the session or task then names the run."""
+    """Pick the column with the run id. In step rows `id` may be the row's own, so prefer a session or task id."""
     wider = steps.get("conversation_id") or steps.get("task_id")
     own = steps.get("id")
     if wider and "id" not in given and (own is None or (fold(own) in _ROW_IDS and not _repeats(buffer, own))):

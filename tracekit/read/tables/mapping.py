@@ -1,4 +1,4 @@
-"""What --map says: which column holds a field, and how to settle what a file leaves open."""
+"""Parse --map: which column holds each field, and options such as the date order."""
 
 from __future__ import annotations
 

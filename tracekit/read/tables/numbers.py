@@ -1,4 +1,4 @@
-"""Numbers as people write them, and what a column's spellings say about its decimal mark."""
+"""Parse numbers as people write them, and infer a column's decimal mark."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ def milliseconds(value: Any, scale: float | None, mark: str | None) -> float | N
 
 @dataclass
 class Marks:
-    """What one column shows of its decimal mark."""
+    """Evidence for one column's decimal mark."""
 
     is_count: bool
     shown: set[str] = field(default_factory=set)

@@ -16,7 +16,7 @@ _WHOLE = frozenset(("args", "arguments", "toolargs", "toolinput", "toolarguments
 
 
 def flat(value: dict[str, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    """An object stays under its own name too, since it may be a tool's result."""
+    """Flatten nested objects to dotted names. Each is also kept whole, since it may be a tool's result."""
     cells: dict[str, Any] = {}
     for key, item in value.items():
         name = prefix + key.strip()

@@ -13,7 +13,7 @@ from tracekit.read.base import BadRecord
 
 Row = tuple[int, dict[str, Any]]  # the line, and the cells that are not empty
 
-MAX_HELD_BYTES = 2**30
+MAX_BUFFER_BYTES = 2**30
 MAX_COLUMNS = 2000
 _BLOCK_BYTES = 2**20
 _SAMPLE = 200
@@ -24,7 +24,7 @@ _NOTHING = re.compile(
 )
 
 
-def is_nothing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     """Whether a cell is one of the ways of writing "not known"."""
     return value is None or (type(value) is str and len(value) < 10 and bool(_NOTHING.fullmatch(value)))
 
@@ -63,9 +63,9 @@ class RowBuffer:
         self._blocks.append(zlib.compress(block, 1))
         self._size += len(self._blocks[-1])
         block.clear()
-        if self._size > MAX_HELD_BYTES:
+        if self._size > MAX_BUFFER_BYTES:
             raise BadRecord(
-                f"the table takes over {MAX_HELD_BYTES >> 20} MB when compressed, so it was not read; split it between runs"
+                f"the table takes over {MAX_BUFFER_BYTES >> 20} MB when compressed, so it was not read; split it between runs"
             )
 
     def _note(self, cells: dict[str, Any]) -> None:
@@ -76,7 +76,7 @@ class RowBuffer:
                 if len(self.columns) >= MAX_COLUMNS and "." in name:
                     continue
                 column = self.columns[name] = Column()
-            if not is_nothing(value):
+            if not is_missing(value):
                 column.filled += 1
                 column.short = column.short and is_short(value)
                 if len(column.sample) < _SAMPLE and (len(column.sample) < 3 or len(str(value)) < 2000):

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracekit.core.jsontext import digest
 from tracekit.read.base import Reading, uuid_hex
-from tracekit.read.tables import root
+from tracekit.read.tables import root_span
 from tracekit.read.tables.values import Entry, Values
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs
@@ -22,10 +22,10 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
             continue
         if number == table.buffer.count and _is_unlabelled_total(entry, table):
             reading.reject(
-                "the last row has only figures and no id, so it was taken for totals; give it an id or delete it"
+                "the last row has only numbers and no id, so it was skipped as a totals row; give it an id or delete it"
             )
             continue
-        same = root.identity(entry.values, entry.others)
+        same = root_span.identity(entry.values, entry.others)
         own_id = uuid_hex(entry.values.get("id"))
         if own_id and first_with.setdefault(own_id, digest(same)) != digest(same):
             own_id = None  # It names a task, not a run.
@@ -47,11 +47,11 @@ def _spans(
     transcript.root.scope = attrs.SUMMARY_SCOPE
     for name in values.get("tool_sequence", ()):
         transcript.result(Result(None, name=name))
-    if prompt := root.text(values.get("prompt")):
+    if prompt := root_span.text(values.get("prompt")):
         transcript.add(Message("user", prompt))
-    if answer := root.text(values.get("answer")):
+    if answer := root_span.text(values.get("answer")):
         transcript.turn(Message("assistant", answer), model=values.get("model"))
-    start, end = root.interval(values)
+    start, end = root_span.interval(values)
     # Where a count says that tools ran, an empty sequence is one that was not recorded.
     has_sequence = "tool_sequence" in table.layout.columns and bool(
         values.get("tool_sequence") or not values.get("tool_calls")
@@ -68,6 +68,6 @@ def _spans(
     }
     if table.layout.is_export:
         stated[attrs.SOURCE_ID] = values.get("source_id")
-    spans = transcript.spans(root.attributes(values, tags) | stated, values.get("error"))
+    spans = transcript.spans(root_span.attributes(values, tags) | stated, values.get("error"))
     transcript.root.start_ns, transcript.root.end_ns = start, end
     return spans

@@ -1,4 +1,4 @@
-"""One row per step: gather each run's rows, wherever they stand, and put them in order."""
+"""Read tables with one row per step: group the rows by run and sort them."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.read.base import MALFORMED, BadRecord, Reading, uuid_hex
-from tracekit.read.tables import cells, root, step_turns, words
+from tracekit.read.tables import cells, keywords, root_span, step_turns
 from tracekit.read.tables.fields import fold
-from tracekit.read.tables.row_buffer import is_nothing
+from tracekit.read.tables.row_buffer import is_missing
 from tracekit.read.tables.values import Entry, Values
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs
@@ -23,7 +23,7 @@ _OF_THE_RUN = (
 
 
 def read(table: Values, reading: Reading) -> Iterator[Span]:
-    """A run is let go at its last row, so only those that overlap are in memory together."""
+    """Yield each run at its last row, so only overlapping runs are in memory together."""
     columns, buffer = table.layout.columns, table.buffer
     apart = [
         columns.get("variant"),
@@ -35,13 +35,13 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
 
     def key_of(row: dict[str, Any]) -> tuple[str, ...]:
         own, *rest = (cells.read("id", row.get(name), cells.Spelling()) for name in keys)
-        return uuid_hex(own) or own, *map(words.plain, rest)
+        return uuid_hex(own) or own, *map(keywords.plain, rest)
 
     remaining = Counter(key_of(row) for _, row in buffer)
     uses = Counter(key[0] for key in remaining)
     gathered: dict[tuple[str, ...], list[Entry]] = {}
     for entry in table:
-        if is_nothing(entry.cells.get(columns["id"])):
+        if is_missing(entry.cells.get(columns["id"])):
             reading.reject(f"the step has nothing in column {columns['id']!r}; give every row its run's id")
             continue
         key = key_of(entry.cells)
@@ -63,31 +63,39 @@ def _run(entries: list[Entry], is_only_use: bool, table: Values, reading: Readin
     if not steps:
         return []
     whole = {field: s.values[field] for s in steps for field in _OF_THE_RUN.split() if field in s.values}
-    _drop_what_is_about_steps(whole, steps)
+    _drop_step_level_fields(whole, steps)
     last = steps[-1]
     if last.kind == "end":
-        whole |= {f: last.values[f] for f in (*root.TOKENS, "cost", "error", "turns") if f in last.values}
+        whole |= {
+            f: last.values[f] for f in (*root_span.TOKENS, "cost", "error", "turns") if f in last.values
+        }
         said = (last.values.get(field) for field in ("status", "text", "result"))
         if reason := next(
-            (each for each in said if isinstance(each, str) and len(each) < 40 and words.exit_reason(each)),
+            (
+                each
+                for each in said
+                if isinstance(each, str) and len(each) < 40 and keywords.exit_reason(each)
+            ),
             None,
         ):
             whole.setdefault("exit_reason", reason)
-        if words.plain(last.values.get("kind")) == "error":
-            whole.setdefault("error", root.text(last.values.get("text")) or "error")
+        if keywords.plain(last.values.get("kind")) == "error":
+            whole.setdefault("error", root_span.text(last.values.get("text")) or "error")
         elif (text := last.values.get("text")) and text != reason:
             last.values.setdefault("answer", text)
     if totals := [
-        s.values["total_tokens"] for s in steps if "total_tokens" in s.values and not root.usage(s.values)
+        s.values["total_tokens"]
+        for s in steps
+        if "total_tokens" in s.values and not root_span.usage(s.values)
     ]:
         whole.setdefault("total_tokens", sum(totals))
 
     # A dated first step identifies a run that is still growing. Without one, all its steps must.
-    known_by = steps[:1] if root.is_dated(steps[0].values) else steps
+    known_by = steps[:1] if root_span.is_dated(steps[0].values) else steps
     own_id = uuid_hex(whole["id"]) if is_only_use else None
-    same = [root.identity(step.values, step.others) for step in known_by]
+    same = [root_span.identity(step.values, step.others) for step in known_by]
     if len(known_by) == 1:
-        same += [{name: words.plain(value) for name, value in steps[0].others.items() if name in _TRIALS}]
+        same += [{name: keywords.plain(value) for name, value in steps[0].others.items() if name in _TRIALS}]
     agent = next(
         (step.values["agent"] for step in steps if "agent" in step.values and step.kind != "user"), None
     )
@@ -96,14 +104,14 @@ def _run(entries: list[Entry], is_only_use: bool, table: Values, reading: Readin
     seen = {name: {s.others[name] for s in steps if name in s.others} for name in table.tags}
     tags = {name: min(found) for name, found in seen.items() if len(found) == 1}
     stated[attrs.RECORDS_TOOLS] = bool(table.layout.columns.keys() & {"tool", "name", "requests"}) or None
-    spans = transcript.spans(root.attributes(whole, tags) | stated, whole.get("error"))
+    spans = transcript.spans(root_span.attributes(whole, tags) | stated, whole.get("error"))
     if transcript.root.start_ns == transcript.root.end_ns:
         transcript.root.end_ns = None  # One time, repeated on each row, says nothing about how long it took.
     return spans
 
 
-def _drop_what_is_about_steps(whole: dict[str, Any], steps: list[step_turns.Step]) -> None:
-    """`success` is each call's own if only calls have it and it could differ; `tool_calls` is not how a run ends."""
+def _drop_step_level_fields(whole: dict[str, Any], steps: list[step_turns.Step]) -> None:
+    """Ignore run-level fields that describe single steps here, such as a `success` that only tool calls have."""
     marked = [step for step in steps if "success" in step.values]
     if len({s.values["success"] for s in marked}) > 1 or (
         marked and len(marked) < len(steps) and all(s.tool for s in marked) and marked != steps[-1:]
@@ -117,8 +125,8 @@ def _drop_what_is_about_steps(whole: dict[str, Any], steps: list[step_turns.Step
 
 def _step(entry: Entry, table: Values, reading: Reading) -> step_turns.Step | None:
     values = entry.values or {}
-    kind = words.kind(values.get("kind"))
-    if values.get("tool") and (kind is None or words.plain(values["kind"]) == "error"):
+    kind = keywords.kind(values.get("kind"))
+    if values.get("tool") and (kind is None or keywords.plain(values["kind"]) == "error"):
         kind = "call" if "kind" not in values else "tool"
     if kind is None and "kind" in values:
         reading.line = entry.line
@@ -128,7 +136,7 @@ def _step(entry: Entry, table: Values, reading: Reading) -> step_turns.Step | No
         )
         return None
     if kind is None:
-        has_work = values.keys() & {"text", "result", "answer", "requests", *root.TOKENS}
+        has_work = values.keys() & {"text", "result", "answer", "requests", *root_span.TOKENS}
         kind = "end" if "exit_reason" in values and not has_work else "model"
     tool = values.get("tool") or (values.get("name") if kind in ("call", "tool", "result") else None)
     return step_turns.Step(entry.line, kind, tool, values, entry.others)

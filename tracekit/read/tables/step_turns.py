@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracekit.core.jsontext import as_text, first, parsed
-from tracekit.read.tables import root, words
+from tracekit.read.tables import keywords, root_span
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs
 from tracekit.spans.messages import Message, Request, Result, read_message
@@ -23,7 +23,7 @@ _RANKS = {
     "note": 5,
     "end": 6,
 }
-_SPENT = (*root.TOKENS, "cost")
+_SPENT = (*root_span.TOKENS, "cost")
 
 
 @dataclass(eq=False)
@@ -72,7 +72,9 @@ def write(transcript: Transcript, steps: list[Step]) -> dict[str, Any]:
         return {attrs.SUMMARY: True, attrs.TURNS: steps[-1].values.get("turns")}
 
     if not any(step.kind == "user" for step in steps):
-        prompt = next((root.text(step.values["prompt"]) for step in steps if "prompt" in step.values), None)
+        prompt = next(
+            (root_span.text(step.values["prompt"]) for step in steps if "prompt" in step.values), None
+        )
         if prompt:
             transcript.add(Message("user", prompt))
     turn: _Turn | None = None
@@ -87,7 +89,7 @@ def write(transcript: Transcript, steps: list[Step]) -> dict[str, Any]:
             _close(transcript, turn)
             turn = _Turn(step, Message("assistant", name=step.values.get("agent")))
         _add(turn, step, has_result_rows)
-    answer = next((root.text(s.values["answer"]) for s in reversed(steps) if "answer" in s.values), None)
+    answer = next((root_span.text(s.values["answer"]) for s in reversed(steps) if "answer" in s.values), None)
     if answer and turn and not turn.reply.requests:
         turn.reply.text, answer = turn.reply.text or answer, None
     _close(transcript, turn)
@@ -122,7 +124,7 @@ def _message(step: Step, content: Any) -> Message:
     role = step.kind if step.kind in ("user", "system") else "assistant"
     raw = {"role": role, "content": content, "tool_calls": parsed(step.values.get("requests"))}
     if not isinstance(content, list):
-        raw["content"] = root.text(content)
+        raw["content"] = root_span.text(content)
     return read_message(raw, role) or Message(role)
 
 
@@ -132,7 +134,7 @@ def _add(turn: _Turn, step: Step, has_result_rows: bool) -> None:
     if spent and spent not in turn.spent:  # Parallel calls may each repeat their turn's figures.
         turn.spent.append(spent)
     if step.kind == "thought":
-        reply.reasoning = root.text(values.get("text"))
+        reply.reasoning = root_span.text(values.get("text"))
     elif step.kind == "model" or "kind" not in values:
         said = _message(step, first(values, "text") or (None if step.tool else values.get("result")))
         reply.text = reply.text or said.text
@@ -163,14 +165,14 @@ def _add(turn: _Turn, step: Step, has_result_rows: bool) -> None:
 def _result(step: Step, request: Request) -> Result:
     values = step.values
     text = first(values, "result", "text") if step.kind in ("tool", "result") else values.get("result")
-    failed = words.has_failed(values["status"]) if "status" in values else None
-    is_error = "error" in values or words.plain(values.get("kind")).endswith("error")
+    failed = keywords.has_failed(values["status"]) if "status" in values else None
+    is_error = "error" in values or keywords.plain(values.get("kind")).endswith("error")
     return Result(as_text(text), request.id, request.name, True if is_error else failed)
 
 
 def _times(step: Step) -> tuple[int | None, int | None]:
-    """A lone time is when the row was written, which is when the step ended."""
-    start, end = root.interval(step.values)
+    """A step's start and end. A single timestamp is taken as the end, when the row was logged."""
+    start, end = root_span.interval(step.values)
     return (start, end) if end else (None, start)
 
 
@@ -188,10 +190,10 @@ def _close(transcript: Transcript, turn: _Turn | None) -> None:
     }
     is_own_row = opener.kind in ("model", "thought") and not opener.tool
     start, end = _times(opener) if is_own_row else (None, None)
-    failed = is_own_row and "status" in values and words.has_failed(values["status"])
+    failed = is_own_row and "status" in values and keywords.has_failed(values["status"])
     transcript.turn(
         turn.reply,
-        usage=root.usage(spent),
+        usage=root_span.usage(spent),
         model=values.get("model"),
         cost_usd=spent.get("cost"),
         start_ns=start,

@@ -1,4 +1,4 @@
-"""Turn rows into values, once the whole table has shown how each column is spelled."""
+"""Parse rows into values, after inferring each column's date order and decimal mark."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracekit.read.base import BadRecord, Reading
-from tracekit.read.tables import cells, dates, numbers, sequences, words
+from tracekit.read.tables import cells, dates, keywords, numbers, sequences
 from tracekit.read.tables.fields import FIELDS, fold
 from tracekit.read.tables.layout import Layout
 from tracekit.read.tables.mapping import Mapping
-from tracekit.read.tables.row_buffer import RowBuffer, is_nothing, is_short
+from tracekit.read.tables.row_buffer import RowBuffer, is_missing, is_short
 
 _NUMERIC = ("count", "money", "score", "duration")
 _NAMES = ("agent", "model", "variant", "environment", "tool")
@@ -41,7 +41,7 @@ def _tag_name(column: str) -> str:
 
 
 def _shown(value: Any) -> str:
-    """A cell for a message. Prose may be content, which messages never quote."""
+    """A cell as quoted in an error message. Long text may be private, so it is never quoted."""
     return repr(value) if is_short(value) and len(str(value)) <= 40 else "a long value"
 
 
@@ -95,7 +95,7 @@ class Values:
         for (field, name), _ in sorted(
             names.items(), key=lambda item: (item[1], -len(item[0][1]), item[0][1].isascii(), item[0])
         ):
-            self._usual[field, words.plain(name)] = name
+            self._usual[field, keywords.plain(name)] = name
 
     def _settle_marks(self, mapping: Mapping, separator: str | None) -> None:
         in_file = {mark for marks in self._marks.values() for mark in marks.shown}
@@ -145,7 +145,7 @@ class Values:
             others = {
                 name: _tag_value(row[column])
                 for column, name in self._others.items()
-                if not is_nothing(row.get(column)) and not isinstance(row[column], dict)
+                if not is_missing(row.get(column)) and not isinstance(row[column], dict)
             }
             try:
                 values = self._read(row)
@@ -159,7 +159,7 @@ class Values:
         columns = self.layout.columns
         for field, column in columns.items():
             cell, kind = row.get(column), self._kinds[field]
-            if cell is None or (kind != "content" and is_nothing(cell)):
+            if cell is None or (kind != "content" and is_missing(cell)):
                 continue
             if (
                 field == "time"
@@ -179,7 +179,7 @@ class Values:
                     self._ask_for_unit(column, cell, values)
                 field = "duration"
             elif field in _NAMES:
-                value = self._usual.get((field, words.plain(value)), value)
+                value = self._usual.get((field, keywords.plain(value)), value)
             if value is not None:
                 values.setdefault(field, value)
         return values

@@ -1,4 +1,4 @@
-"""What both shapes of table say about a whole run: its identity, totals and outcome."""
+"""Build a run's root span, with its id, totals and outcome, from run rows or step rows."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from tracekit.core.jsontext import as_text, parsed
-from tracekit.read.tables import words
+from tracekit.read.tables import keywords
 from tracekit.read.tables.fields import FIELDS
-from tracekit.read.tables.row_buffer import is_nothing
+from tracekit.read.tables.row_buffer import is_missing
 from tracekit.spans import attrs
 from tracekit.spans.usage import Usage, from_response
 
@@ -31,7 +31,7 @@ def is_dated(values: dict[str, Any]) -> bool:
 
 
 def identity(values: dict[str, Any], others: dict[str, str]) -> dict[str, Any]:
-    """A row without its spelling, so that it hashes alike however the file was saved."""
+    """A row's values in a normal form, so that its hash does not depend on how the file was saved."""
     same: dict[str, Any] = {}
     for field, value in values.items():
         kind = FIELDS[field].kind
@@ -40,11 +40,11 @@ def identity(values: dict[str, Any], others: dict[str, str]) -> dict[str, Any]:
         if kind == "time":
             value = (value + 5 * 10**8) // 10**9
         elif kind in ("label", "tool", "sequence"):
-            value = words.plain(value)
+            value = keywords.plain(value)
         elif kind == "exit":
-            value = words.exit_reason(value) or words.plain(value)
+            value = keywords.exit_reason(value) or keywords.plain(value)
         elif kind == "kind":
-            value = words.kind(value)
+            value = keywords.kind(value)
         elif kind in ("content", "requests"):
             value = parsed(value)
             value = value if isinstance(value, dict | list) else " ".join(str(as_text(value)).split())
@@ -52,7 +52,7 @@ def identity(values: dict[str, Any], others: dict[str, str]) -> dict[str, Any]:
     if not is_dated(values):
         rest = others | {key: str(value) for key, value in values.get("tags", {}).items()}
         same["others"] = {
-            key: re.sub(r"[.,]0$|[\s.,]", "", words.plain(value)) for key, value in rest.items()
+            key: re.sub(r"[.,]0$|[\s.,]", "", keywords.plain(value)) for key, value in rest.items()
         }
     return same
 
@@ -77,15 +77,15 @@ def interval(values: dict[str, Any]) -> tuple[int | None, int | None]:
 
 
 def text(value: Any) -> str | None:
-    return None if is_nothing(value) else as_text(value)
+    return None if is_missing(value) else as_text(value)
 
 
 def attributes(values: dict[str, Any], tags: dict[str, str]) -> dict[str, Any]:
     tags = tags | values.get("tags", {})
     stated = values.get("exit_reason")
-    reason = words.exit_reason(stated) if stated else None
+    reason = keywords.exit_reason(stated) if stated else None
     if stated and reason is None and re.fullmatch(r"[\w -]{1,40}", stated):
-        tags["exit_reason_as_written"] = words.plain(stated)
+        tags["exit_reason_as_written"] = keywords.plain(stated)
     total = usage(values)
     if total is None and "total_tokens" in values:
         tags["total_tokens"] = str(values["total_tokens"])

@@ -1,4 +1,4 @@
-"""Attributes for what Langfuse, LangSmith and MLflow record: a kind of step, its input and its output."""
+"""Convert the steps that Langfuse, LangSmith and MLflow record into span attributes."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SCORE_NAMES = ("score", "reward", "correctness", "accuracy")
 
 
 def step(kind: str, given: Any, returned: Any) -> dict[str, Any]:
-    """Anything but a model or tool call. `kind` is OpenInference's: AGENT, CHAIN, RETRIEVER and so on."""
+    """Attributes for a step that is not a model or tool call. `kind` is OpenInference's, such as CHAIN."""
     return present({KIND: kind or None, "input.value": as_text(given), "output.value": as_text(returned)})
 
 
@@ -48,7 +48,7 @@ def model_call(
     cost: Any = None,
     tools: Any = None,
 ) -> dict[str, Any]:
-    """Messages in the standard form. What is in no known shape is kept as it is."""
+    """Attributes for a model call. Messages in an unknown shape are kept as they are."""
     request, response = as_dict(given), as_dict(returned)
     prompt, offered = _prompt(parsed(given))
     reply = _reply(parsed(returned))
@@ -93,7 +93,7 @@ def identity(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def outcome(scores: dict[str, Any]) -> dict[str, Any]:
-    """Each score as a tag. Only a name that says so makes one the outcome: a high "toxicity" is no success."""
+    """Store each score as a tag. Only known names count as the outcome: a high "toxicity" is not a success."""
     values: dict[str, Any] = {}
     for name, value in sorted(scores.items()):
         word = value if isinstance(value, str) else None

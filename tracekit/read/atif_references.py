@@ -1,4 +1,4 @@
-"""Find the run that an ATIF file belongs to. References point from parent to child, so look at its neighbours."""
+"""Find an ATIF file's run. Only parents refer to children, so the neighbouring files are searched."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class _Outline:
 
 
 def handle(fields: dict[str, Any]) -> str:
-    """What a reference, or the trajectory that it means, is known by."""
+    """The key that matches a reference with the trajectory that it points to."""
     return str(first(fields, "trajectory_id", "session_id", "trajectory_path"))
 
 
@@ -97,7 +97,7 @@ def _outline_of(path: Path, _size: int, _modified_ns: int) -> _Outline:
 def _referrer(
     own: _Outline, path: Path, visited: set[Path | None]
 ) -> tuple[_Outline, Path, str | None] | None:
-    """The file that refers to this one, and its handle for it; no handle if this one continues it."""
+    """The file that refers to this one, and the reference's key. The key is None for a continuation."""
     by_id = None
     for other in _neighbours(path):
         try:
