@@ -121,7 +121,7 @@ def seconds(folder: Path, name: str, giant: Giant) -> dict[str, float]:
         if check.scope == "run":
             timed(check.id, lambda check=check: list(execution.of_runs(check, data)))
     timed("diagnose", store.diagnose)
-    if store.diagnose().not_evaluated["reason"].str.starts_with(execution.CRASHED).any():
+    if store.diagnose().crashed:
         raise measuring.BenchmarkFailed(f"a check crashed on {name}")
     return times
 

@@ -49,7 +49,7 @@ def week(chance, number, conversations=150, cap_rate=0.05):
     steps = runs.filter("tool_failed").select(
         "run_id", "agent", kind=pl.lit("tool"), status=pl.lit("failed"), name="agent"
     )
-    everyone = SimpleNamespace(invocations=runs.with_columns(last_tool="agent"), steps=steps)
+    outlines = SimpleNamespace(invocations=runs.with_columns(last_tool="agent"), steps=steps)
     findings = pl.concat(
         runs.filter(sign).select(
             "run_id", "agent", check=pl.lit(check), severity=pl.lit(severity), evidence=pl.lit("{}")
@@ -59,10 +59,12 @@ def week(chance, number, conversations=150, cap_rate=0.05):
             ("repeated", "step-repetition", "info"),
         )
     )
-    basis = SimpleNamespace(
-        runs=runs, everyone=everyone, unchecked=findings.select("run_id", "check").clear()
+    return SimpleNamespace(
+        diagnosis=SimpleNamespace(findings=findings),
+        runs=runs,
+        outlines=outlines,
+        unchecked=findings.select("run_id", "check").clear(),
     )
-    return SimpleNamespace(runs=runs.height, findings=findings, _basis=basis)
 
 
 def reports_a_change(seed):

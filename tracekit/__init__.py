@@ -14,9 +14,14 @@ if TYPE_CHECKING:
     from tracekit.api import diagnose as diagnose
     from tracekit.api import list_checks as list_checks
     from tracekit.api import open as open
+    from tracekit.checks.facts import Facts as Facts
+    from tracekit.checks.facts import Trend as Trend
+    from tracekit.checks.inputs import AgentRuns as AgentRuns
+    from tracekit.checks.inputs import Runs as Runs
     from tracekit.checks.registry import check as check
     from tracekit.checks.results import Finding as Finding
     from tracekit.checks.results import NotEvaluated as NotEvaluated
+    from tracekit.checks.results import Tally as Tally
     from tracekit.claims.guard import check_claims as check_claims
     from tracekit.compare.results import Comparison as Comparison
     from tracekit.core.config import Budget as Budget
@@ -38,11 +43,13 @@ if TYPE_CHECKING:
     from tracekit.validation.validating import Validation as Validation
 
 _HOMES = {
+    "AgentRuns": "checks.inputs",
     "Budget": "core.config",
     "Comparison": "compare.results",
     "Contract": "core.config",
     "Diagnosis": "diagnosis.result",
     "DuckDBSpanExporter": "record.exporter",
+    "Facts": "checks.facts",
     "Finding": "checks.results",
     "Ingested": "ingest.pipeline",
     "Labelled": "validation.labelling",
@@ -50,8 +57,11 @@ _HOMES = {
     "Pruned": "store.pruning",
     "Report": "report.published",
     "RunDetail": "report.run_view",
+    "Runs": "checks.inputs",
     "Store": "api",
+    "Tally": "checks.results",
     "TracekitError": "core.errors",
+    "Trend": "checks.facts",
     "Validation": "validation.validating",
     "check": "checks.registry",
     "check_claims": "claims.guard",

@@ -5,10 +5,9 @@ import contextlib
 import pytest
 from builders import Trace, store_of
 
-from tracekit.checks import rates
-from tracekit.diagnosis import causes
+from tracekit.checks import rates, registry
 
-CHECKS = [*causes.LOOPS, "redundant-read", "turn-cap-tail", "over-budget"]
+CHECKS = [*registry.with_role("loop"), "redundant-read", "turn-cap-tail", "over-budget"]
 
 
 def run(agent, calls, cap=None, usage=(100, 10)):

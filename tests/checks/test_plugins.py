@@ -1,9 +1,10 @@
 """A user's own checks."""
 
+import json
 from pathlib import Path
 
 import pytest
-from builders import Trace, store_of
+from builders import Trace, cli, store_of
 
 import tracekit
 from tracekit.checks import registry
@@ -55,6 +56,26 @@ def test_a_file_beside_the_settings_adds_a_check_like_any_other():
     assert result.modes.filter(mode="2.3").select("basis", "runs", "of").rows() == [("indicative", 1, 2)]
     tuned = tracekit.open(store.path, config_file="team/tracekit.toml", checks={"long-run": {"limit": 1}})
     assert tuned.diagnose(checks="long-run").findings.height == 2
+
+
+def test_editing_a_check_gives_its_new_findings():
+    Path("tracekit.toml").write_text('plugins = ["mine.py"]\n')
+    store = store_of(run(4), plugins=[])
+
+    def messages(source):
+        Path("mine.py").write_text(source)
+        printed = cli("diagnose", "--db", store.path, "--check", "long-run", "--json").stdout
+        return [each["message"] for each in json.loads(printed)["findings"]]
+
+    assert messages(PLUGIN) == ["Too long."]
+    assert messages(PLUGIN.replace("Too long.", "Far too long.")) == ["Far too long."]
+
+
+def test_a_check_with_no_file_is_run_again_when_it_is_defined_again():
+    store = store_of(run(4))
+    for words in ("Too long.", "Far too long."):
+        exec(PLUGIN.replace("Too long.", words), {"__name__": "notebook"})
+        assert store.diagnose(checks="long-run").findings["message"].to_list() == [words]
 
 
 def test_a_plugin_can_be_a_module(monkeypatch, tmp_path):

@@ -6,6 +6,7 @@ from builders import chat, says, store_of, user, uses, write_lines
 import tracekit
 from tracekit.checks import registry
 from tracekit.checks.results import Finding
+from tracekit.diagnosis import execution
 
 SIGNALS = ("low-turn-variance", "dominant-tool-sequence", "turn-cap-tail", "phantom-action")
 BUILT_IN = registry.all_checks()
@@ -62,6 +63,21 @@ def test_settings_and_versions_invalidate_stored_findings():
     assert (found(store), passes, store.sql("FROM findings").height) == (["b"], [2], 1)
 
 
+def test_a_setting_rechecks_only_the_checks_that_read_it():
+    def changed(**settings):
+        before, after = tracekit.core.config.load(), tracekit.core.config.load(**settings)
+        per_run = {id: each for id, each in BUILT_IN.items() if each.scope == "run"}
+        return {id for id, c in per_run.items() if execution.key_of(c, before) != execution.key_of(c, after)}
+
+    assert changed(claims={"ignore": ["noted"]}) == {"phantom-action"}
+    assert changed(agents={"a": {"budget": {"tokens": 5}}}) == {"over-budget"}
+    assert changed(agents={"a": {"checks": {"retry-storm": {"times": 5}}}}) == {"retry-storm"}
+    assert changed(tools={"wipe": {"irreversible": True}}) == {"unapproved-action"}
+    assert changed(agents={"a": {"rung": 2}}) == set()
+    assert "out-of-scope-write" in changed(agents={"a": {"contract": {"scope": ["src/*"]}}})
+    assert "redundant-read" in changed(claims={"read_only": ["ping"]})
+
+
 def test_a_check_that_is_off_runs_only_when_asked_for():
     many_calls()
     off = {"many-calls": {"enabled": False}}
@@ -87,6 +103,7 @@ def test_a_crashing_check_is_reported_tried_again_and_costs_no_other(scope, faul
         result = store.diagnose()
         assert result.findings["check"].to_list() == ["many-calls"]
         assert result.not_evaluated.filter(check="broken")["reason"].item().startswith("the check crashed")
+        assert result.crashed == ["broken"]
     assert len(tries) == 2
 
 

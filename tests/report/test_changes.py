@@ -66,7 +66,7 @@ def test_a_shift_in_traffic_is_told_from_a_regression(report):
 
 def test_regressions_lead_and_findings_say_when_they_were_first_seen(report):
     assert [action["agent"] for action in report["actions"][:3]] == ["worse", "slice", "new"]
-    assert report["headline"] == "Worse for worse: phantom claims rose from 5% to 30%."
+    assert report["headline"] == "Worse for worse: runs with a false claim rose from 5% to 30%."
     found = {
         f["agent"]: (f["status"], f["first_seen"])
         for f in report["findings"]

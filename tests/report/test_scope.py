@@ -58,4 +58,12 @@ def test_a_new_and_dearer_agent_is_traffic_and_one_that_stopped_is_named():
 
 def test_a_secret_cut_short_by_the_end_of_a_quote_is_left_out():
     screen = Screen(tracekit.open("none.duckdb")._database.settings, True)
-    assert screen.message('Said "the key is sk-a1B2c3D4e5…" twice.') == 'Said "the key is …" twice.'
+    shown = screen.message('Said "the key is sk-a1B2c3D4e5…" twice.', "phantom-action", True)
+    assert shown == 'Said "the key is …" twice.'
+
+
+def test_without_content_no_message_about_a_run_is_shown_however_it_quotes():
+    screen = Screen(tracekit.open("none.duckdb")._database.settings, False)
+    shown = screen.message("lookup said: my address is Elm Row", "retry-storm", True, "lookup")
+    assert shown.endswith("(lookup).") and "Elm" not in shown
+    assert screen.message("It mentions Elm Row", "a-check-of-mine", False) == "a-check-of-mine."

@@ -6,7 +6,9 @@ import contextlib
 import functools
 import importlib
 import inspect
+import pkgutil
 import re
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,26 +16,16 @@ from typing import Any, Literal, TypeVar, get_type_hints
 
 import msgspec
 
+from tracekit.checks import builtin
+from tracekit.checks.facts import Facts, Role, Trend
 from tracekit.checks.results import SEVERITIES, Outcome, Severity
 from tracekit.core import plugins
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError, suggest
+from tracekit.core.jsontext import digest
 
 Function = TypeVar("Function", bound=Callable[..., Iterable[Outcome]])
 
-_BUILT_IN = (
-    "autonomy",
-    "caps",
-    "phantom",
-    "budgets",
-    "loops",
-    "tools",
-    "contracts",
-    "teams",
-    "coordination",
-    "memory",
-    "group_chats",
-)
 _SECTION = re.compile(r"^(Why it matters|False alarms|What to do):", re.MULTILINE)
 _checks: dict[str, Check] = {}
 _from_plugins: set[str] = set()
@@ -48,6 +40,8 @@ class Check:
     mast: str | None
     version: int
     enabled: bool
+    facts: Facts
+    source: str | None  # for a user's check, a digest of the file that defines it
 
     @functools.cached_property
     def page(self) -> dict[str, str]:
@@ -56,11 +50,22 @@ class Check:
         return {title: " ".join(text.split()) for title, text in zip(parts[::2], parts[1::2], strict=True)}
 
     @property
+    def is_built_in(self) -> bool:
+        return self.source is None
+
+    @property
+    def is_per_run(self) -> bool:
+        """Whether it tells which runs have the fault."""
+        return self.scope == "run" or self.facts.at_fault is not None
+
+    @property
+    def trend(self) -> Trend:
+        return self.facts.trend or Trend(f"runs with {self.id}")
+
+    @property
     def is_importable(self) -> bool:
-        """Whether any other process is sure to know this check too: it is ours, or came with a plug-in."""
-        return (self.function.__module__ or "").startswith(
-            "tracekit.checks.builtin."
-        ) or self.id in _from_plugins
+        """Whether any other process is sure to know this check too: it is built in, or came with a plug-in."""
+        return self.is_built_in or self.id in _from_plugins
 
     @property
     def title(self) -> str:
@@ -99,17 +104,47 @@ def check(
     mast: str | None = None,
     version: int = 1,
     enabled: bool = True,
+    facts: Facts | None = None,
 ) -> Callable[[Function], Function]:
-    """Register a check. It is given `Runs`, or `AgentRuns` for each agent, and yields its outcomes.
+    """Register a check: a function that yields `Finding`, `NotEvaluated` or `Tally`.
 
-    Findings about one run are stored, so raise `version` whenever the rule changes.
+    Its docstring is its page, and its keyword-only parameters are its settings.
+
+    Args:
+        id: The check's name in findings, settings and `--check`.
+        scope: "run" to be given `Runs`, or "agent" to be given `AgentRuns` for each agent.
+        severity: For findings that state none.
+        mast: The MAST failure mode that its findings show, such as "1.3".
+        version: Findings about single runs are stored, and made again when the check's file or its
+            settings change. Raise this when the rule changes in some other file.
+        enabled: Whether it runs without being asked for.
+        facts: What else the diagnosis and the report should know about it.
+
+    Example:
+        @check("many-calls", facts=Facts(trend=Trend("runs with many calls")))
+        def many_calls(data, *, limit: int = 20):
+            for run in data.runs.iter_rows(named=True):
+                if run["tool_calls"] > limit:
+                    yield Finding(message=f"{run['tool_calls']} tool calls.", run_id=run["run_id"])
     """
 
     def register(function: Function) -> Function:
-        _checks[id] = Check(id, function, scope, severity, mast, version, enabled)
+        _checks[id] = Check(
+            id, function, scope, severity, mast, version, enabled, facts or Facts(), _source(function)
+        )
         return function
 
     return register
+
+
+def _source(function: Callable[..., object]) -> str | None:
+    """Read as the check is registered, since a later edit does not change the code that runs."""
+    if (function.__module__ or "").startswith(f"{builtin.__name__}."):
+        return None
+    try:
+        return digest(Path(inspect.getfile(inspect.unwrap(function))).read_bytes().hex())
+    except (OSError, TypeError):  # As in a notebook: every new definition counts as an edit.
+        return uuid.uuid4().hex
 
 
 @contextlib.contextmanager
@@ -120,13 +155,22 @@ def _noting_plugins() -> Iterator[None]:
 
 
 def all_checks() -> dict[str, Check]:
-    """In one order, whichever module was imported first. The user's own come last."""
-    for module in _BUILT_IN:
-        importlib.import_module(f"tracekit.checks.builtin.{module}")
+    """The built-in checks by module, then the user's own."""
+    _import_built_in()
     with _noting_plugins():
         plugins.load("tracekit.checks")
-    place = {f"tracekit.checks.builtin.{module}": at for at, module in enumerate(_BUILT_IN)}
-    return dict(sorted(_checks.items(), key=lambda item: place.get(item[1].function.__module__, len(place))))
+    own = sorted((each for each in _checks.values() if each.is_built_in), key=lambda c: c.function.__module__)
+    return {each.id: each for each in own} | _checks
+
+
+@functools.cache
+def _import_built_in() -> None:
+    for module in pkgutil.iter_modules(builtin.__path__):
+        importlib.import_module(f"{builtin.__name__}.{module.name}")
+
+
+def with_role(*roles: Role) -> list[str]:
+    return [id for id, each in all_checks().items() if each.facts.role in roles]
 
 
 def named(id: str) -> Check:

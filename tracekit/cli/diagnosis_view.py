@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tracekit.checks import registry
 from tracekit.checks.rungs import RUNGS
 from tracekit.cli import output
 from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
@@ -48,7 +49,7 @@ def print_diagnosis(diagnosis: Diagnosis, show_command: str, everything: bool = 
     _print_totals(diagnosis, everything)
     for note in diagnosis.notes:
         output.paragraph(f"Note: {note}", hang=4)
-    _print_not_evaluated(diagnosis.not_evaluated, everything)
+    _print_not_evaluated(diagnosis, everything)
     if faults:
         output.say(f"See a run: {show_command}    About a check: tracekit checks ID")
 
@@ -126,7 +127,7 @@ def _print_problem(problem: Problem, diagnosis: Diagnosis) -> None:
     )
     for message in problem.messages[:3]:
         output.paragraph(clip(message, 400), 2)
-    if "phantom-action" in problem.checks:
+    if set(registry.with_role("claims")) & set(problem.checks):
         claims = diagnosis.claims.filter(pl.col("phantom") > 0, agent=problem.agent)
         rates = [
             f"{clip(row['tool'] or 'no tool', 40)} {row['phantom']:,} of {row['phantom'] + row['supported']:,} "
@@ -137,14 +138,17 @@ def _print_problem(problem: Problem, diagnosis: Diagnosis) -> None:
     output.paragraph(f"Do: {problem.advice}", 2)
 
 
-def _print_not_evaluated(skipped: pl.DataFrame, everything: bool) -> None:
-    reasons = skipped.group_by("reason", "fix", maintain_order=True).agg(
+def _print_not_evaluated(diagnosis: Diagnosis, everything: bool) -> None:
+    reasons = diagnosis.not_evaluated.group_by("reason", "fix", maintain_order=True).agg(
         pl.col("check").unique(maintain_order=True),
         pl.col("agent").unique(maintain_order=True),
         pl.col("runs").max(),
     )
     reasons = reasons.sort(
-        pl.col("reason").str.starts_with("the check crashed"), "runs", descending=True, maintain_order=True
+        pl.col("check").list.eval(pl.element().is_in(diagnosis.crashed)).list.any(),
+        "runs",
+        descending=True,
+        maintain_order=True,
     )
     shown = reasons if everything else reasons.head(_GAPS_SHOWN)
     for reason, fix, checks, agents, runs in shown.iter_rows():

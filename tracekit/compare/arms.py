@@ -58,8 +58,8 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
         known = column(connection, f"SELECT DISTINCT ({expression})::VARCHAR FROM runs", parameters)
     known = sorted(filter(None, known))
     own = Selection(selection.agent, selection.since, selection.until, {**selection.where, by: name})
-    diagnosis = runner.diagnose(database, own, (), progress, per_run_only=True)
-    runs, everyone = diagnosis._basis.runs, diagnosis._basis.everyone
+    analysis = runner.analyse(database, own, (), progress, per_run_only=True)
+    diagnosis, runs, outlines = analysis.diagnosis, analysis.runs, analysis.outlines
     if runs.is_empty():
         hint = suggest(name, known) if known else f"label runs with `tracekit ingest --set {by}={name}`."
         raise TracekitError(
@@ -69,8 +69,8 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
         diagnosis.findings.filter(RANK > 0).group_by("run_id").agg(findings=pl.col("cause_id").n_unique())
     )
     runs = runs.join(faults, on="run_id", how="left").join(_answers(database, runs), on="run_id", how="left")
-    models = everyone.steps.filter(kind="model")["name"].drop_nulls().unique()
-    return Arm(name, runs.sort("run_id"), frozenset(everyone.invocations["agent"]), frozenset(models))
+    models = outlines.steps.filter(kind="model")["name"].drop_nulls().unique()
+    return Arm(name, runs.sort("run_id"), frozenset(outlines.invocations["agent"]), frozenset(models))
 
 
 def _answers(database: Database, runs: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from tracekit.compare import attribution, shifts, signals
 from tracekit.compare.shifts import Shift
 from tracekit.compare.signals import Signal
 from tracekit.core.jsontext import as_dict, as_text, loads
-from tracekit.diagnosis.result import RANK, Diagnosis
+from tracekit.diagnosis.result import RANK, Analysis
 
 Status = Literal["new", "worse", "better", "unchanged", "gone"]
 _MOST_TAGS = 20
@@ -47,20 +47,20 @@ class Change(msgspec.Struct):
         return self.status in ("new", "worse") and not self.mix and not self.is_minor
 
 
-def detect(earlier: list[Diagnosis], current: Diagnosis, zone: str) -> list[Change]:
+def detect(earlier: list[Analysis], current: Analysis, zone: str) -> list[Change]:
     """Every measure that both sides have, with those that really moved marked."""
-    if not earlier or not current.runs:
+    if not earlier or current.runs.is_empty():
         return []
     periods = [*earlier, current]
-    runs = pl.concat([d._basis.runs.with_columns(is_now=pl.lit(d is current)) for d in periods]).with_columns(
+    runs = pl.concat([d.runs.with_columns(is_now=pl.lit(d is current)) for d in periods]).with_columns(
         cluster=pl.coalesce("conversation_id", "task_id", "run_id"),
         day=pl.col("started_at").dt.convert_time_zone(zone).dt.date(),
     )
-    findings = pl.concat([d.findings.with_columns(is_now=pl.lit(d is current)) for d in periods])
+    findings = pl.concat([d.diagnosis.findings.with_columns(is_now=pl.lit(d is current)) for d in periods])
     followed = [
         *signals.of_outcomes(runs),
         *signals.of_checks(runs, findings, periods),
-        *signals.of_gauges(runs, findings, periods),
+        *signals.of_measures(runs, findings, periods),
     ]
     measured = [(s, shift) for s in followed if (shift := shifts.measure(s.rows, s.is_share))]
     fired = set(findings.select("agent", "check", RANK == 0, "is_now").unique().rows())

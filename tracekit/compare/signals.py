@@ -11,12 +11,10 @@ from tracekit.checks import registry
 from tracekit.checks.inputs import TOKENS
 from tracekit.core.jsontext import loads
 from tracekit.diagnosis import loading
-from tracekit.diagnosis.result import RANK, Diagnosis
-from tracekit.diagnosis.trends import GAUGES
+from tracekit.diagnosis.result import RANK, Analysis
 
 MEANS = ("cost", "tokens", "latency")
 OUTCOMES = ("failures", "errors", *MEANS)
-_COMMONEST = {"dominant-tool-sequence": ("tool_path", 3), "low-turn-variance": ("turns", 1)}
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ class Signal:
 
 
 def is_share(name: str) -> bool:
-    return GAUGES[name].is_share if name in GAUGES else name not in MEANS
+    check = registry.all_checks().get(name)
+    return check.trend.unit is None if check else name not in MEANS
 
 
 def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:
@@ -55,11 +54,11 @@ def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:
                 yield Signal(agent, name, rows)
 
 
-def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosis]) -> Iterator[Signal]:
+def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis]) -> Iterator[Signal]:
     """The share of an agent's runs that show each fault, among those in which it could be seen."""
-    work = pl.concat([d._basis.everyone.invocations for d in periods])
-    failed = pl.concat([d._basis.everyone.steps.filter(kind="tool", status="failed") for d in periods])
-    unchecked = pl.concat([d._basis.unchecked for d in periods])
+    work = pl.concat([d.outlines.invocations for d in periods])
+    steps = pl.concat([d.outlines.steps for d in periods], rechunk=False)
+    unchecked = pl.concat([d.unchecked for d in periods])
     known = registry.all_checks()
     for (agent,), own in work.group_by("agent", maintain_order=True):
         base = runs.select("run_id", "cluster", "is_now").join(own, on="run_id", how="semi")
@@ -68,13 +67,11 @@ def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosi
             key: rows.select("run_id")
             for key, rows in found.drop_nulls("run_id").group_by("check", RANK == 0, maintain_order=True)
         }
-        hits["turn-cap-tail", False] = own.filter(exit_reason="max_turns").select("run_id", tool="last_tool")
-        hits["failing-tool", False] = failed.filter(agent=agent).select("run_id", tool="name")
-        for check in _COMMONEST.keys() & set(found["check"]):
-            name, top = _COMMONEST[check]
-            commonest = own.group_by(name).len().sort("len", name, descending=True).head(top)
-            is_minor = found.filter(RANK > 0, check=check).is_empty()
-            hits[check, is_minor] = own.join(commonest, on=name, how="semi").select("run_id")
+        own_steps = steps.filter(agent=agent)
+        for id, each in known.items():
+            if each.trend.select and (each.trend.always or id in found["check"]):
+                is_minor = not each.trend.always and found.filter(RANK > 0, check=id).is_empty()
+                hits[id, is_minor] = each.trend.select(own, own_steps)
         for (check, is_minor), rows in sorted(hits.items()):
             if rows.height and check in known:
                 marked = rows.unique("run_id", keep="last", maintain_order=True).with_columns(value=1.0)
@@ -83,21 +80,18 @@ def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosi
                 yield Signal(agent, check, seen.with_columns(pl.col("value").fill_null(0)), is_minor)
 
 
-def of_gauges(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Diagnosis]) -> Iterator[Signal]:
+def of_measures(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis]) -> Iterator[Signal]:
     """The figure behind each finding about many runs that any period has, bare measurements apart."""
     is_measurement = (RANK == 0) & pl.col("evidence").str.contains('"measurement":true', literal=True)
-    found = findings.filter(pl.col("check").is_in(list(GAUGES)), ~is_measurement)
+    measures = {id: c.trend.measure for id, c in registry.all_checks().items() if c.trend.measure}
+    found = findings.filter(pl.col("check").is_in(list(measures)), ~is_measurement)
     if found.is_empty():
         return
-    agents = [
-        agent
-        for d in periods
-        for agent in loading.by_agent(d._basis.runs, d._basis.everyone, d._basis.settings)
-    ]
+    agents = [agent for d in periods for agent in loading.by_agent(d.runs, d.outlines, d.settings)]
     for (name, check), own in found.group_by("agent", "check", maintain_order=True):
         evidence = [loads(text) for text in own["evidence"]]
         values = pl.concat(
-            GAUGES[check].read(agent, evidence).cast({"value": pl.Float64})
+            measures[check](agent, evidence).cast({"value": pl.Float64})
             for agent in agents
             if agent.agent == name
         )

@@ -5,20 +5,10 @@ from __future__ import annotations
 import polars as pl
 
 from tracekit.checks.inputs import TOKENS
+from tracekit.checks.registry import with_role
 
 WASTE = ("wasted_tokens", "wasted_usd", "wasted_ms")
 _TURN = ["run_id", "turn"]
-# Different views of a run that goes round in circles.
-LOOPS = (
-    "retry-storm",
-    "tool-loop",
-    "step-repetition",
-    "stuck-without-asking",
-    "handoff-cycle",
-    "repeated-message",
-)
-# Part of a loop if they happen within it. Their steps may lie far apart, so they never join two loops.
-_EFFECTS = ("redundant-read", "lost-history", "over-budget", "abrupt-stop")
 _LAST_TURNS = 2  # A run that is cut off may lack the results that would show its last turns to be repeats.
 
 
@@ -69,14 +59,16 @@ def joined(findings: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
         last=pl.col("steps").list.max(),
         last_turn=pl.col("turns").list.max(),
     )
-    loops = spans.filter(pl.col("check").is_in(LOOPS)).sort("run_id", "first", "finding_id")
+    loops = spans.filter(pl.col("check").is_in(with_role("loop"))).sort("run_id", "first", "finding_id")
     is_apart = (pl.col("first") > pl.col("last").cum_max().shift().over("run_id")).fill_null(True)
     groups = loops.group_by("run_id", group=is_apart.cum_sum(), maintain_order=True).agg(
         "finding_id", pl.col("first").min(), pl.col("last", "last_turn").max()
     )
     # A cap finding that is only `info` would vanish behind the loops' warnings.
     capped = findings.filter(
-        pl.col("evidence").str.contains('"caps"'), pl.col("severity") != "info", check="turn-cap-tail"
+        pl.col("check").is_in(with_role("turn-cap")),
+        pl.col("evidence").str.json_path_match("$.caps").is_not_null(),
+        pl.col("severity") != "info",
     )
     hits = runs.filter(exit_reason="max_turns").join(capped.select("agent", cap_cause="cause_id"), on="agent")
     groups = groups.join(hits.select("run_id", "cap_cause", "turns"), on="run_id", how="left").with_columns(
@@ -85,7 +77,7 @@ def joined(findings: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
         .otherwise(pl.format("loop:{}", pl.col("finding_id").list.first()))
     )
     effects = (
-        spans.filter(pl.col("check").is_in(_EFFECTS))
+        spans.filter(pl.col("check").is_in(with_role("loop-effect")))
         .select("finding_id", "run_id", at="steps")
         .explode("at")
         .join(groups.drop("finding_id"), on="run_id")

@@ -58,7 +58,11 @@ class ChunkResult:
 
     @property
     def crashed(self) -> set[str]:
-        return set(self.notes.filter(pl.col("subject").str.starts_with(execution.CRASHED))["check"])
+        return set(self.notes.filter(kind="crashed")["check"])
+
+    @property
+    def not_evaluated(self) -> pl.DataFrame:
+        return self.notes.filter(pl.col("kind") != "tally")
 
     @classmethod
     def joined(cls, parts: list[ChunkResult]) -> ChunkResult:
@@ -107,7 +111,8 @@ def apply(checks: list[Check], data: Runs) -> ChunkResult:
             if isinstance(each, Finding):
                 findings.append(each)
             elif isinstance(each, NotEvaluated):
-                notes.append((each.run_id, check.id, each.agent, "not_evaluated", each.reason, each.fix))
+                kind = "crashed" if isinstance(each, execution.Crashed) else "not_evaluated"
+                notes.append((each.run_id, check.id, each.agent, kind, each.reason, each.fix))
             else:
                 notes.append((each.run_id, check.id, each.agent, "tally", each.subject, each.outcome))
     found = as_frame(findings).unique("finding_id", keep="first", maintain_order=True)

@@ -14,17 +14,36 @@ from tracekit.checks.results import SEVERITIES, Finding, NotEvaluated, Outcome
 from tracekit.core.config import VARIABLES, Settings
 from tracekit.core.jsontext import digest
 
-CRASHED = "the check crashed"
-# Single values are about storing and recording, new prices re-derive runs, and a check's own settings count apart.
-_NO_BEARING = {*VARIABLES.values(), "redact", "file", "prices", "checks"}
-
 log = logging.getLogger("tracekit")
+
+# These settings are about storing and recording. New prices re-derive the runs, which checks them again.
+_NO_BEARING = {*VARIABLES.values(), "redact", "file", "prices", "checks", "plugins"}
+
+
+class Crashed(NotEvaluated):
+    """The check raised an exception. Its runs are checked again next time."""
 
 
 def key_of(check: Check, settings: Settings) -> str:
-    """Changes whenever the check's stored findings could: with its version or its settings."""
-    relevant = {key: value for key, value in msgspec.to_builtins(settings).items() if key not in _NO_BEARING}
-    return f"{check.id}@{digest(check.version, check.options(settings), relevant, size=4)}"
+    """Changes whenever the check's stored findings could: with its code, or the settings that it reads."""
+    options = {
+        name: check.options(settings, name) for name, a in settings.agents.items() if check.id in a.checks
+    }
+    parts = (check.version, check.source, check.options(settings), options, _settings_read(check, settings))
+    return f"{check.id}@{digest(*parts, size=4)}"
+
+
+def _settings_read(check: Check, settings: Settings) -> Any:
+    if not check.is_built_in:  # It may read any of them.
+        return {key: value for key, value in msgspec.to_builtins(settings).items() if key not in _NO_BEARING}
+    sections = {
+        "claims": settings.claims,
+        "tools": settings.tools,
+        "budgets": {name: agent.budget for name, agent in settings.agents.items() if agent.budget},
+        "contracts": {name: agent.contract for name, agent in settings.agents.items() if agent.contract},
+    }
+    # Which tools only read is part of every check's input.
+    return msgspec.to_builtins([settings.claims.read_only, *(sections[name] for name in check.facts.reads)])
 
 
 def of_agent(check: Check, agent: AgentRuns, forced: bool) -> list[Outcome]:
@@ -66,8 +85,8 @@ def _guarded(check: Check, data: Runs | AgentRuns, options: dict[str, Any]) -> l
     except Exception as error:  # One faulty check must not cost the user the others' findings.
         log.debug("check %s crashed", check.id, exc_info=True)
         return [
-            NotEvaluated(
-                f"{CRASHED}: {type(error).__name__}: {str(error)[:200]}", "report this to its author"
+            Crashed(
+                f"the check crashed: {type(error).__name__}: {str(error)[:200]}", "report this to its author"
             )
         ]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tracekit.checks import registry
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.results import Finding
 from tracekit.checks.rungs import CHAIN_SHARE, declared_rung, model_chooses_steps, paths, rung
@@ -35,13 +36,13 @@ def verdict(agent: AgentRuns, findings: list[Finding], evaluated: bool) -> Verdi
     found = paths(agent)
     count, unit = agent.invocations.height, agent.unit
     top, top_three = found["count"][0] / count, int(found["count"].head(3).sum()) / count
-    fired = {finding.check for finding in findings}
-    if not fired & {"low-turn-variance", "dominant-tool-sequence"}:
+    fired = {registry.named(finding.check).facts.role for finding in findings}
+    if not fired:
         why = f"{plural(found.height, 'tool sequence')}, of which the top three cover {percent(top_three)} of {unit}s"
         return Verdict(stands, stands, why)
     if top >= CHAIN_SHARE:
         return Verdict(stands, 1, f"one tool sequence covers {percent(top)} of {unit}s")
-    if "dominant-tool-sequence" in fired:
+    if "fixed-paths" in fired:
         return Verdict(
             stands, 2, f"{min(found.height, 3)} tool sequences cover {percent(top_three)} of {unit}s"
         )

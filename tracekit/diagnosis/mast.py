@@ -37,27 +37,6 @@ MODES = {
     "3.2": "no or incomplete verification",
     "3.3": "incorrect verification",
 }
-# Scores against published labels. docs/mast.md gives the method.
-MEASURED = {
-    "1.3": "precision 0.94, recall 0.65 on 135 repeated turns in 60 runs",
-    "2.1": "right on all 3 labelled runs, too few for a score",
-}
-# Its score rests on its findings of every severity.
-_SCORED_WITH_INFO = "step-repetition"
-# Without a declared contract or tool, or without sub-agents, these checks have nothing to examine.
-_NEEDS_TERMS = frozenset(("over-budget", "unapproved-action", "out-of-scope-write"))
-_NEEDS_TEAM = frozenset(
-    ("empty-deliverable", "handoff-cycle", "orphan-subtree", "intent-drift", "lost-in-aggregation")
-)
-# What else a check cannot do without. Those that compare calls say themselves when arguments are missing.
-_TOOLS, _WORDS = pl.col("records_tools"), pl.col("has_content")
-_NEEDS = {
-    **dict.fromkeys(("repeated-message", "unkept-promise"), _WORDS),
-    **dict.fromkeys(("retry-storm", "tool-loop", "redundant-read", "step-repetition"), _TOOLS),
-    **dict.fromkeys(("invalid-tool-call", "stuck-without-asking"), _TOOLS),
-    **dict.fromkeys(("growing-plan", "phantom-action", "unverified-result"), _TOOLS & _WORDS),
-    "lost-history": _TOOLS & pl.col("input_tokens").is_not_null(),
-}
 FAMILY_SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("agent", "family", "name"), pl.String),
     **dict.fromkeys(("runs", "of"), pl.Int64),
@@ -66,9 +45,16 @@ FAMILY_SCHEMA: dict[str, Any] = {
 }
 
 
+def _scores() -> dict[str, str]:
+    """Mode -> how its check scored against published labels."""
+    return {
+        c.mast: c.facts.mast_score for c in registry.all_checks().values() if c.mast and c.facts.mast_score
+    }
+
+
 def basis(mode: str) -> str:
     has_check = any(check.mast == mode for check in registry.all_checks().values())
-    return "measured" if mode in MEASURED else "indicative" if has_check else "judge only"
+    return "measured" if mode in _scores() else "indicative" if has_check else "judge only"
 
 
 def evidence(
@@ -76,23 +62,24 @@ def evidence(
     invocations: pl.DataFrame,
     steps: pl.DataFrame,
     verdicts: pl.DataFrame,
-    with_caps: bool,
+    checks: list[registry.Check],
 ) -> pl.DataFrame:
-    """A row for each sign of a mode in a run: a finding, a cap hit, or a verdict of the judge."""
+    """A row for each sign of a mode in a run: a finding, an invocation at fault, or a verdict of the judge."""
     own = findings.drop_nulls(["run_id", "mast"]).select(
         "run_id", "check", "agent", "severity", mode="mast", turn=pl.col("turns").list.min()
     )
-    capped = invocations.filter(pl.lit(with_caps), exit_reason="max_turns")
-    last = (
-        steps.join(capped, on=["run_id", "invocation"], how="semi")
+    at_fault = [
+        steps.join(invocations.filter(check.facts.at_fault), on=["run_id", "invocation"], how="semi")
         .group_by("run_id", "agent")
         .agg(pl.col("turn").max())
-    )
-    caps = last.with_columns(check=pl.lit("turn-cap-tail"), severity=pl.lit("error"), mode=pl.lit("1.5"))
+        .with_columns(check=pl.lit(check.id), severity=pl.lit(check.severity), mode=pl.lit(check.mast))
+        for check in checks
+        if check.mast and check.facts.at_fault is not None
+    ]
     judged = verdicts.filter("present").select(
         "run_id", "agent", "mode", "turn", check=pl.lit("judge"), severity=pl.lit("warning")
     )
-    return pl.concat([own, caps, judged], how="diagonal_relaxed")
+    return pl.concat([own, *at_fault, judged], how="diagonal_relaxed")
 
 
 def blame(signs: pl.DataFrame) -> pl.DataFrame:
@@ -112,42 +99,13 @@ def examined(
     settings: Settings,
 ) -> pl.DataFrame:
     """For each run, a column per mode that says whether any check could look for it there."""
-    teams = invocations.filter(pl.col("via").is_in(["delegation", "handoff"]))["run_id"].unique()
-    marked = invocations.filter("has_marks")["run_id"]
-    hidden = invocations.filter("hides_cap", pl.col("turn_cap").is_null())["run_id"]
     columns = dict.fromkeys(MODES, pl.lit(False))
     for check in checks:
-        if check.mast in MODES and (check.scope == "run" or check.id == "turn-cap-tail"):
-            could = ~pl.col("run_id").is_in(skipped.filter(check=check.id)["run_id"].implode())
-            if check.id in _NEEDS_TEAM:
-                could &= pl.col("run_id").is_in(teams.implode())
-            elif check.id in _NEEDS_TERMS:
-                bound = invocations.filter(_has_terms(check.id, settings))["run_id"]
-                could &= pl.col("run_id").is_in(bound.implode())
-            elif check.id == "conversation-reset":
-                could &= _WORDS | pl.col("run_id").is_in(marked.implode())
-            elif check.id == "turn-cap-tail":
-                could &= ~pl.col("run_id").is_in(hidden.implode())
-            elif check.id in _NEEDS:
-                could &= _NEEDS[check.id]
-            columns[check.mast] = columns[check.mast] | could
+        if check.mast in MODES and check.is_per_run:
+            was_run = ~pl.col("run_id").is_in(skipped.filter(check=check.id)["run_id"].implode())
+            needs = (need(invocations, settings) for need in check.facts.needs)
+            columns[check.mast] = columns[check.mast] | pl.all_horizontal(was_run, *needs)
     return runs.select("run_id", "agent", **columns)
-
-
-def _has_terms(check_id: str, settings: Settings) -> pl.Expr:
-    """The invocations for which the terms that this check applies were declared, on a span or in the settings."""
-    agent, contract = pl.col("agent"), pl.col("contract")
-    if check_id == "over-budget":
-        return pl.col("budget").is_not_null() | agent.is_in(
-            [n for n, a in settings.agents.items() if a.budget]
-        )
-    contracts = {name: each.contract for name, each in settings.agents.items() if each.contract}
-    if check_id == "out-of-scope-write":
-        scoped = [name for name, terms in contracts.items() if terms.scope is not None]
-        return contract.str.contains(r'"scope":\s*\[') | agent.is_in(scoped)
-    guarded = [name for name, terms in contracts.items() if terms.approvals]
-    is_for_all = any(tool.irreversible for tool in settings.tools.values())
-    return contract.str.contains(r'"approvals":\s*\{\s*"') | agent.is_in(guarded) | is_for_all
 
 
 def shows_mode(mode: pl.Expr) -> pl.Expr:
@@ -156,7 +114,9 @@ def shows_mode(mode: pl.Expr) -> pl.Expr:
     One is the check that was scored with them. The other is a mode whose checks are all `info`,
     which would always read zero.
     """
-    is_scored = pl.col("check") == _SCORED_WITH_INFO
+    is_scored = pl.col("check").is_in(
+        [id for id, c in registry.all_checks().items() if c.facts.info_shows_mode]
+    )
     return (pl.col("severity") != "info") | is_scored | mode.is_in(_only_hinted_at())
 
 
@@ -185,7 +145,7 @@ def modes(looked: pl.DataFrame, signs: pl.DataFrame, verdicts: pl.DataFrame) -> 
             runs=pl.when(pl.col("of") > 0).then("runs"),
             name=pl.col("mode").replace(MODES),
             basis=pl.col("mode").replace({mode: basis(mode) for mode in MODES}),
-            score=pl.col("mode").replace_strict(MEASURED, default=None),
+            score=pl.col("mode").replace_strict(_scores(), default=None),
         )
         .select(
             "agent",

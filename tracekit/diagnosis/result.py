@@ -41,17 +41,13 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Basis:
-    """What a diagnosis was made from, for the summaries that are worked out on demand."""
+class SummaryInputs:
+    """What the summaries of a diagnosis are worked out from, on demand."""
 
-    runs: pl.DataFrame
-    everyone: Outlines
-    priced_turns: pl.DataFrame  # each finding's wasted turns, priced
-    unchecked: pl.DataFrame  # run_id, check
+    priced_turns: pl.DataFrame  # each finding's wasted turns
     verdicts: pl.DataFrame
     signs: pl.DataFrame
     examined: pl.DataFrame
-    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -66,27 +62,28 @@ class Diagnosis:
     runs: int
     in_flight: int
     dismissed: int
-    _basis: Basis = field(repr=False)
+    crashed: list[str]  # the checks that raised an exception; `not_evaluated` says which
+    _inputs: SummaryInputs = field(repr=False)
 
     @property
     def waste(self) -> dict[str, float | None]:
         """The tokens, money and time that warnings and errors account for, each turn counted once."""
-        return causes.total(self.findings.filter(RANK > 0), self._basis.priced_turns)
+        return causes.total(self.findings.filter(RANK > 0), self._inputs.priced_turns)
 
     @functools.cached_property
     def blame(self) -> pl.DataFrame:
         """For each run with a sign of a MAST mode: its modes, and the earliest turn and agent at fault."""
-        return mast.blame(self._basis.signs)
+        return mast.blame(self._inputs.signs)
 
     @functools.cached_property
     def modes(self) -> pl.DataFrame:
         """The fourteen MAST modes for each agent, with their basis and the runs that show them."""
-        return mast.modes(self._basis.examined, self._basis.signs, self._basis.verdicts)
+        return mast.modes(self._inputs.examined, self._inputs.signs, self._inputs.verdicts)
 
     @functools.cached_property
     def families(self) -> pl.DataFrame:
         """The rate of each MAST family for each agent, with its interval and remedy."""
-        return mast.families(self._basis.examined, self._basis.signs)
+        return mast.families(self._inputs.examined, self._inputs.signs)
 
     def fails(self, severity: str) -> bool:
         """Whether any finding is at least this severe."""
@@ -124,7 +121,7 @@ class Diagnosis:
                     bool(evidence.get("measurement")) and severity == "info",
                     first["run_id"] or next(iter(evidence.get("examples", ())), None),
                     first["advice"],
-                    *causes.total(group, self._basis.priced_turns).values(),
+                    *causes.total(group, self._inputs.priced_turns).values(),
                 )
             )
         return sorted(
@@ -158,3 +155,14 @@ class Diagnosis:
                 "runs": self.blame.to_dicts(),
             },
         }
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A diagnosis with the data that it was made from, for reports and comparisons. It is not public."""
+
+    diagnosis: Diagnosis
+    runs: pl.DataFrame
+    outlines: Outlines
+    unchecked: pl.DataFrame  # run_id, check
+    settings: Settings

@@ -15,12 +15,11 @@ from tracekit.core.config import Settings
 from tracekit.core.progress import Progress, no_progress
 from tracekit.diagnosis import causes, coverage, execution, ladder, loading, mast
 from tracekit.diagnosis.chunks import ChunkResult, as_frame
-from tracekit.diagnosis.result import RANK, Basis, Diagnosis
+from tracekit.diagnosis.result import RANK, Analysis, Diagnosis, SummaryInputs
 from tracekit.diagnosis.scheduling import CheckJob, check_runs
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 
-_LADDER_CHECKS = ("low-turn-variance", "dominant-tool-sequence")
 _SKIPPED_SCHEMA = pl.Schema(
     dict.fromkeys(("check", "agent", "reason", "fix"), pl.String) | {"runs": pl.Int64}
 )
@@ -42,12 +41,18 @@ _AGENT_SCHEMA: dict[str, Any] = {
 
 
 def diagnose(
+    database: Database, selection: Selection, check_ids: Iterable[str], progress: Progress
+) -> Diagnosis:
+    return analyse(database, selection, check_ids, progress).diagnosis
+
+
+def analyse(
     database: Database,
     selection: Selection,
     check_ids: Iterable[str],
     progress: Progress,
     per_run_only: bool = False,
-) -> Diagnosis:
+) -> Analysis:
     settings, asked = database.settings, list(check_ids)
     checks = registry.chosen(asked, settings)
     with database.reading() as connection:
@@ -56,9 +61,9 @@ def diagnose(
         dismissed, verdicts = loading.dismissed(connection), loading.verdicts(connection, runs)
     with CheckJob(database, runs, [check for check in checks if check.scope == "run"]) as checking:
         with database.reading() as connection:
-            everyone = loading.outlines(connection, runs, database)
+            outlines = loading.outlines(connection, runs, database)
         agent_checks = _AgentChecks(checks, asked)
-        for agent in () if per_run_only else loading.by_agent(runs, everyone, settings):
+        for agent in () if per_run_only else loading.by_agent(runs, outlines, settings):
             agent_checks.check(agent)
         checked = checking.result(progress)
     if not asked:
@@ -67,14 +72,13 @@ def diagnose(
     found = pl.concat([as_frame(agent_checks.findings), checked.findings])
     findings = found.filter(~pl.col("finding_id").is_in(dismissed))
     turns = pl.concat([causes.wasted_turns(findings), *agent_checks.wasted]).unique()
-    priced_turns = causes.priced(turns, everyone.steps, everyone.invocations)
+    priced_turns = causes.priced(turns, outlines.steps, outlines.invocations)
     findings = ranked(causes.joined(causes.with_waste(findings, priced_turns), runs))
-    unchecked = checked.notes.filter(kind="not_evaluated")
+    unchecked = checked.not_evaluated
     skipped = unchecked.group_by("check", "agent", reason="subject", fix="detail").agg(
         runs=pl.col("run_id").n_unique().cast(pl.Int64)
     )
-    with_caps = any(check.id == "turn-cap-tail" for check in checks)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         findings=findings,
         not_evaluated=pl.concat(
             [pl.DataFrame(agent_checks.skipped, _SKIPPED_SCHEMA, orient="row"), skipped]
@@ -87,17 +91,15 @@ def diagnose(
         runs=runs.height,
         in_flight=everything.height - runs.height,
         dismissed=found.height - findings.height,
-        _basis=Basis(
-            runs,
-            everyone,
+        crashed=sorted(checked.crashed | agent_checks.crashed),
+        _inputs=SummaryInputs(
             priced_turns,
-            unchecked.select("run_id", "check"),
             verdicts,
-            mast.evidence(findings, everyone.invocations, everyone.steps, verdicts, with_caps),
-            mast.examined(runs, everyone.invocations, unchecked, checks, settings),
-            settings,
+            mast.evidence(findings, outlines.invocations, outlines.steps, verdicts, checks),
+            mast.examined(runs, outlines.invocations, unchecked, checks, settings),
         ),
     )
+    return Analysis(diagnosis, runs, outlines, unchecked.select("run_id", "check"), settings)
 
 
 def findings_of(database: Database, run_id: str) -> pl.DataFrame:
@@ -118,21 +120,25 @@ class _AgentChecks:
     """Collects what the checks over many runs say of each agent."""
 
     def __init__(self, checks: list[registry.Check], asked: list[str]) -> None:
-        self._wanted = {check.id: check for check in checks if check.scope == "agent"}
+        self._checks = {check.id: check for check in checks if check.scope == "agent"}
         self._asked = asked
+        self._ladder_checks = registry.with_role("fixed-turns", "fixed-paths")
         self.findings: list[Finding] = []
         self.wasted: list[pl.DataFrame] = []
         self.skipped: list[tuple[Any, ...]] = []
+        self.crashed: set[str] = set()
         self.agents: list[tuple[Any, ...]] = []
 
     def check(self, agent: AgentRuns) -> None:
         # The verdict rests on the ladder's checks, whether or not their findings were asked for.
-        every = {id: registry.named(id) for id in _LADDER_CHECKS} | self._wanted
+        every = {id: registry.named(id) for id in self._ladder_checks} | self._checks
         found = {
             id: execution.of_agent(check, agent, forced=id in self._asked) for id, check in every.items()
         }
-        for id, each in ((key, each) for key in self._wanted for each in found[key]):
+        for id, each in ((key, each) for key in self._checks for each in found[key]):
             if isinstance(each, NotEvaluated):
+                if isinstance(each, execution.Crashed):
+                    self.crashed.add(id)
                 self.skipped.append((id, agent.agent, each.reason, each.fix, agent.runs.height))
             elif isinstance(each, Finding):
                 self.findings.append(each)
@@ -141,11 +147,11 @@ class _AgentChecks:
                     self.wasted.append(
                         turns.select(pl.lit(each.finding_id).alias("finding_id"), "run_id", "turn")
                     )
-        signs = [each for id in _LADDER_CHECKS for each in found[id] if isinstance(each, Finding)]
+        signs = [each for id in self._ladder_checks for each in found[id] if isinstance(each, Finding)]
         is_evaluated = any(
             (id in self._asked or every[id].options(agent.settings, agent.agent)["enabled"])
             and not any(isinstance(each, NotEvaluated) for each in found[id])
-            for id in _LADDER_CHECKS
+            for id in self._ladder_checks
         )
         self.agents.append(_summary(agent, ladder.verdict(agent, signs, is_evaluated)))
 
@@ -189,7 +195,7 @@ def _claims(notes: pl.DataFrame) -> pl.DataFrame:
     }
     checkable = pl.col("supported") + pl.col("phantom")
     return (
-        notes.filter(kind="tally", check="phantom-action")
+        notes.filter(pl.col("check").is_in(registry.with_role("claims")), kind="tally")
         .group_by("agent", tool=pl.col("subject").replace("", None))
         .agg(**verdicts)
         .with_columns(phantom_rate=pl.when(checkable > 0).then(pl.col("phantom") / checkable))

@@ -279,7 +279,8 @@ class Job:
             return chunks.ChunkResult(chunks.as_frame([]), pl.DataFrame(schema=chunks.NOTE_SCHEMA))
         with self._database.reading() as connection:
             runs = loading.select_runs(connection, Selection()).join(asked, on="run_id", how="semi")
-        return scheduling.check_runs(self._database, runs, [registry.named("phantom-action")], no_progress)
+        checks = list(map(registry.named, registry.with_role("claims")))
+        return scheduling.check_runs(self._database, runs, checks, no_progress)
 
 
 def _tokens(messages: list[dict[str, str]]) -> int:

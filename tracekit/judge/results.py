@@ -114,7 +114,7 @@ class Judged:
 def second_opinion(verdicts: pl.DataFrame, phantoms: ChunkResult) -> pl.DataFrame:
     """Compare the judge with phantom-action for each run. `check` is null where the check could not tell."""
     found = phantoms.findings.group_by("run_id").agg(check_message=pl.col("message").first())
-    unsure = phantoms.notes.filter(kind="not_evaluated")["run_id"].implode()
+    unsure = phantoms.not_evaluated["run_id"].implode()
     check = (
         pl.when(pl.col("check_message").is_not_null())
         .then(True)

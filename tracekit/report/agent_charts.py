@@ -22,10 +22,10 @@ _REASONS = ["completed", "max_turns", "error", "needs_input", "timeout", "budget
 
 
 def pictures(weekly: Weekly, agent: AgentRuns) -> Iterator[tuple[str, Picture]]:
-    periods = [*weekly.earlier, (weekly.period.label, weekly.diagnosis)]
+    periods = [*weekly.earlier, (weekly.period.label, weekly.analysis)]
     work = pl.concat(
         [
-            d._basis.everyone.invocations.filter(agent=agent.agent).with_columns(period=pl.lit(label))
+            d.outlines.invocations.filter(agent=agent.agent).with_columns(period=pl.lit(label))
             for label, d in periods
         ]
     )

@@ -116,11 +116,8 @@ def _phantoms(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
         yield Text(
             f"The tool log contradicts {phantom:,} of {plural(phantom + supported, 'claim')} that could be checked."
         )
-    for message, run_id in (
-        quotes(weekly.diagnosis).filter(agent=agent.agent).select("message", "run_id").rows()
-    ):
-        link = example(weekly, run_id)
-        yield Text([f"{clip(weekly.screen.message(message), 300)} ", link], "quote")
+    for found in quotes(weekly.diagnosis).filter(agent=agent.agent).iter_rows(named=True):
+        yield Text([f"{clip(weekly.screen.finding(found), 300)} ", example(weekly, found["run_id"])], "quote")
 
 
 def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:

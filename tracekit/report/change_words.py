@@ -7,7 +7,6 @@ from collections.abc import Callable
 from tracekit.checks import registry
 from tracekit.compare.changes import Change
 from tracekit.core.formatting import clip, duration, listed, money, percent
-from tracekit.diagnosis.trends import GAUGES
 from tracekit.report.periods import day
 
 _NAMES = {
@@ -16,25 +15,23 @@ _NAMES = {
     "cost": "cost per run",
     "tokens": "tokens per run",
     "latency": "time per run",
-    "turn-cap-tail": "cap hits",
-    "failing-tool": "runs with a failed tool call",
-    "phantom-action": "phantom claims",
-    "dominant-tool-sequence": "runs on its top three tool sequences",
-    "low-turn-variance": "runs with its usual turn count",
-} | {check: gauge.name for check, gauge in GAUGES.items()}
+}
 _SPELLINGS: dict[str, Callable[[float], str]] = {
     "cost": money,
     "tokens": "{:,.0f}".format,
     "latency": duration,
-    "quadratic-context": "{:,.0f} tokens".format,
 }
 
 
 def name(change: Change) -> str:
-    return (_NAMES.get(change.signal) or f"runs with {change.signal}") + " (info)" * change.is_minor
+    return (
+        _NAMES.get(change.signal) or registry.named(change.signal).trend.name
+    ) + " (info)" * change.is_minor
 
 
 def figure(change: Change, value: float) -> str:
+    if (check := registry.all_checks().get(change.signal)) and check.trend.unit:
+        return f"{value:,.0f} {check.trend.unit}"
     return _SPELLINGS.get(change.signal, percent)(value)
 
 

@@ -102,7 +102,8 @@ def _of_problem(
         status=status,
         first_seen=first_seen,
         runs=problem.runs,
-        message="For example: " * problem.is_example + clip(screen.message(problem.messages[0]), 500),
+        message="For example: " * problem.is_example
+        + clip(screen.message(problem.messages[0], problem.checks[0], problem.is_example), 500),
         advice=problem.advice,
         changes=[change] if change and change.status != "unchanged" else [],
         example_run_id=problem.example_run_id,

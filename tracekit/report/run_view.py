@@ -119,7 +119,7 @@ def _marks(detail: RunDetail, screen: Screen) -> dict[int | None, list[Line]]:
     for found in detail.findings.iter_rows(named=True):
         line: Line = [
             Badge(found["check"], found["severity"]),
-            f" {clip(screen.message(found['message']), 300)}",
+            f" {clip(screen.finding(found), 300)}",
         ]
         marks.setdefault(next(iter(found["steps"]), None), []).append(line)
     capped = detail.steps.join(

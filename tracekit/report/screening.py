@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 from urllib.parse import quote
 
+from tracekit.checks import registry
 from tracekit.core.config import Settings
+from tracekit.core.jsontext import as_dict, as_text
 from tracekit.privacy.policy import masker
 
-_QUOTED = re.compile(r'".*(?:"|$)', re.DOTALL)
-# The stump of a secret that a quote's end cut short no longer fits its pattern.
-_STUMP = re.compile(r'(?<![^\s"])[^\s"]*[\d@][^\s"]*(?=…")')
+# A secret that was cut short no longer fits its pattern, so a cut word with a digit or an @ is left out.
+_CUT_WORD = re.compile(r'(?<![^\s"])[^\s"]*[\d@][^\s"]*(?=…)')
 _PLACEHOLDER = re.compile(r"\{(trace_id|run_id|conversation_id)\}")
 _BEYOND_THE_CUT = 4000  # Masked too, so that cutting a secret short cannot hide it from the patterns.
 
@@ -28,13 +30,23 @@ class Screen:
         masked = self.name(text[: length + _BEYOND_THE_CUT]).strip()
         return masked if len(masked) <= length else f"{masked[:length]}…"
 
-    def message(self, text: str) -> str:
-        """A finding's message, which holds content only between double quotes."""
-        if not self.has_content:
-            text = _QUOTED.sub(
-                lambda found: '"…"' + found[0].rpartition('"')[2] * (found[0].count('"') > 1), text
-            )
-        return _STUMP.sub("", self.name(text))
+    def message(self, text: str, check_id: str, is_about_one_run: bool, tool: str | None = None) -> str:
+        """A finding's message. Without content, the check's title stands in for one that may quote a run."""
+        check = registry.all_checks().get(check_id)
+        if self.has_content or (check and check.is_built_in and not is_about_one_run):
+            return _CUT_WORD.sub("", self.name(text))
+        return self.name((check.title if check else check_id) + (f" ({tool})." if tool else "."))
+
+    def finding(self, row: dict[str, Any]) -> str:
+        """The message of a row of `findings`."""
+        tool = as_text(as_dict(row["evidence"]).get("tool"))
+        return self.message(row["message"], row["check"], row["run_id"] is not None, tool)
+
+    def reason(self, text: str, check_ids: list[str], crashed: bool) -> str:
+        """Why checks were not evaluated. An exception or a user's check may quote a run."""
+        if self.has_content or (not crashed and all(registry.named(id).is_built_in for id in check_ids)):
+            return self.name(text)
+        return "`tracekit diagnose` gives the reason"
 
     def url(self, run: dict[str, object]) -> str | None:
         """The run in the team's own trace viewer."""

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from tracekit.checks import registry
 from tracekit.checks.inputs import TOKENS
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.compare import caps
@@ -20,7 +21,7 @@ from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, listed, plural
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import coverage, runner
-from tracekit.diagnosis.result import Diagnosis
+from tracekit.diagnosis.result import Analysis, Diagnosis
 from tracekit.report import change_words, entries, first_seen, periods, run_view
 from tracekit.report.entries import Entry
 from tracekit.report.periods import Period
@@ -40,8 +41,8 @@ _MOST_EXAMPLES = 80
 class Weekly:
     period: Period
     zone: str
-    diagnosis: Diagnosis
-    earlier: list[tuple[str, Diagnosis]]
+    analysis: Analysis
+    earlier: list[tuple[str, Analysis]]
     changes: list[Change]
     entries: list[Entry]
     examples: dict[str, RunDetail]
@@ -51,6 +52,10 @@ class Weekly:
     settings: Settings
     scope: str | None  # which runs the filters chose
     usual_runs: float | None  # the mean of the earlier periods that the data covers in full
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.analysis.diagnosis
 
     @property
     def actions(self) -> list[Entry]:
@@ -68,7 +73,10 @@ class Weekly:
         if self.actions and self.actions[0].is_regression:
             first = self.actions[0].changes[0]
             return f"Worse for {change_words.who(first)}: {change_words.moved(first)}."
-        if not self.moved and min(self.diagnosis.runs, sum(each.runs for _, each in self.earlier)) < MIN_RUNS:
+        if (
+            not self.moved
+            and min(self.diagnosis.runs, sum(each.runs.height for _, each in self.earlier)) < MIN_RUNS
+        ):
             opening = (
                 "Too few runs to tell what changed." if self.earlier else "Nothing earlier to compare with."
             )
@@ -85,8 +93,8 @@ class Weekly:
         return f"{opening} Still to fix, for {clip(top.agent, 60)}: {top.title[:1].lower()}{top.title[1:]}."
 
     def totals(self, earlier: bool = False) -> dict[str, Any]:
-        sources = [d for _, d in self.earlier] if earlier else [self.diagnosis]
-        runs = pl.concat([d._basis.runs for d in sources] or [self.diagnosis._basis.runs.clear()])
+        sources = [d for _, d in self.earlier] if earlier else [self.analysis]
+        runs = pl.concat([d.runs for d in sources] or [self.analysis.runs.clear()])
         cost = pl.col("cost_usd")
         return runs.select(
             runs=pl.len(),
@@ -115,7 +123,7 @@ class Weekly:
             "budgets": {each.agent: each.recommended for each in self.budgets},
             "mast": diagnosis.families.to_dicts(),
             "not_evaluated": diagnosis.not_evaluated.to_dicts(),
-            "gaps": coverage.gaps(diagnosis._basis.runs),
+            "gaps": coverage.gaps(self.analysis.runs),
             "notes": self.notes,
         }
         return dict(msgspec.to_builtins(data))
@@ -144,8 +152,8 @@ def gather(
     if period.why and starts.null_count() > len(times) > 0:
         period = Period("all runs", why="Most runs have no timestamp, so this report covers them all.")
 
-    def diagnose(each: Period) -> Diagnosis:
-        return runner.diagnose(
+    def analyse(each: Period) -> Analysis:
+        return runner.analyse(
             database, dataclasses.replace(selection, since=each.since, until=each.until), (), progress
         )
 
@@ -154,26 +162,28 @@ def gather(
         for each in periods.before(period, zone)
         if times.is_between(each.since, each.until, "left").any()
     ]
-    before, diagnosis = [diagnose(each) for each in past], diagnose(period)
+    before, analysis = [analyse(each) for each in past], analyse(period)
+    diagnosis, diagnoses = analysis.diagnosis, [each.diagnosis for each in (*before, analysis)]
     earlier = [(each.label, found) for each, found in zip(past, before, strict=True)]
-    changes = comparing.detect(before, diagnosis, zone.key)
+    changes = comparing.detect(before, analysis, zone.key)
     for change in changes:
         change.mix = {key: value and screen.name(value) for key, value in change.mix.items()}
         change.concentrated_in = {key: screen.name(value) for key, value in change.concentrated_in.items()}
-    seen = first_seen.find(database, selection, [*zip(past, before, strict=True), (period, diagnosis)], zone)
-    found = entries.build([*before, diagnosis], changes, seen, screen)
-    wanted = [entry.example_run_id for entry in found[:ENTRIES_SHOWN]] + quotes(diagnosis)["run_id"].to_list()
+    seen = first_seen.find(database, selection, list(zip([*past, period], diagnoses, strict=True)), zone)
+    found = entries.build(diagnoses, changes, seen, screen)
+    example_ids = [entry.example_run_id for entry in found[:ENTRIES_SHOWN]] + quotes(diagnosis)[
+        "run_id"
+    ].to_list()
     with database.reading() as connection:
         examples = {
             run_id: run_view.load(connection, run_id, diagnosis.findings)
-            for run_id in list(dict.fromkeys(filter(None, wanted)))[:_MOST_EXAMPLES]
+            for run_id in list(dict.fromkeys(filter(None, example_ids)))[:_MOST_EXAMPLES]
         }
-    basis = diagnosis._basis
-    replayed = caps.replay(basis.runs, basis.everyone, {"turns": [1]}, database)  # Only for its advice.
+    replayed = caps.replay(analysis.runs, analysis.outlines, {"turns": [1]}, database)  # Only for its advice.
     budgets = [each for each in replayed if each.successes >= MIN_RUNS and any(each.recommended.values())]
-    notes = [*diagnosis.notes, *_absences(diagnosis, before, times)]
+    notes = [*diagnosis.notes, *_absences(analysis, before, times)]
     whole = [
-        d.runs
+        d.runs.height
         for each, d in zip(past, before, strict=True)
         if each.since and (times < each.since + timedelta(days=1)).any()
     ]
@@ -184,7 +194,7 @@ def gather(
     return Weekly(
         period,
         zone.key,
-        diagnosis,
+        analysis,
         earlier,
         changes,
         found,
@@ -193,15 +203,15 @@ def gather(
         notes,
         screen,
         database.settings,
-        _scope(selection, diagnosis, screen),
+        _scope(selection, analysis, screen),
         sum(whole) / len(whole) if whole else None,
     )
 
 
-def _scope(selection: Selection, diagnosis: Diagnosis, screen: Screen) -> str | None:
+def _scope(selection: Selection, analysis: Analysis, screen: Screen) -> str | None:
     terms = [f"{key} = {value}" for key, value in selection.where.items()]
     if selection.agent is not None:
-        is_member = diagnosis.runs and selection.agent not in diagnosis._basis.runs["agent"]
+        is_member = analysis.runs.height and selection.agent not in analysis.runs["agent"]
         terms.insert(
             0,
             f"{selection.agent} as a sub-agent; the totals are those of the whole runs"
@@ -211,14 +221,15 @@ def _scope(selection: Selection, diagnosis: Diagnosis, screen: Screen) -> str | 
     return f"Only runs with {clip(screen.name(', '.join(reversed(terms))), 300)}." if terms else None
 
 
-def _absences(diagnosis: Diagnosis, earlier: list[Diagnosis], times: pl.Series) -> Iterator[str]:
+def _absences(analysis: Analysis, earlier: list[Analysis], times: pl.Series) -> Iterator[str]:
     """What is on one side only, and so can never show as a change."""
+    diagnosis = analysis.diagnosis
     if diagnosis.in_flight:
         yield f"Left out as still in progress: {plural(diagnosis.in_flight, 'run')}."
     elif not diagnosis.runs and len(times):
         yield f"The runs date from {' to '.join(dict.fromkeys(times.sort().dt.date().gather([0, -1]).cast(str)))}."
     if diagnosis.runs and earlier:
-        *before, now = (set(each._basis.runs["agent"]) for each in (*earlier, diagnosis))
+        *before, now = (set(each.runs["agent"]) for each in (*earlier, analysis))
         sides = {
             "New, with nothing earlier to compare with": now.difference(*before),
             "Ran before, but not this time": before[-1] - now,
@@ -230,7 +241,7 @@ def _absences(diagnosis: Diagnosis, earlier: list[Diagnosis], times: pl.Series) 
 
 def quotes(diagnosis: Diagnosis) -> pl.DataFrame:
     """A few phantom claims of each agent, all different."""
-    found = diagnosis.findings.filter(check="phantom-action").unique(
+    found = diagnosis.findings.filter(pl.col("check").is_in(registry.with_role("claims"))).unique(
         ["agent", "message"], keep="first", maintain_order=True
     )
     return found.filter(pl.int_range(pl.len()).over("agent") < QUOTES_PER_AGENT)

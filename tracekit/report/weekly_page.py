@@ -58,8 +58,8 @@ def full(weekly: Weekly) -> Document:
 
 
 def agents_of(weekly: Weekly) -> dict[str, AgentRuns]:
-    basis = weekly.diagnosis._basis
-    return {each.agent: each for each in loading.by_agent(basis.runs, basis.everyone, weekly.settings)}
+    analysis = weekly.analysis
+    return {each.agent: each for each in loading.by_agent(analysis.runs, analysis.outlines, weekly.settings)}
 
 
 def _title(weekly: Weekly) -> str:
@@ -94,7 +94,7 @@ def _figures(weekly: Weekly) -> Figures:
     usual = (
         f"{weekly.usual_runs:,.0f} on average before"
         if weekly.usual_runs is not None
-        else plural(len({*weekly.diagnosis.agents["agent"], *weekly.diagnosis._basis.runs["agent"]}), "agent")
+        else plural(len({*weekly.diagnosis.agents["agent"], *weekly.analysis.runs["agent"]}), "agent")
     )
     figures = [
         ("Runs", f"{now['runs']:,}", usual),
@@ -263,12 +263,12 @@ def _gaps(weekly: Weekly) -> Iterator[Block]:
     )
     items: list[list[Line]] = [[note] for note in weekly.notes]
     items += [
-        [f"{gap.problem} {gap.fix}"]
-        for gap in coverage.gaps(weekly.diagnosis._basis.runs)
-        if not gap.skews_results
+        [f"{gap.problem} {gap.fix}"] for gap in coverage.gaps(weekly.analysis.runs) if not gap.skews_results
     ]
     for reason, fix, checks, agents in skipped.head(_GAPS).iter_rows():
-        why = clip(weekly.screen.message(reason), 300)
+        why = clip(
+            weekly.screen.reason(reason, checks, not set(checks).isdisjoint(weekly.diagnosis.crashed)), 300
+        )
         items.append(
             [
                 [

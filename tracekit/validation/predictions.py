@@ -11,12 +11,6 @@ from tracekit.diagnosis import execution, loading, mast, scheduling
 from tracekit.store.database import Database
 from tracekit.validation.truth import Answer, Answers
 
-_CAPS = "turn-cap-tail"  # About many runs, but it is known which of them hit the cap.
-
-
-def is_per_run(check: Check) -> bool:
-    return check.scope == "run" or check.id == _CAPS
-
 
 class Predictions:
     def __init__(
@@ -27,21 +21,23 @@ class Predictions:
             self.outlines = loading.outlines(connection, runs, database)
             no_verdicts = loading.verdicts(connection, runs.clear())
         checked = scheduling.check_runs(database, runs, [c for c in checks if c.scope == "run"], progress)
-        self._skipped = checked.notes.filter(kind="not_evaluated")
+        self._skipped = checked.not_evaluated
         work, steps = self.outlines.invocations, self.outlines.steps
-        with_caps = any(check.id == _CAPS for check in checks)
-        self._signs = mast.evidence(checked.findings, work, steps, no_verdicts, with_caps)
-        caps = self._signs.filter(check=_CAPS).with_columns(turns=pl.concat_list("turn"), mast="mode")
+        self._signs = mast.evidence(checked.findings, work, steps, no_verdicts, checks)
+        of_agents = [check.id for check in checks if check.scope == "agent"]
+        others = self._signs.filter(pl.col("check").is_in(of_agents)).with_columns(
+            turns=pl.concat_list("turn"), mast="mode"
+        )
         columns = ("run_id", "check", "mast", "severity", "turns")
         self._findings = pl.concat(
-            [checked.findings.select(columns), caps.select(columns)], how="vertical_relaxed"
+            [checked.findings.select(columns), others.select(columns)], how="vertical_relaxed"
         )
 
     def of_check(self, check: Check, severity: str | None) -> Answers:
         """A check that only informs is scored on that; any other on its warnings and errors."""
         usual = check.options(self._settings)["severity"] or check.severity
         counted = _at_least(severity or ("info" if usual == "info" else "warning"))
-        if not is_per_run(check):
+        if not check.is_per_run:
             return self._of_agents(check, counted)
         if check.mast in mast.MODES:
             examined = self._examined([check], check.mast)

@@ -20,12 +20,11 @@ from tracekit.store.database import Database
 from tracekit.store.selection import Selection, key_sql
 from tracekit.validation import scoring, truth
 from tracekit.validation.fields import BLAME
-from tracekit.validation.predictions import Predictions, is_per_run
+from tracekit.validation.predictions import Predictions
 from tracekit.validation.truth import Answers
 
 FAILURE = "failure"  # As a label: the run's outcome is not a success.
 
-_CLAIMS_CHECK = "phantom-action"  # whose labels the judge's verdict on "claims" is held against
 _NO_VALUE = "(none)"
 _HOW_TO_LABEL = "attach some with `tracekit label RUN --failure`, `--mode 1.3` or `--file FILE`."
 
@@ -123,7 +122,7 @@ def validate(database: Database, selection: Selection, request: Request, progres
     culprits = truth.blamed(failures) | failures.get(BLAME, {})
     if not known and not culprits:
         raise TracekitError("the selected runs have no outcome or failure label.", _HOW_TO_LABEL)
-    wanted = [] if request.judge else [c for c in checks.values() if is_per_run(c) or c.id in request.checks]
+    wanted = [] if request.judge else [c for c in checks.values() if c.is_per_run or c.id in request.checks]
     predictions = Predictions(database, runs, wanted, progress)
     if request.judge:
         subjects = _of_judge(verdicts, request, known)
@@ -155,7 +154,7 @@ def validate(database: Database, selection: Selection, request: Request, progres
     notes += [
         f"{c.id} judges an agent as a whole, so it flags all of that agent's runs."
         for c in wanted
-        if not is_per_run(c)
+        if not c.is_per_run
     ]
     if everything.height > runs.height:
         notes.append(
@@ -228,7 +227,8 @@ def _of_judge(verdicts: dict[str, Answers], request: Request, known: dict[str, A
         raise TracekitError(
             "the judge has given no verdict on the selected runs.", "run `tracekit judge` first."
         )
-    own = {key: _CLAIMS_CHECK if key == "claims" else key for key in request.modes or sorted(verdicts)}
+    claims_check = registry.with_role("claims")[0]  # The verdict on "claims" is held against its labels.
+    own = {key: claims_check if key == "claims" else key for key in request.modes or sorted(verdicts)}
     if not request.modes and not request.against:
         own = {key: label for key, label in own.items() if label in known} or own
     return [_Subject(f"judge {key}", verdicts.get(key, {}), _target(request, known, own[key])) for key in own]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from tracekit.checks import rates, rungs
+from tracekit.checks.facts import Facts, Trend
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
@@ -17,7 +18,18 @@ _NO_TOOLS = NotEvaluated("tool calls are not recorded", "instrument the tools, o
 _PUT_IN_CODE = "Put this sequence in code, and keep the model for the parts that need language."
 
 
-@check("low-turn-variance", scope="agent")
+def _on_commonest(work: pl.DataFrame, column: str, top: int) -> pl.DataFrame:
+    commonest = work.group_by(column).len().sort("len", column, descending=True).head(top)
+    return work.join(commonest, on=column, how="semi").select("run_id")
+
+
+_USUAL_TURNS = Trend("runs with its usual turn count", select=lambda work, _: _on_commonest(work, "turns", 1))
+_USUAL_PATHS = Trend(
+    "runs on its top three tool sequences", select=lambda work, _: _on_commonest(work, "tool_path", 3)
+)
+
+
+@check("low-turn-variance", scope="agent", facts=Facts(trend=_USUAL_TURNS, role="fixed-turns"))
 def low_turn_variance(
     agent: AgentRuns, *, share: rates.Share = 0.95, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
@@ -52,7 +64,7 @@ def low_turn_variance(
             )
 
 
-@check("dominant-tool-sequence", scope="agent")
+@check("dominant-tool-sequence", scope="agent", facts=Facts(trend=_USUAL_PATHS, role="fixed-paths"))
 def dominant_tool_sequence(
     agent: AgentRuns, *, share: rates.Share = 0.98, top: Positive = 3, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:

@@ -12,12 +12,13 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
+from tracekit.checks.facts import CONTENT, TOOLS, Evidence, Facts, Trend, runs_with
 from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.checks.run_tree import Invocation, Row, end_of, readable, turns_of
 from tracekit.claims.names import split_name
-from tracekit.core.config import Budget
+from tracekit.core.config import Budget, Settings
 from tracekit.core.formatting import duration, listed, percent, plural
 from tracekit.core.jsontext import as_list, parsed
 from tracekit.core.stats import wilson
@@ -29,7 +30,16 @@ _UNITS = {"seconds": "second", "tokens": "token", "tool_calls": "tool call", "re
 _KEEP_CONTENT = "keep or redact content"
 
 
-@check("over-budget", mast="1.5")
+def _has_budget(settings: Settings) -> pl.Expr:
+    declared = [name for name, agent in settings.agents.items() if agent.budget]
+    return pl.col("budget").is_not_null() | pl.col("agent").is_in(declared)
+
+
+@check(
+    "over-budget",
+    mast="1.5",
+    facts=Facts(role="loop-effect", needs=(runs_with(_has_budget),), reads=("budgets",)),
+)
 def over_budget(data: Runs) -> Iterator[Outcome]:
     """An agent passed a limit of its declared budget.
 
@@ -40,10 +50,7 @@ def over_budget(data: Runs) -> Iterator[Outcome]:
     False alarms: none; but a limit can be set too low.
     What to do: Ask run.limit_reached() before each turn, and stop with the progress so far.
     """
-    declared = [name for name, agent in data.settings.agents.items() if agent.budget]
-    for run in data.view(
-        data.invocations.filter(pl.col("budget").is_not_null() | pl.col("agent").is_in(declared))
-    ):
+    for run in data.view(data.invocations.filter(_has_budget(data.settings))):
         for work in run.works.values():
             if work.budget:
                 yield from _overruns(work, work.budget)
@@ -102,7 +109,7 @@ def _retries(steps: list[Row], invocation: int) -> list[int]:
     return found
 
 
-@check("growing-plan", mast="1.5")
+@check("growing-plan", mast="1.5", facts=Facts(needs=(TOOLS, CONTENT)))
 def growing_plan(data: Runs, *, growth: int = 4) -> Iterator[Outcome]:
     """A plan gains items faster than it closes them.
 
@@ -212,7 +219,7 @@ def _spent(work: Invocation, unit: str) -> int:
     )
 
 
-@check("stuck-without-asking", mast="2.2")
+@check("stuck-without-asking", mast="2.2", facts=Facts(role="loop", needs=(TOOLS,)))
 def stuck_without_asking(data: Runs, *, failures: int = 4, approaches: int = 3) -> Iterator[Outcome]:
     """One approach after another fails, and nobody is asked.
 
@@ -266,7 +273,7 @@ def _last_failures(calls: list[Row]) -> list[Row]:
     return [call for call in ending if call["failed"]][::-1]
 
 
-@check("abrupt-stop", mast="3.1")
+@check("abrupt-stop", mast="3.1", facts=Facts(role="loop-effect"))
 def abrupt_stop(data: Runs) -> Iterator[Outcome]:
     """A run was killed with no recorded reason or progress.
 
@@ -306,7 +313,17 @@ def abrupt_stop(data: Runs) -> Iterator[Outcome]:
         )
 
 
-@check("high-escalation", scope="agent")
+def _escalated_share(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
+    reached = pl.min_horizontal("items", pl.col("items_escalated").fill_null(0))
+    work = agent.invocations.filter(pl.col("items") > 0)
+    return work.group_by("run_id").agg(value=reached.sum() / pl.col("items").sum())
+
+
+@check(
+    "high-escalation",
+    scope="agent",
+    facts=Facts(trend=Trend("the share of a run's items that reach the agent", _escalated_share)),
+)
 def high_escalation(agent: AgentRuns, *, share: rates.Share = 0.3, min_items: int = 30) -> Iterator[Outcome]:
     """Too many items reach the agent.
 

@@ -8,16 +8,36 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
+from tracekit.checks.facts import Facts, Trend
 from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
-from tracekit.core.config import Positive
+from tracekit.core.config import Positive, Settings
 from tracekit.core.formatting import listed, percent
 
 _SMALLEST_INFERRED_CAP = 3
+_IS_CAPPED = pl.col("exit_reason") == "max_turns"
 
 
-@check("turn-cap-tail", scope="agent", severity="error", mast="1.5")
+def _shows_caps(invocations: pl.DataFrame, settings: Settings) -> pl.Expr:
+    hidden = invocations.filter("hides_cap", pl.col("turn_cap").is_null())["run_id"]
+    return ~pl.col("run_id").is_in(hidden.implode())
+
+
+_TREND = Trend(
+    "runs that ran out of turns",
+    select=lambda work, _: work.filter(_IS_CAPPED).select("run_id", tool="last_tool"),
+    always=True,
+)
+
+
+@check(
+    "turn-cap-tail",
+    scope="agent",
+    severity="error",
+    mast="1.5",
+    facts=Facts(trend=_TREND, role="turn-cap", needs=(_shows_caps,), at_fault=_IS_CAPPED),
+)
 def turn_cap_tail(
     agent: AgentRuns,
     *,

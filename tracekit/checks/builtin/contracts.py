@@ -11,11 +11,13 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from tracekit.checks import file_access
+from tracekit.checks.facts import CONTENT, TEAM, TOOLS, Facts, runs_with
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.run_tree import Invocation, Row, RunView, end_of, readable, turns_of
 from tracekit.claims import shell
+from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, listed
 from tracekit.core.jsontext import parsed
 from tracekit.derive.tool_calls import MAX_STEP_TEXT
@@ -53,7 +55,7 @@ def _under_contract(data: Runs) -> list[RunView]:
     )
 
 
-@check("empty-deliverable", severity="error", mast="3.1")
+@check("empty-deliverable", severity="error", mast="3.1", facts=Facts(needs=(TEAM,), reads=("contracts",)))
 def empty_deliverable(data: Runs) -> Iterator[Outcome]:
     """A worker ended OK with nothing to show.
 
@@ -112,7 +114,17 @@ def _has_form(answer: str, form: str | list[str]) -> bool:
     return isinstance(value, dict | list) if form == "json" else re.search(form, answer[:20_000]) is not None
 
 
-@check("out-of-scope-write", severity="error", mast="1.2")
+def _has_scope(settings: Settings) -> pl.Expr:
+    declared = [name for name, a in settings.agents.items() if a.contract and a.contract.scope is not None]
+    return pl.col("contract").str.contains(r'"scope":\s*\[') | pl.col("agent").is_in(declared)
+
+
+@check(
+    "out-of-scope-write",
+    severity="error",
+    mast="1.2",
+    facts=Facts(needs=(runs_with(_has_scope),), reads=("contracts",)),
+)
 def out_of_scope_write(data: Runs) -> Iterator[Outcome]:
     """An agent wrote outside its declared scope.
 
@@ -220,7 +232,7 @@ def _overlapping(run: RunView, works: list[Invocation]) -> tuple[Invocation, Inv
     return None
 
 
-@check("unverified-result", mast="3.2")
+@check("unverified-result", mast="3.2", facts=Facts(needs=(TOOLS, CONTENT), reads=("contracts",)))
 def unverified_result(data: Runs) -> Iterator[Outcome]:
     """Work was relied on without anyone checking it.
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from tracekit.checks import rates, topology
+from tracekit.checks.facts import Evidence, Facts, Trend
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
@@ -41,7 +42,16 @@ def _has_enough(agent: AgentRuns, min_runs: int) -> bool:
     return agent.led.height >= min_runs
 
 
-@check("quadratic-context", scope="agent", severity="info")
+def _largest_context(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
+    return agent.system_steps.group_by("run_id").agg(value=pl.col("input_tokens").max())
+
+
+@check(
+    "quadratic-context",
+    scope="agent",
+    severity="info",
+    facts=Facts(trend=Trend("the largest context of a run", _largest_context, unit="tokens")),
+)
 def quadratic_context(
     agent: AgentRuns, *, share: rates.Share = 0.9, window: int = 50_000, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
@@ -81,7 +91,14 @@ def _measured(agent: AgentRuns) -> dict[str, object]:
     return {"measurement": True, "count": agent.led.height, "examples": [longest]}
 
 
-@check("serial-bottleneck", scope="agent", severity="info")
+@check(
+    "serial-bottleneck",
+    scope="agent",
+    severity="info",
+    facts=Facts(
+        trend=Trend("the serial share of a run's work", lambda agent, _: topology.serial_by_run(agent))
+    ),
+)
 def serial_bottleneck(
     agent: AgentRuns, *, share: rates.Share = 0.9, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
@@ -139,7 +156,16 @@ def serial_bottleneck(
     )
 
 
-@check("compounding-errors", scope="agent", severity="info")
+def _any_failure(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
+    return agent.led.filter(pl.col("tool_calls") > 0).select("run_id", value=pl.col("tool_errors") > 0)
+
+
+@check(
+    "compounding-errors",
+    scope="agent",
+    severity="info",
+    facts=Facts(trend=Trend("runs of its team with a failed call", _any_failure)),
+)
 def compounding_errors(
     agent: AgentRuns, *, floor: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
@@ -189,7 +215,17 @@ def compounding_errors(
     )
 
 
-@check("weak-verifier", scope="agent", mast="3.3")
+def _misjudged(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
+    wrong = pl.col("last") == pl.col("success")
+    return verdicts(agent).select("run_id", value=pl.coalesce(wrong, ~pl.col("ever")))
+
+
+@check(
+    "weak-verifier",
+    scope="agent",
+    mast="3.3",
+    facts=Facts(trend=Trend("runs that it misjudged or waved through", _misjudged)),
+)
 def weak_verifier(
     agent: AgentRuns, *, min_recall: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:

@@ -8,6 +8,7 @@ from typing import Annotated
 import polars as pl
 from msgspec import Meta
 
+from tracekit.checks.facts import CONTENT, Facts
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, Outcome
@@ -15,7 +16,7 @@ from tracekit.core.formatting import clip
 from tracekit.privacy.dropping import DROPPED
 
 
-@check("repeated-message", mast="1.3")
+@check("repeated-message", mast="1.3", facts=Facts(role="loop", needs=(CONTENT,)))
 def repeated_message(
     data: Runs, *, times: Annotated[int, Meta(ge=2)] = 3, min_length: Annotated[int, Meta(ge=1)] = 60
 ) -> Iterator[Outcome]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from tracekit.checks.facts import TOOLS, Facts
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
@@ -33,7 +34,7 @@ def _without_arguments(data: Runs) -> Iterator[NotEvaluated]:
         yield NotEvaluated("tool arguments are not recorded", _CAPTURE, run_id=run_id)
 
 
-@check("retry-storm", mast="1.3")
+@check("retry-storm", mast="1.3", facts=Facts(role="loop", needs=(TOOLS,)))
 def retry_storm(data: Runs, *, times: int = 3) -> Iterator[Outcome]:
     """The same call fails the same way, again and again.
 
@@ -70,7 +71,7 @@ def _storms(calls: list[Row], times: int) -> Iterator[list[Row]]:
     return (storm for storm in storms.values() if len(storm) >= times)
 
 
-@check("tool-loop", mast="1.3")
+@check("tool-loop", mast="1.3", facts=Facts(role="loop", needs=(TOOLS,)))
 def tool_loop(data: Runs, *, longest_cycle: int = 6) -> Iterator[Outcome]:
     """A cycle of calls brings nothing new.
 
@@ -121,7 +122,7 @@ def _cycles(calls: list[Row], longest: int) -> Iterator[tuple[int, list[Row]]]:
         at += 1
 
 
-@check("redundant-read", severity="info", mast="1.3")
+@check("redundant-read", severity="info", mast="1.3", facts=Facts(role="loop-effect", needs=(TOOLS,)))
 def redundant_read(data: Runs) -> Iterator[Outcome]:
     """Something is read again although nothing has changed.
 
@@ -164,7 +165,16 @@ def redundant_read(data: Runs) -> Iterator[Outcome]:
             )
 
 
-@check("step-repetition", mast="1.3")
+@check(
+    "step-repetition",
+    mast="1.3",
+    facts=Facts(
+        role="loop",
+        needs=(TOOLS,),
+        mast_score="precision 0.94, recall 0.65 on 135 repeated turns in 60 runs",
+        info_shows_mode=True,
+    ),
+)
 def step_repetition(data: Runs) -> Iterator[Outcome]:
     """A step repeats the one before.
 

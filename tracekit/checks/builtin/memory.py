@@ -10,10 +10,12 @@ from typing import Any
 
 import polars as pl
 
+from tracekit.checks.facts import CONTENT, TOOLS, Facts, runs_where
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Outcome
 from tracekit.checks.run_tree import Row, RunView
+from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, plural
 from tracekit.privacy.dropping import DROPPED
 
@@ -27,7 +29,18 @@ _PROMISE = (
 _WAITS = re.compile(r"\b(?:if|once|when|after|as soon as) you\b", re.IGNORECASE)
 
 
-@check("conversation-reset", mast="2.1", version=2)
+def _can_compare_replies(invocations: pl.DataFrame, settings: Settings) -> pl.Expr:
+    return pl.col("has_content") | pl.col("run_id").is_in(invocations.filter("has_marks")["run_id"].implode())
+
+
+@check(
+    "conversation-reset",
+    mast="2.1",
+    version=2,
+    facts=Facts(
+        needs=(_can_compare_replies,), mast_score="right on all 3 labelled runs, too few for a score"
+    ),
+)
 def conversation_reset(data: Runs, *, after_turns: int = 6) -> Iterator[Outcome]:
     """The conversation starts over.
 
@@ -87,7 +100,13 @@ def _restarts(opening: Row, later: list[Row], after_turns: int) -> list[Row]:
     return found
 
 
-@check("lost-history", severity="info", mast="1.4", version=2)
+@check(
+    "lost-history",
+    severity="info",
+    mast="1.4",
+    version=2,
+    facts=Facts(role="loop-effect", needs=(TOOLS, runs_where(pl.col("input_tokens").is_not_null()))),
+)
 def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> Iterator[Outcome]:
     """After its context shrank, an agent redid what it had done.
 
@@ -123,7 +142,7 @@ def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> It
                 break
 
 
-@check("unkept-promise", severity="info", mast="3.1", version=2)
+@check("unkept-promise", severity="info", mast="3.1", version=2, facts=Facts(needs=(CONTENT,)))
 def unkept_promise(data: Runs) -> Iterator[Outcome]:
     """A run ends on an announcement of more work.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome, Tally
@@ -49,7 +50,15 @@ _EARLIER_CALLS = 200
 _definitions = functools.lru_cache(maxsize=64)(as_list)
 
 
-@check("phantom-action", severity="error", mast="2.6", version=2)
+@check(
+    "phantom-action",
+    severity="error",
+    mast="2.6",
+    version=2,
+    facts=Facts(
+        trend=Trend("runs with a false claim"), role="claims", needs=(TOOLS, CONTENT), reads=("claims",)
+    ),
+)
 def phantom_action(data: Runs) -> Iterator[Outcome]:
     """The agent said it did something, and the tool log disagrees.
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from tracekit.checks.facts import TEAM, Facts
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
@@ -72,7 +73,7 @@ def tree_explosion(data: Runs, *, max_depth: int = 4, max_fan_out: int = 20) -> 
             )
 
 
-@check("handoff-cycle", mast="1.3")
+@check("handoff-cycle", mast="1.3", facts=Facts(role="loop", needs=(TEAM,)))
 def handoff_cycle(data: Runs, *, handoffs: int = 3) -> Iterator[Outcome]:
     """Agents pass control back and forth with no progress.
 
@@ -151,7 +152,7 @@ def pass_through_agent(data: Runs) -> Iterator[Outcome]:
             )
 
 
-@check("orphan-subtree", mast="2.5")
+@check("orphan-subtree", mast="2.5", facts=Facts(needs=(TEAM,)))
 def orphan_subtree(data: Runs) -> Iterator[Outcome]:
     """Sub-agents' work had nobody to go to.
 
@@ -212,7 +213,7 @@ def _specifics(text: str) -> dict[str, str]:
     return {re.sub(r"[-_,]", "", found.lower()): found for found in _SPECIFIC.findall(text[:4000])}
 
 
-@check("intent-drift", severity="info", mast="2.4")
+@check("intent-drift", severity="info", mast="2.4", facts=Facts(needs=(TEAM,), reads=("contracts",)))
 def intent_drift(data: Runs, *, overlap: float = 0.3) -> Iterator[Outcome]:
     """Specifics of the task vanish on the way down.
 
@@ -256,7 +257,7 @@ def _keywords(text: str) -> set[str]:
     return {word[:6] for word in words_of(text) if len(word) > 3}
 
 
-@check("lost-in-aggregation", severity="error", mast="2.5")
+@check("lost-in-aggregation", severity="error", mast="2.5", facts=Facts(needs=(TEAM,)))
 def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
     """A child's failure or result is missing from what its parent reports.
 

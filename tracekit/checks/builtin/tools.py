@@ -11,11 +11,13 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
+from tracekit.checks.facts import TOOLS, Evidence, Facts, Trend, runs_with
 from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.checks.run_tree import Row, RunView, readable
 from tracekit.claims.tools import describe
+from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, listed, percent, plural
 from tracekit.core.jsontext import as_list, dumps, parsed
 from tracekit.derive.invocations import HANDOFF
@@ -40,7 +42,15 @@ _TOOL_REFUSES = re.compile(
 )
 
 
-@check("failing-tool", scope="agent")
+def _with_failed_call(_: pl.DataFrame, steps: pl.DataFrame) -> pl.DataFrame:
+    return steps.filter(kind="tool", status="failed").select("run_id", tool="name")
+
+
+@check(
+    "failing-tool",
+    scope="agent",
+    facts=Facts(trend=Trend("runs with a failed tool call", select=_with_failed_call, always=True)),
+)
 def failing_tool(
     agent: AgentRuns, *, share: rates.Share = 0.2, min_calls: int = 10, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
@@ -75,7 +85,24 @@ def failing_tool(
             )
 
 
-@check("unapproved-action", severity="error", mast="1.1")
+def _needs_approvals(settings: Settings) -> pl.Expr:
+    declared = [
+        name for name, agent in settings.agents.items() if agent.contract and agent.contract.approvals
+    ]
+    is_for_all = any(tool.irreversible for tool in settings.tools.values())
+    return (
+        pl.col("contract").str.contains(r'"approvals":\s*\{\s*"')
+        | pl.col("agent").is_in(declared)
+        | is_for_all
+    )
+
+
+@check(
+    "unapproved-action",
+    severity="error",
+    mast="1.1",
+    facts=Facts(needs=(runs_with(_needs_approvals),), reads=("tools", "contracts")),
+)
 def unapproved_action(data: Runs) -> Iterator[Outcome]:
     """An irreversible tool ran without its approval.
 
@@ -146,7 +173,7 @@ def _unapproved(run: RunView, declared: dict[str, str]) -> Iterator[Outcome]:
         answers[step["name"] or ""] = step
 
 
-@check("invalid-tool-call", mast="1.1")
+@check("invalid-tool-call", mast="1.1", facts=Facts(needs=(TOOLS,)))
 def invalid_tool_call(data: Runs) -> Iterator[Outcome]:
     """The model called a tool that does not exist, or broke a tool's schema.
 
@@ -252,7 +279,21 @@ def _without_dialect(schema: Any) -> Any:
     return list(map(_without_dialect, schema)) if isinstance(schema, list) else schema
 
 
-@check("unused-tools", scope="agent")
+def _idle_tools(agent: AgentRuns, evidence: Evidence) -> pl.DataFrame:
+    """The same tools are followed through every period, so that one rare call is no change."""
+    tools = sorted({tool for each in evidence for tool in each["tools"]})
+    offers = agent.invocations.select("run_id", name="tools_offered").drop_nulls()
+    idle = offers.explode("name").filter(pl.col("name").is_in(tools)).unique()
+    counts = idle.join(agent.steps, on=["run_id", "name"], how="anti").group_by("run_id").len()
+    runs = offers.select("run_id").unique().join(counts, on="run_id", how="left")
+    return runs.select("run_id", value=pl.col("len").fill_null(0) / len(tools))
+
+
+@check(
+    "unused-tools",
+    scope="agent",
+    facts=Facts(trend=Trend("runs that were offered the unused tools", _idle_tools)),
+)
 def unused_tools(
     agent: AgentRuns, *, share: rates.Share = 0.1, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
