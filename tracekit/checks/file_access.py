@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import posixpath
 import re
-from collections.abc import Callable
 
 from tracekit.checks.run_tree import Row
 from tracekit.claims import shell
@@ -16,10 +14,6 @@ _PATH_KEY = re.compile(r"(?:\w*_)?(?:path|file|file_?name|file_?path|artifact)s?
 _PLACE_KEY = re.compile(r"(?:\w*_)?(?:dest|destination|uri)s?", re.IGNORECASE)  # May as well hold a city
 _LIKE_A_PATH = re.compile(r"[/\\]|\w\.\w{1,5}$")
 _SOURCE_KEY = re.compile(r"src|source|from|input|template|attach", re.IGNORECASE)
-_INTERPRETERS = frozenset(("python", "ipython", "interpreter", "repl"))
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:^\1\s*$|\Z)", re.DOTALL | re.MULTILINE)
-_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
-_PLAIN_PATH = re.compile(r"(?!-|\d+$)[\w./~-]*\w/?")
 _NOT_WRITING = frozenset(("run", "test", "send", "upload", "post", "open", "print", "call"))
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S+)", re.MULTILINE)
 
@@ -36,7 +30,7 @@ def written(call: Row) -> list[str]:
     if call["status"] != "succeeded" or not effect.actions - _NOT_WRITING:
         return []
     if effect.command is not None:
-        paths = [*_in_commands(effect, _changed_by), *_PATCHED.findall(effect.command)]
+        paths = [*shell.written_files(effect.script), *_PATCHED.findall(effect.command)]
     elif not effect.ok:
         return []
     else:
@@ -52,41 +46,8 @@ def written(call: Row) -> list[str]:
 def read(call: Row) -> list[str]:
     effect = effect_of(call)
     if effect.command is not None:
-        return [posixpath.normpath(path) for path in _in_commands(effect, _shown_by)]
+        return [posixpath.normpath(path) for path in shell.shown_files(effect.script)]
     return [] if effect.actions else [posixpath.normpath(path) for path in _paths(effect, sources=True)]
-
-
-def _in_commands(effect: ToolEffect, find: Callable[[list[str]], list[str]]) -> list[str]:
-    """The plain paths that `find` picks from each command of a script, following `cd`."""
-    if effect.tool.words & _INTERPRETERS:  # There, ">" compares.
-        return []
-    script = _HEREDOC.sub(r"\2", (effect.command or "")[:5000])
-    script = _QUOTED.sub(lambda text: text[0][1:-1] if _PLAIN_PATH.fullmatch(text[0][1:-1]) else "''", script)
-    if re.match(r"(?:edit|insert)\s", script):  # An editor's command, followed by the new text
-        return []
-    folder, found = "", []
-    for words in filter(None, map(str.split, re.split(r"[;&|\n]+", script))):
-        if words[0] == "cd":
-            folder = posixpath.join(folder, words[-1])
-        else:
-            found += [posixpath.join(folder, path) for path in find(words) if _PLAIN_PATH.fullmatch(path)]
-    return found
-
-
-def _operands(words: list[str]) -> list[str]:
-    return list(itertools.takewhile(lambda word: not re.match(r"\d?[<>]", word), words[1:]))
-
-
-def _changed_by(words: list[str]) -> list[str]:
-    if words[0] in ("rm", "touch", "mv"):
-        return _operands(words)
-    if words[0] == "cp" or (words[0] == "sed" and any(word.startswith("-i") for word in words)):
-        return _operands(words)[-1:]
-    return shell.written_files(" ".join(words))
-
-
-def _shown_by(words: list[str]) -> list[str]:
-    return _operands(words) if words[0] in ("cat", "head", "tail") else []
 
 
 def _paths(effect: ToolEffect, sources: bool) -> list[str]:

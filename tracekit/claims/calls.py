@@ -34,6 +34,7 @@ _OUTCOME_KEYS = (
     "text",
     "content",
 )
+_INTERPRETERS = frozenset(("python", "ipython", "interpreter", "repl"))
 _SCANNED = 20_000
 _BRIEF = 300
 
@@ -107,13 +108,19 @@ class ToolEffect:
             )
         return " ".join(map(str, given)) if isinstance(given, list) else as_text(given)
 
+    @property
+    def script(self) -> str:
+        """Its command, if that is for a shell and not for an interpreter."""
+        return "" if self.tool.words & _INTERPRETERS else self.command or ""
+
     @functools.cached_property
     def actions(self) -> frozenset[str]:
         """The tool's actions, narrowed by what the arguments ask for."""
         can = self.tool.actions
         if self.command is not None:
-            is_code = bool(self.tool.words & {"python", "ipython", "interpreter", "repl"})
-            return frozenset(shell.actions_of(f"python\n{self.command}" if is_code else self.command))
+            return frozenset(
+                shell.actions_of(self.script) if self.script else shell.actions_of_code(self.command)
+            )
         if self.tool.is_shell:
             return frozenset(("do",))  # Its command was not recorded.
         given = self.arguments if isinstance(self.arguments, dict) else {}
@@ -141,7 +148,7 @@ class ToolEffect:
     def is_scratch(self) -> bool:
         """Whether it only wrote a throwaway file, such as a script to reproduce a bug."""
         if self.command is not None:
-            paths = [] if "run" in self.actions else shell.written_files(self.command)
+            paths = [] if "run" in self.actions else shell.written_files(self.script)
         else:
             given = self.arguments if isinstance(self.arguments, dict) else {}
             paths = [value for key in _PATH_KEYS if isinstance(value := given.get(key), str)]
