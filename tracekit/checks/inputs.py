@@ -23,7 +23,10 @@ class Runs:
     """Whole runs, for checks that look at one run at a time. Steps are in order within each run.
 
     `earlier_calls` holds the tool calls of other runs in the same conversations, with the
-    `conversation_id` and the `run_started_at` of each.
+    `conversation_id` and the `run_started_at` of each. docs/store.md lists the columns of the other frames.
+
+    Example:
+        failed = data.steps.filter(kind="tool", status="failed")
     """
 
     runs: pl.DataFrame
@@ -116,7 +119,13 @@ class Outlines:
 
 @dataclass
 class AgentRuns:
-    """One agent's share of many finished runs. `steps` has no text, arguments or results."""
+    """The finished runs in which one agent worked, for checks that look at many runs together.
+
+    `invocations` and `steps` are the agent's own, and `steps` has no text, arguments or results.
+
+    Example:
+        capped = agent.invocations.filter(exit_reason="max_turns").height / agent.invocations.height
+    """
 
     agent: str
     runs: pl.DataFrame

@@ -12,7 +12,18 @@ SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 
 
 class Finding(msgspec.Struct, kw_only=True):
-    """Something wrong. The runner fills in what a check leaves empty from the check's own page."""
+    """Something wrong, as a check yields it. Fields left empty are filled in from the check's registration.
+
+    Args:
+        message: One or two sentences. Put text from the run between double quotes, so that `prune` removes it.
+        run_id: The run that shows it. A check of an agent leaves it out.
+        turns, steps: Where in the run it shows, by number.
+        evidence: Figures and names for `--json`.
+        wasted_turns: The turns that it cost, which tracekit prices.
+
+    Example:
+        yield Finding(message="search ran 40 times.", run_id=run["run_id"], evidence={"tool": "search"})
+    """
 
     message: str
     agent: str = ""
@@ -34,7 +45,16 @@ class Finding(msgspec.Struct, kw_only=True):
 
 
 class NotEvaluated(msgspec.Struct):
-    """The check lacked its inputs. `fix` says which setting would record them."""
+    """The check lacked its inputs, so the run is neither sound nor at fault.
+
+    Args:
+        reason: What is missing.
+        fix: Which setting would record it.
+        run_id: The run that lacks it. Left out, it is all the runs that the check was given.
+
+    Example:
+        yield NotEvaluated("tool results are not recorded", "turn on content capture")
+    """
 
     reason: str
     fix: str = ""
@@ -43,7 +63,11 @@ class NotEvaluated(msgspec.Struct):
 
 
 class Tally(msgspec.Struct):
-    """One observation in a run, counted across runs: a claim about `subject` was `outcome`."""
+    """One observation in a run, stored in `check_notes` to be counted across runs.
+
+    Example:
+        yield Tally(run_id, agent, subject="send_email", outcome="supported")
+    """
 
     run_id: str
     agent: str

@@ -36,6 +36,10 @@ def check_claims(
             Chat messages in the OpenAI, Anthropic or Ollama shape will also do.
         tools: The tools on offer, as names or definitions. They sharpen the verdicts.
         request: What the user asked for.
+
+    Example:
+        verdicts = check_claims("I've refunded you.", [("issue_refund", {"order": "A-1"}, "Error: declined")])
+        assert verdicts[0].is_phantom
     """
     rules = _rules()
     said = log.read(text or "", rules)

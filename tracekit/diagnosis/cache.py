@@ -1,4 +1,4 @@
-"""Keep what the checks made of each run, so that only new runs are checked."""
+"""Cache each run's findings in the store, so that only new runs are checked."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class _Unsaved:
 
 
 class CacheWriter:
-    """Keeping outcomes only saves time, so a store that is busy or read-only is no error."""
+    """The cache only saves time, so a store that is busy or read-only is no error."""
 
     def __init__(self, database: Database, keys: dict[str, str]) -> None:
         self._database, self._keys = database, keys

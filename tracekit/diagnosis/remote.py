@@ -48,8 +48,8 @@ class Remote:
     def can_take(self) -> pl.Expr:
         """The runs whose whole conversation is in shards."""
         is_sharded = pl.col("batch").is_in(list(self._folders))
-        at_home = self._conversations.filter(~is_sharded)["conversation_id"].implode()
-        return is_sharded & ~pl.col("conversation_id").is_in(at_home).fill_null(False)
+        unsharded = self._conversations.filter(~is_sharded)["conversation_id"].implode()
+        return is_sharded & ~pl.col("conversation_id").is_in(unsharded).fill_null(False)
 
     def map(self, cluster: Cluster, due: list[Chunk]) -> Iterator[ChunkResult]:
         return cluster.map(

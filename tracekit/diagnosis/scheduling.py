@@ -1,4 +1,4 @@
-"""Apply the checks of single runs to the runs that have not had them, and keep the outcomes."""
+"""Run the per-run checks on the runs that have no cached result, in as many processes as helps."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from tracekit.store.database import Database
 from tracekit.store.refresh import FROZEN
 
 SHARED_FROM = 30_000  # steps. Fewer are checked before another process has started.
-_MOST_STEPS = 70_000  # in a round
-_ROUNDS_PER_WORKER = 3
+_MOST_STEPS = 70_000  # in a chunk
+_CHUNKS_PER_WORKER = 3
 _STEPS = pl.col("turns").fill_null(0) + pl.col("tool_calls") + 1
 
 
 class CheckJob:
-    """Other processes begin as the block does. This one joins them when it asks for the `result`."""
+    """Worker processes start on entering the block. This process joins the work when it calls `result`."""
 
     def __init__(self, database: Database, runs: pl.DataFrame, checks: list[Check]) -> None:
         self._database, self._exits = database, contextlib.ExitStack()
@@ -35,13 +35,13 @@ class CheckJob:
         with database.reading() as connection:
             self._stored, marks = cache.stored(connection, runs, list(self._keys))
         self._due = list(self._find_due(runs, marks))
-        self._can_travel = all(each.is_importable for each in checks)
+        self._is_importable = all(each.is_importable for each in checks)
         self._started: list[tuple[list[Chunk], Iterator[ChunkResult]]] = []
 
     def __enter__(self) -> CheckJob:
         with self._exits as exits:
             scheduler = self._database.settings.scheduler
-            can_send = self._can_travel and sum(each.runs.height for each in self._due) > 1
+            can_send = self._is_importable and sum(each.runs.height for each in self._due) > 1
             due = self._send(scheduler) if scheduler and can_send else self._due
             self._share(exits.enter_context(self._database.workers), due)
             self._exits = exits.pop_all()
@@ -53,18 +53,18 @@ class CheckJob:
     def _send(self, scheduler: str) -> list[Chunk]:
         """Hand the cluster what it can take, and return the rest."""
         remote = Remote(self._database, pl.concat(each.runs for each in self._due), self._keys)
-        away, at_home = (
+        remote_chunks, local_chunks = (
             [dataclasses.replace(each, runs=each.runs.filter(which)) for each in self._due]
             for which in (remote.can_take, ~remote.can_take)
         )
-        if _steps(away):
+        if _steps(remote_chunks):
             workers = self._exits.enter_context(cluster.connect(scheduler))
-            parts = _cut(away, workers.threads)
+            parts = _cut(remote_chunks, workers.threads)
             self._started.append((parts, remote.map(workers, parts)))
-        return at_home
+        return local_chunks
 
     def _share(self, workers: Workers, due: list[Chunk]) -> None:
-        is_shared = workers.count > 1 and self._can_travel and _steps(due) >= SHARED_FROM
+        is_shared = workers.count > 1 and self._is_importable and _steps(due) >= SHARED_FROM
         parts = _cut(due, workers.count if is_shared else 0)
         work = functools.partial(chunks.check, database=self._database)
         self._started.append((parts, workers.map(work, parts) if is_shared else map(work, parts)))
@@ -112,8 +112,8 @@ def _steps(due: list[Chunk]) -> int:
 
 
 def _cut(due: list[Chunk], workers: int) -> list[Chunk]:
-    """Rounds that fit in memory, and enough of them for these workers to end together."""
-    size = min(_steps(due) // (workers * _ROUNDS_PER_WORKER) + 1, _MOST_STEPS) if workers else _MOST_STEPS
+    """Chunks that fit in memory, and enough of them for these workers to end together."""
+    size = min(_steps(due) // (workers * _CHUNKS_PER_WORKER) + 1, _MOST_STEPS) if workers else _MOST_STEPS
     parts = []
     for whole in due:
         lengths = (
