@@ -10,6 +10,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tracekit.api import ReadSession as ReadSession
     from tracekit.api import Store as Store
     from tracekit.api import diagnose as diagnose
     from tracekit.api import list_checks as list_checks
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from tracekit.report.published import Report as Report
     from tracekit.report.run_view import RunDetail as RunDetail
     from tracekit.store.pruning import Pruned as Pruned
+    from tracekit.store.restricted import QueryResult as QueryResult
     from tracekit.validation.labelling import Labelled as Labelled
     from tracekit.validation.validating import Validation as Validation
 
@@ -55,6 +57,8 @@ _HOMES = {
     "Labelled": "validation.labelling",
     "NotEvaluated": "checks.results",
     "Pruned": "store.pruning",
+    "QueryResult": "store.restricted",
+    "ReadSession": "api",
     "Report": "report.published",
     "RunDetail": "report.run_view",
     "Runs": "checks.inputs",

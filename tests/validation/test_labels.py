@@ -43,7 +43,7 @@ def test_labels_are_replaced_and_removed(store):
 
 def test_a_mistake_labels_nothing(store):
     for run, labels, message in [
-        ("t1", {"success": True}, "fits 2 runs"),
+        ("t1", {"success": True}, "matches 2 runs"),
         ("zz", {"success": True}, "no run has"),
         ("a", {"score": 1, "success": "maybe"}, "true or false"),
         ("a", {"score": "high"}, "a number"),
@@ -92,7 +92,7 @@ def test_bad_rows_are_reported_by_line_and_the_rest_kept(store):
         "task_id,variant,success,level\nt1,old,yes,\nt1,,no,\nt9,,no,\nt2,,perhaps,\n,,yes,\nt1,old,no,\nt2,new,no,\nt1,,,hard\n"
     )
     problems = store.label(file="l.csv").problems
-    words = ["fits 2 runs", "no run has", "true or false", "names no run", "earlier row", "variant 'new'"]
+    words = ["matches 2 runs", "no run has", "true or false", "names no run", "earlier row", "variant 'new'"]
     assert [(p.line, word in p.message) for p, word in zip(problems, words, strict=True)] == [
         (line, True) for line in range(3, 9)
     ]

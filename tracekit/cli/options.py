@@ -96,6 +96,7 @@ def store(
 ) -> Iterator[Store]:
     """The store, with a progress bar and worker processes for as long as the block lasts.
 
+    It syncs before its first read only.
     Workers start early where the files that a command `reads`, or the store that it `checks`, are large.
     """
     from tracekit.core import config, workers
@@ -111,5 +112,9 @@ def store(
             pool.warm_up(*modules)
         from tracekit import api
 
-        with api.scratch(loaded, progress, pool) if scratch else api.Store(loaded, progress, pool) as opened:
+        with (
+            api.scratch(loaded, progress, pool)
+            if scratch
+            else api.Store(loaded, progress, pool, sync_once=True) as opened
+        ):
             yield opened

@@ -31,14 +31,17 @@ def command(
     """List runs, newest first."""
     from tracekit.cli.diagnosis_view import SHORT_ID
 
+    filters = options.filters(agent, since, until, where)
+    if limit is None:
+        limit = 0 if json else _SHOWN
     with options.store(db, config) as store:
-        runs = store.runs(**options.filters(agent, since, until, where))
-    runs = runs.sort("started_at", descending=True, nulls_last=True, maintain_order=True)
-    shown = runs.head((limit if limit is not None else 0 if json else _SHOWN) or runs.height)
+        session = store.session(sync=True)
+        shown = session.runs(descending=True, limit=limit or None, **filters)
+        total = session.count(**filters) if limit and shown.height == limit else shown.height
     if json:
         output.as_json([run | {"tags": loads(run["tags"])} for run in shown.iter_rows(named=True)])
         return
-    if runs.is_empty():
+    if shown.is_empty():
         output.say("No runs. Check the filters, or see `tracekit doctor`.", err=True)
         return
     rows = (
@@ -57,5 +60,5 @@ def command(
     output.table(
         ("run", "started (UTC)", "agent", "turns", "tokens", "cost", "exit", "tools"), rows, longest=44
     )
-    if shown.height < runs.height:
-        output.say(f"{shown.height:,} of {runs.height:,} runs; --limit 0 lists all.", err=True)
+    if shown.height < total:
+        output.say(f"{shown.height:,} of {total:,} runs; --limit 0 lists all.", err=True)

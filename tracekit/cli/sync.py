@@ -22,7 +22,7 @@ def command(
     """Move recorded spans from the inbox into the store, and bring its runs up to date."""
     with options.store(db, config, group_by=group_by) as store:
         spans = store.sync(rebuild=rebuild)
-        runs = store.sql("SELECT count(*) FROM runs").item()
+        runs = store.session().count()
     if json:
         output.as_json({"spans": spans, "runs": runs})
     else:

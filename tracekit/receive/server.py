@@ -48,9 +48,25 @@ def serve(
     config_file: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Received:
-    """Receive OTLP until `stop` is set or, in the main thread, until SIGTERM or Ctrl-C.
+    """Receive OTLP traces and logs into a store, and return counts of what was received.
 
-    `ready` is called once requests are taken. Other keywords override settings, as in `drain=False`.
+    Runs until `stop` is set or, in the main thread, until SIGTERM or Ctrl-C.
+
+    Args:
+        db: The store; by default the `db` setting.
+        host: The address to listen on. Any but a loopback address needs the `token` setting.
+        port: The port for OTLP/HTTP; 0 picks a free one.
+        grpc_port: Also receive OTLP/gRPC on this port. Needs the grpc extra.
+        allow_unauthenticated: Listen on a non-loopback address without a token.
+        max_request_mb: The largest request, before and after decompression.
+        client_timeout: Seconds to wait for a slow sender.
+        ready: Called with the listening addresses once requests are accepted.
+        stop: Set this event to stop the receiver.
+        config_file: The settings file; by default tracekit.toml.
+        **settings: Overrides for settings, such as `drain=False`.
+
+    Example:
+        tracekit.serve("agents.duckdb", port=0, ready=lambda listening: print(listening.http))
     """
     loaded = config.load(config_file, db=db, **settings)
     host = access.permitted_host(host, access.usable_token(loaded.token), allow_unauthenticated)

@@ -22,6 +22,10 @@ class DuckDBSpanExporter(SpanExporter):
         db: The store. Like the other arguments, it defaults to the setting of the same name.
         drain: Whether to move the inbox into the store, in a subprocess, now and then and at shutdown.
         inbox_max_mb: The size of the inbox at which new spans are dropped.
+
+    Example:
+        exporter = tracekit.DuckDBSpanExporter("agents.duckdb")
+        provider.add_span_processor(BatchSpanProcessor(exporter))
     """
 
     def __init__(

@@ -321,6 +321,10 @@ def run(agent: str | Callable[..., Any] | None = None, **options: Unpack[RunOpti
         db: The store. By default that of your `span_processor()` or exporter, else the configured one.
         tracer_provider: By default the global provider if one is set, else a private one.
         span_content: Whether the provider's other exporters also get messages, arguments and results.
+
+    Example:
+        with tracekit.run("support", max_turns=10, input=question) as run:
+            run.output = answer(question)
     """
     for name in options.keys() - RunOptions.__annotations__.keys():
         hint = suggest(name, RunOptions.__annotations__)
@@ -338,6 +342,10 @@ def turn(
         provider: Who serves it, such as "openai".
         messages: What is sent, in the OpenAI, Anthropic or Ollama shape, or as text.
         tools: The tools on offer in this request.
+
+    Example:
+        with tracekit.turn("gpt-4o", messages=messages) as turn:
+            turn.record(client.chat.completions.create(model="gpt-4o", messages=messages))
     """
     return Turn(None, model, provider, messages, tools)
 
@@ -354,6 +362,11 @@ def tool(name: Any = None, arguments: Any = None, *, call_id: str | None = None)
         arguments: What it is called with. A decorator takes them, and the result, from the call.
         call_id: The id of the model's request. By default that of the last turn's unanswered request
             for this tool.
+
+    Example:
+        @tracekit.tool
+        def find_order(order_id: int) -> str:
+            return orders[order_id]
     """
     return _tool(None, name, arguments, call_id)
 

@@ -25,10 +25,19 @@ def span_processor(
     drain: bool | None = None,
     inbox_max_mb: float | None = None,
 ) -> SpanProcessor:
-    """A processor for `provider.add_span_processor` that records every span in a tracekit store.
+    """Make an OpenTelemetry span processor that records every span in a tracekit store.
 
-    It takes the arguments of `DuckDBSpanExporter`. A run is in the inbox by the time its root span has
-    ended, and any other span within about a second.
+    A run is in the store's inbox by the time its root span has ended, and any other span within about
+    a second.
+
+    Args:
+        db: The store. Like the other arguments, it defaults to the setting of the same name.
+        drain: Whether a subprocess moves the inbox into the store, periodically and at shutdown.
+        inbox_max_mb: The size of the inbox at which new spans are dropped.
+
+    Example:
+        provider = TracerProvider()
+        provider.add_span_processor(tracekit.span_processor("agents.duckdb"))
     """
     processor = InboxProcessor(Writer(db, drain=drain, inbox_max_mb=inbox_max_mb))
     recorders.register(processor)

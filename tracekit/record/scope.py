@@ -26,7 +26,12 @@ def current_scope() -> Scope | None:
 
 
 def current_run() -> Run | None:
-    """The innermost run of the calling thread or task."""
+    """The innermost run of the calling thread or task, or None outside any run.
+
+    Example:
+        if run := tracekit.current_run():
+            run.outcome(success=True)
+    """
     scope = current_scope()
     return scope.run if scope else None
 

@@ -32,6 +32,7 @@ class Database:
         self.inbox = inbox.Inbox(settings.db)
         self.path = self.inbox.db
         self.privacy = Privacy.of(settings)
+        self._settings_applied = self._has_warned = False
 
     def exists(self) -> bool:
         return self.path.is_dir() or (self.path.is_file() and self.path.stat().st_size > 0)
@@ -56,6 +57,7 @@ class Database:
         `engine` is a DuckDB instance that the caller reuses between writes.
         """
         if not self.exists():
+            self.apply_settings()
             migrations.create(self.path)
         wait = self.settings.lock_wait_seconds if wait is None else wait
         with connect(self.path, write=True, wait=wait, reused=engine) as connection:
@@ -67,17 +69,41 @@ class Database:
                     refresh.start_over(connection, rules)
                 before = _last_batch(connection)
                 yield connection
-                _merge_now_and_then(connection, before)
+                _merge_row_groups(connection, before)
+            self._settings_applied = True
+
+    def apply_settings(self) -> None:
+        """Have the next write replace the store's prices and turn caps with those in this handle's settings.
+
+        A handle does so once, and then follows the store. Otherwise two handles with different settings
+        would rebuild every run each time they took turns. A `group_by` setting always applies, since it
+        decides what a run is.
+        """
+        self._settings_applied = self._has_warned = False
 
     def rules(self, wait: float | None = None) -> Rules:
-        """The rules that the next write will derive by."""
+        """The rules that the next write will use to derive runs."""
         if not self.exists():
-            return self._rules(Rules())
+            return self._configured_rules(Rules())
         with self.reading(wait) as connection:
             return self._rules(refresh.rules_of(connection))
 
     def _rules(self, stored: Rules) -> Rules:
-        """Settings that say nothing leave the store's rules alone: the exporter's drain has no settings."""
+        configured = self._configured_rules(stored)
+        if not self._settings_applied:
+            return configured
+        rules = msgspec.structs.replace(stored, group_by=configured.group_by)
+        if configured != rules and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "Another program changed the prices or turn caps of %s, and its values now apply. "
+                "To go back to yours, call sync() or restart this program.",
+                self.path,
+            )
+        return rules
+
+    def _configured_rules(self, stored: Rules) -> Rules:
+        """The stored rules, overridden by any that the settings give. The exporter's drain gives none."""
         settings = self.settings
         rules = msgspec.structs.replace(stored, group_by=settings.group_by or stored.group_by)
         if settings.file is not None or settings.prices:
@@ -98,11 +124,12 @@ class Database:
         if self.inbox.files():
             return True
         with self.reading() as connection:
-            return (
-                not migrations.is_current(connection, self.path)
-                or not refresh.is_current(connection, self._rules(refresh.rules_of(connection)))
-                or refresh.stale_count(connection) > 0
-            )
+            if not migrations.is_current(connection, self.path):
+                return True
+            if not refresh.is_current(connection, self._rules(refresh.rules_of(connection))):
+                return True
+            self._settings_applied = True  # The store already has them.
+            return refresh.stale_count(connection) > 0
 
     def has_current_format(self) -> bool:
         """Whether the store exists and needs no migration."""
@@ -116,10 +143,10 @@ def _last_batch(connection: Connection) -> int:
     return int(column(connection, "SELECT max(batch) FROM store.spans")[0] or 0)
 
 
-def _merge_now_and_then(connection: Connection, before: int) -> None:
-    """Each write starts new row groups. Never merged, a trickle costs 280 kB a write.
+def _merge_row_groups(connection: Connection, before: int) -> None:
+    """Merge small row groups every few writes. Without this, each small write adds 280 kB to the file.
 
-    The batch number keeps the count across processes. A large write fills its own row groups, and is spared.
+    The batch number counts writes across processes. A large write fills its own row groups and needs no merge.
     """
     if _last_batch(connection) // _BATCHES_PER_MERGE > before // _BATCHES_PER_MERGE:
         added = column(connection, f"SELECT count(*) FROM store.spans WHERE batch > {before:d}")[0]

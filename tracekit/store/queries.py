@@ -13,10 +13,15 @@ from tracekit.core import resources
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.store.connection import Connection
 
+ERRORS = (duckdb.Error, pl.exceptions.PolarsError, ValueError)
+TABLES_HINT = (
+    "the store is opened read-only; its tables are runs, invocations, steps, spans, findings and labels."
+)
+
 # Polars cannot take these types from DuckDB as they are, also inside a list or a struct.
 _CASTS = {"HUGEINT": "BIGINT", "INTERVAL": "VARCHAR", "VARIANT": "VARCHAR"}
 _DAYS = (-719_162, 2_932_896)  # from 1970: the dates that Python can hold
-_AWKWARD = re.compile(rf"""(?<![\w"'])(?:{"|".join(_CASTS)})(?![\w"'])""")
+_NEEDS_CAST = re.compile(rf"""(?<![\w"'])(?:{"|".join(_CASTS)})(?![\w"'])""")
 
 
 def saved() -> dict[str, str]:
@@ -32,6 +37,13 @@ def named(name: str) -> str:
     return found
 
 
+def choose(query: str | None, saved: str | None) -> str:
+    """The SQL to run: `query` itself, or the saved query of that name."""
+    if (query is None) == (saved is None):
+        raise TracekitError("give either a query or the name of a saved one.")
+    return query if query is not None else named(saved or "")
+
+
 def description(sql: str) -> str:
     """The comment that opens a saved query."""
     lines = itertools.takewhile(lambda line: line.startswith("--"), sql.splitlines())
@@ -40,22 +52,26 @@ def description(sql: str) -> str:
 
 def run(connection: Connection, sql: str, parameters: Any = None) -> pl.DataFrame:
     try:
-        relation: Any = connection.sql(sql, params=parameters)
-        if relation is None:
-            return pl.DataFrame()
-        if len(set(relation.columns)) < len(relation.columns):
-            relation = relation.project("*")  # DuckDB numbers the repeated names, as after a join.
-        kinds = [_AWKWARD.sub(lambda found: _CASTS[found[0]], str(kind)) for kind in relation.types]
-        if kinds != list(map(str, relation.types)):
-            columns = (
-                f'#{number}::{kind} AS "{name.replace(chr(34), chr(34) * 2)}"'
-                for number, (name, kind) in enumerate(zip(relation.columns, kinds, strict=True), 1)
-            )
-            relation = relation.project(", ".join(columns))
-        rows = pl.DataFrame(relation)
-    except (duckdb.Error, pl.exceptions.PolarsError, ValueError) as error:
-        hint = "the store is opened read-only; its tables are runs, invocations, steps, spans, findings and labels."
-        raise TracekitError(str(error), hint) from None
+        return fetch(connection, sql, parameters)
+    except ERRORS as error:
+        raise TracekitError(str(error), TABLES_HINT) from None
+
+
+def fetch(connection: Connection, sql: str, parameters: Any, limit: int | None = None) -> pl.DataFrame:
+    """The query's rows, in types that Polars can hold. A bad query raises one of `ERRORS`."""
+    relation: Any = connection.sql(sql, params=parameters)
+    if relation is None:
+        return pl.DataFrame()
+    if len(set(relation.columns)) < len(relation.columns):
+        relation = relation.project("*")  # DuckDB numbers the repeated names, as after a join.
+    kinds = [_NEEDS_CAST.sub(lambda found: _CASTS[found[0]], str(kind)) for kind in relation.types]
+    if kinds != list(map(str, relation.types)):
+        columns = (
+            f'#{number}::{kind} AS "{name.replace(chr(34), chr(34) * 2)}"'
+            for number, (name, kind) in enumerate(zip(relation.columns, kinds, strict=True), 1)
+        )
+        relation = relation.project(", ".join(columns))
+    rows = pl.DataFrame(relation if limit is None else relation.limit(limit))
     for times in rows.select(pl.col(pl.Datetime, pl.Date)):
         if not times.cast(pl.Date, strict=False).to_physical().is_between(*_DAYS).all():
             raise TracekitError(

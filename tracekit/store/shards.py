@@ -38,6 +38,12 @@ def folders(connection: Connection, store: Path) -> dict[int, Path]:
     return {batch: store.parent / folder for batch, folder in rows}
 
 
+def files(connection: Connection, store: Path) -> list[Path]:
+    return [
+        folder / f"{table}.parquet" for folder in folders(connection, store).values() for table in COLUMNS
+    ]
+
+
 def expose(connection: Connection, store: Path) -> None:
     """Make `spans`, `invocations` and `steps` include the shards. To write, name `store.spans` and so on."""
     if found := folders(connection, store):

@@ -11,10 +11,10 @@ from tracekit.core.errors import suggest
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_list, as_text, parsed
 from tracekit.diagnosis.mast import MODES
-from tracekit.read.base import BadRecord
 from tracekit.read.tables import cells, keywords, numbers
 from tracekit.read.tables.fields import fold
 from tracekit.read.tables.row_buffer import is_missing
+from tracekit.validation.errors import BadLabel
 
 BLAME = "blame"
 
@@ -58,9 +58,9 @@ def merged(key: str, old: Mapping[str, Any] | None, new: Mapping[str, Any]) -> d
     if old is None:
         return dict(new)
     if old["present"] != new["present"]:
-        raise BadRecord(f"{key} is given as both present and absent; keep one")
+        raise BadLabel(f"{key} is given as both present and absent", "keep one")
     if old.get("agent") and new.get("agent") and old["agent"] != new["agent"] and key == BLAME:
-        raise BadRecord("two different agents are blamed; keep one")
+        raise BadLabel("two different agents are blamed", "keep one")
     turns = sorted({*old.get("turns", ()), *new.get("turns", ())})
     return {**new, **old} | ({"turns": turns} if turns else {})
 
@@ -74,7 +74,7 @@ class Reader:
         if match := _MODE.fullmatch(name.strip()):
             mode = f"{match[1]}.{match[2]}"
             if mode not in MODES:
-                raise BadRecord(f"{mode} is not a MAST mode; choose from: {', '.join(MODES)}")
+                raise BadLabel(f"{mode} is not a MAST mode", f"choose from: {', '.join(MODES)}")
             return mode
         bare = fold(re.sub(r"^checks?[.:]", "", name))
         return self._checks.get(bare) or _MODE_NAMES.get(bare)
@@ -87,7 +87,7 @@ class Reader:
         return BLAME if role.startswith(BLAME) else self.key(name) or name
 
     def read(self, row: Mapping[str, Any], *, has_blanks: bool = True) -> Labels:
-        """Parse one row's labels. Raises BadRecord. In a file, a blank or "n/a" means unknown, never false."""
+        """Parse one row's labels. Raises BadLabel. In a file, a blank or "n/a" means unknown, never false."""
         labels, row = Labels(), dict(row)
         self._read_one(row, labels)
         for name, value in row.items():
@@ -97,7 +97,7 @@ class Reader:
                 self._read_field(name, role, [] if is_empty_list else value, row, labels)
             elif value is not None and not has_blanks:
                 if role or self.key(name) or self._key_of_turns(name):
-                    raise BadRecord(f"{name} cannot be {_shown(value)}; to take a label off, use --remove")
+                    raise BadLabel(f"{name} cannot be {_shown(value)}", "to take a label off, use --remove")
                 labels.others[name] = value
         reward = next((v for k, v in row.items() if fold(k) == "reward" and not is_missing(v)), None)
         if reward is not None:  # As in ingested logs, a reward of 1 is a success.
@@ -127,7 +127,7 @@ class Reader:
         if role in ("success", "failed"):
             success = str(_flag(name, value) == (role == "success")).lower()
             if labels.values.setdefault("success", success) != success:
-                raise BadRecord("the run is given as both a success and a failure; keep one")
+                raise BadLabel("the run is given as both a success and a failure", "keep one")
         elif role == "score":
             labels.values["score"] = repr(_number(name, value))
         elif role == "list":
@@ -177,7 +177,7 @@ class Reader:
         key = self.key(str(name))
         if key is None:
             hint = suggest(str(name)[:60], [*MODES, *self._checks.values()]).removesuffix(".")
-            raise BadRecord(f"{_shown(name)} is neither a MAST mode nor a check; {hint}")
+            raise BadLabel(f"{_shown(name)} is neither a MAST mode nor a check", hint)
         return key
 
 
@@ -189,8 +189,8 @@ def _failure(name: str, value: Any) -> dict[str, Any] | None:
     if not isinstance(value, dict):
         return None if is_missing(value) else {"present": _flag(name, value)}
     for unknown in value.keys() - set(_DETAILS):
-        raise BadRecord(
-            f"{name} has no {_shown(unknown)}; {suggest(str(unknown), _DETAILS).removesuffix('.')}"
+        raise BadLabel(
+            f"{name} has no {_shown(unknown)}", f"{suggest(str(unknown), _DETAILS).removesuffix('.')}"
         )
     given = {key: each for key, each in value.items() if not is_missing(each)}
     if not given:
@@ -198,7 +198,7 @@ def _failure(name: str, value: Any) -> dict[str, Any] | None:
     turns = _turns(name, given.get("turns", given.get("turn", [])))
     present = _flag(name, given["present"]) if "present" in given else bool(turns or "agent" in given)
     if turns and not present:
-        raise BadRecord(f"{name} is absent but has turns; remove one of the two")
+        raise BadLabel(f"{name} is absent but has turns", "remove one of the two")
     failure: dict[str, Any] = {"present": present} | ({"turns": turns} if turns else {})
     return failure | ({"agent": cells.label(given["agent"])} if "agent" in given else {})
 
@@ -206,19 +206,19 @@ def _failure(name: str, value: Any) -> dict[str, Any] | None:
 def _flag(name: str, value: Any) -> bool:
     found = {"x": True, "present": True, "absent": False}.get(keywords.plain(value), keywords.flag(value))
     if found is None:
-        raise BadRecord(f"{name} must be true or false, not {_shown(value)}")
+        raise BadLabel(f"{name} must be true or false, not {_shown(value)}")
     return found
 
 
 def _number(name: str, value: Any) -> float:
     if isinstance(value, str) and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", value):
-        raise BadRecord(
-            f"{name} {value!r} may have a decimal comma or a thousands separator; use a point or nothing"
+        raise BadLabel(
+            f"{name} {value!r} may have a decimal comma or a thousands separator", "use a point or nothing"
         )
     try:
         return numbers.read(value, "score", None)
     except (ValueError, OverflowError):
-        raise BadRecord(f"{name} must be a number, not {_shown(value)}") from None
+        raise BadLabel(f"{name} must be a number, not {_shown(value)}") from None
 
 
 def _turns(name: str, value: Any) -> list[int]:
@@ -228,7 +228,7 @@ def _turns(name: str, value: Any) -> list[int]:
     for part in re.findall(r"[^\s,;|\[\]]+", re.sub(r"\s*[-–]\s*", "-", text)):
         match = re.fullmatch(r"(\d{1,7})(?:\.0+)?(?:-(\d{1,7}))?", part)
         if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= _MAX_TURN:
-            raise BadRecord(
+            raise BadLabel(
                 f"the turns of {name} must be whole numbers from 1, as in 3,5-7, not {_shown(part)}"
             )
         found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
@@ -239,7 +239,7 @@ def _turn_of(index: Any, messages: Any) -> list[int]:
     """The turn number of a message in the row's `messages`. Only assistant messages have one."""
     roles = [each.get("role") if isinstance(each, dict) else None for each in as_list(messages)]
     if not re.fullmatch(r"\d{1,7}", str(index)) or int(index) >= len(roles):
-        raise BadRecord("mistake_message must be an index into the row's messages; or give blame_turn")
+        raise BadLabel("mistake_message must be an index into the row's messages", "or give blame_turn")
     return [roles[: int(index) + 1].count("assistant")] if roles[int(index)] == "assistant" else []
 
 

@@ -12,8 +12,8 @@ from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import as_text, canonical, valid_text
 from tracekit.core.progress import Progress
 from tracekit.derive.totals import LABEL_COLUMNS
-from tracekit.diagnosis import loading, runner
-from tracekit.read.base import BadRecord, Problem
+from tracekit.diagnosis import runner
+from tracekit.read.base import Problem
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold
 from tracekit.store import labels, refresh
@@ -21,9 +21,10 @@ from tracekit.store.connection import column
 from tracekit.store.database import Database
 from tracekit.store.drain import once
 from tracekit.store.selection import Selection
+from tracekit.validation.errors import BadLabel
 from tracekit.validation.fields import Labels, Reader, merged
 from tracekit.validation.files import LabelFile, Row
-from tracekit.validation.matching import ID_COLUMNS, Matcher, Run
+from tracekit.validation.matching import ID_COLUMNS, Matcher, Run, id_column, load_runs
 
 # Labels are neither redacted nor dropped, so a file's prose must not become tags.
 _PROSE = re.compile(
@@ -47,38 +48,36 @@ class Labelled:
 
 class Labeller:
     def __init__(self, database: Database, selection: Selection, progress: Progress) -> None:
-        self._database, self._progress = database, progress
+        self._database, self._selection, self._progress = database, selection, progress
         with database.reading() as connection:
-            runs = loading.select_runs(connection, selection)
-        self._derived = {fold(name) for name in runs.columns} - _COLUMNS.keys()
-        self._matcher = Matcher(runs)
+            self._derived = {fold(name) for name in column(connection, "DESCRIBE runs")} - _COLUMNS.keys()
         registry.chosen((), database.settings)  # Loads the user's own checks, whose ids are labels too.
         self._reader = Reader(registry.all_checks())
         self._runs: dict[str, Run] = {}
-        self._said: dict[str, Labels] = {}
+        self._pending: dict[str, Labels] = {}
 
     def label(self, name: str, values: Mapping[str, Any]) -> Labelled:
         try:
-            said = self._reader.read({str(key): value for key, value in values.items()}, has_blanks=False)
-            for key, value in said.others.items():
+            given = self._reader.read({str(key): value for key, value in values.items()}, has_blanks=False)
+            for key, value in given.others.items():
                 if fold(key) in self._derived:
-                    raise BadRecord(
-                        f"{key} is worked out from the spans and cannot be set; choose another name"
+                    raise BadLabel(
+                        f"{key} is computed from the spans and cannot be set", "choose another name"
                     )
-                said.values[valid_text(key)] = valid_text(as_text(value) or "")
-            if not said.values and not said.failures:
-                raise BadRecord("no label was given; give an outcome, a mode or KEY=VALUE")
-            self._add([self._one(name)], said)
-        except BadRecord as error:
-            raise _refusal(error) from None
+                given.values[valid_text(key)] = valid_text(as_text(value) or "")
+            if not given.values and not given.failures:
+                raise BadLabel("no label was given", "give an outcome, a mode or KEY=VALUE")
+            self._add([self._one(name)], given)
+        except BadLabel as error:
+            raise error.as_error() from None
         return self._save()
 
     def remove(self, name: str, keys: Iterable[str]) -> Labelled:
-        """With no keys, all of the run's outcomes, tags and failure labels."""
+        """Remove the named labels or, with no keys, all of the run's outcomes, tags and failure labels."""
         try:
             run_id, wanted = self._one(name)["run_id"], {self._reader.stored_as(key) for key in keys}
-        except BadRecord as error:
-            raise _refusal(error) from None
+        except BadLabel as error:
+            raise error.as_error() from None
         kinds = (labels.VALUE, labels.FAILURE)
         if not wanted:
             with self._database.reading() as connection:
@@ -86,7 +85,7 @@ class Labeller:
         return self._write([(run_id, kind, key, None) for kind in kinds for key in wanted], removing=True)
 
     def load(self, path: str, remove: bool, mapping: Mapping[str, str] | None = None) -> Labelled:
-        """A bad or unmatched row costs only itself."""
+        """Label runs from a file. A bad or unmatched row is reported, and the other rows are kept."""
         file = LabelFile(path, mapping=dict(mapping or {}))
         rows = file.rows()
         if not any(fold(name) in ID_COLUMNS for _, row in rows for name in row):
@@ -94,22 +93,22 @@ class Labeller:
                 file.line = rows[0][0] if rows else None
                 file.reject("no row names a run; give the file a run_id, id or task_id column")
             return Labelled(0, 0, remove, file.problems)
-        read = self._read(file, rows)
-        ignored = {k for *_, said in read for k, v in said.others.items() if not self._is_tag(k, v)}
-        # Whoever wrote the lists was looking for these, so a list without one says that it is absent.
-        sought = {key for *_, said in read for key in said.listed or ()}
-        for line, name, value, said in read:
+        read, matcher = self._read(file, rows), self._matcher()
+        ignored = {k for *_, given in read for k, v in given.others.items() if not self._is_tag(k, v)}
+        # A mode named in any row's list was being searched for, so a list without it means absent.
+        searched_for = {key for *_, given in read for key in given.listed or ()}
+        for line, name, value, given in read:
             file.line = line
-            tags = {key: cells.label(each) for key, each in said.others.items() if key not in ignored}
-            said.values |= {_COLUMNS.get(fold(key), key): tag for key, tag in tags.items()}
+            tags = {key: cells.label(each) for key, each in given.others.items() if key not in ignored}
+            given.values |= {_COLUMNS.get(fold(key), key): tag for key, tag in tags.items()}
             try:
-                self._add(self._matcher.runs(name, value, said.others), said)
-            except BadRecord as error:
+                self._add(matcher.runs(name, value, given.others), given)
+            except BadLabel as error:
                 file.reject(str(error))
-        for said in self._said.values():
-            if said.listed is not None:
-                said.failures = {key: {"present": False} for key in sought} | said.failures
-        if not file.problems and not any(said.values or said.failures for said in self._said.values()):
+        for given in self._pending.values():
+            if given.listed is not None:
+                given.failures = {key: {"present": False} for key in searched_for} | given.failures
+        if not file.problems and not any(given.values or given.failures for given in self._pending.values()):
             file.line = None
             file.reject("no row holds a label; docs/labels.md lists the columns that are read")
         done = self._save(remove)
@@ -121,9 +120,9 @@ class Labeller:
         for line, row in rows:
             file.line = line
             try:
-                name = self._matcher.column(row)
+                name = id_column(row)
                 read.append((line, name, row.pop(name), self._reader.read(row)))
-            except BadRecord as error:
+            except BadLabel as error:
                 file.reject(str(error))
         return read
 
@@ -134,30 +133,40 @@ class Labeller:
         is_taken = name in self._derived or name in ("agent", "turn", "present") or _PROSE.search(name)
         return is_plain and not is_taken and (name == "taskid" or name not in ID_COLUMNS)
 
+    def _matcher(self, name: str | None = None) -> Matcher:
+        with self._database.reading() as connection:
+            return Matcher(load_runs(connection, self._selection, name))
+
     def _one(self, name: str) -> Run:
-        found = self._matcher.runs("run", name, {})
+        found = self._matcher(name).runs("run", name, {})
         if len(found) > 1:
             ids = ", ".join(run["run_id"] for run in found[:4])
-            raise BadRecord(f"{name!r} fits {len(found)} runs; narrow it with --where, or give an id: {ids}")
+            raise BadLabel(
+                f"{name!r} matches {len(found)} runs", f"narrow it with --where, or give an id: {ids}"
+            )
         return found[0]
 
-    def _add(self, runs: list[Run], said: Labels) -> None:
-        """All of a row's labels, or none."""
-        is_judgement = said.failures or said.listed is not None or said.values.keys() & {"success", "score"}
+    def _add(self, runs: list[Run], given: Labels) -> None:
+        """Queue all of a row's labels, or none of them if one is bad."""
+        is_judgement = (
+            given.failures or given.listed is not None or given.values.keys() & {"success", "score"}
+        )
         if len(runs) > 1 and is_judgement:
-            raise BadRecord(
-                f"the row fits {len(runs)} runs; give its run_id, variant or trial, or use --where"
+            raise BadLabel(
+                f"the row matches {len(runs)} runs", "give its run_id, variant or trial, or use --where"
             )
-        updated = {run["run_id"]: _joined(run, self._said.get(run["run_id"], Labels()), said) for run in runs}
-        self._said |= updated
+        updated = {
+            run["run_id"]: _joined(run, self._pending.get(run["run_id"], Labels()), given) for run in runs
+        }
+        self._pending |= updated
         self._runs |= {run["run_id"]: run for run in runs}
 
     def _save(self, remove: bool = False) -> Labelled:
         rows: list[labels.Change] = []
-        for run_id, said in self._said.items():
+        for run_id, given in self._pending.items():
             about = {"run_id": run_id, "run_turns": self._runs[run_id]["turns"]}
-            rows += [(run_id, labels.VALUE, key, value) for key, value in said.values.items()]
-            rows += [(run_id, labels.FAILURE, key, canonical(f | about)) for key, f in said.failures.items()]
+            rows += [(run_id, labels.VALUE, key, value) for key, value in given.values.items()]
+            rows += [(run_id, labels.FAILURE, key, canonical(f | about)) for key, f in given.failures.items()]
         return self._write([(*row[:3], None) for row in rows] if remove else rows, removing=remove)
 
     def _write(self, changes: list[labels.Change], removing: bool) -> Labelled:
@@ -173,21 +182,18 @@ class Labeller:
 def _joined(run: Run, old: Labels, new: Labels) -> Labels:
     for key in old.values.keys() & new.values.keys():
         if old.values[key] != new.values[key]:
-            raise BadRecord(f"an earlier row gave this run another {key}, which was kept; remove one of them")
+            raise BadLabel(
+                f"an earlier row gave this run another {key}, which was kept", "remove one of them"
+            )
     for key, failure in new.failures.items():
         last = max(failure.get("turns", ()), default=0)
         if run["turns"] is not None and last > run["turns"]:
-            raise BadRecord(
-                f"{key} names turn {last}, and the run has {run['turns']}; `tracekit show` numbers them"
+            raise BadLabel(
+                f"{key} names turn {last}, and the run has {run['turns']}", "`tracekit show` numbers them"
             )
     failures = {key: merged(key, old.failures.get(key), each) for key, each in new.failures.items()}
     listed = old.listed if new.listed is None else new.listed
     return Labels(old.values | new.values, old.failures | failures, listed=listed)
-
-
-def _refusal(error: BadRecord) -> TracekitError:
-    message, _, hint = str(error).partition("; ")
-    return TracekitError(f"{message}.", hint or None)
 
 
 def dismiss(database: Database, finding_id: str, reason: str, undo: bool, progress: Progress) -> Labelled:

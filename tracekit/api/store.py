@@ -1,0 +1,589 @@
+"""`Store`: one thin method for each thing that can be done with a store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import polars as pl
+
+from tracekit.api.arguments import Filters, PathLike, as_names, as_paths, as_selection
+from tracekit.api.session import ReadSession, load_run
+from tracekit.checks.inputs import Outlines
+from tracekit.compare import ablation, arms, caps, pipeline, team
+from tracekit.compare.results import Comparison
+from tracekit.core import config
+from tracekit.core.errors import TracekitError, suggest
+from tracekit.core.progress import Progress, no_progress
+from tracekit.core.workers import Workers
+from tracekit.diagnosis import doctor, loading, runner
+from tracekit.diagnosis.result import Diagnosis
+from tracekit.ingest import sources
+from tracekit.ingest.follow import follow
+from tracekit.ingest.pipeline import Ingested, catch_up, catch_up_shards, ingest
+from tracekit.ingest.reader import Options
+from tracekit.judge import prompt
+from tracekit.judge.job import Job
+from tracekit.judge.job import Options as JudgeOptions
+from tracekit.report import files, run_view, weekly
+from tracekit.report.published import Report
+from tracekit.report.run_view import RunDetail
+from tracekit.report.screening import Screen
+from tracekit.store import exporting, pruning, queries
+from tracekit.store.database import Database
+from tracekit.store.drain import once
+from tracekit.store.pruning import Pruned
+from tracekit.store.selection import Selection
+
+if TYPE_CHECKING:
+    from tracekit.validation.labelling import Labelled
+    from tracekit.validation.validating import Validation
+
+
+class Store:
+    """A tracekit store. Get one from `tracekit.open`; the constructor is not public.
+
+    It holds no lock between calls and needs no closing. Each method first stores any newly recorded spans;
+    use `session` to read without writing.
+
+    Methods that take `**filters` accept these keywords:
+        agent: Only this agent's runs.
+        since: Only runs that started at or after this date, time or age, such as "2026-06-15" or "7d".
+        until: Only runs that started before this date, time or age.
+        where: Columns or tags, and the values they must have, such as `{"variant": "baseline"}`.
+
+    Example:
+        store = tracekit.open("agents.duckdb")
+        store.runs(agent="support", since="7d")
+    """
+
+    def __init__(
+        self,
+        settings: config.Settings,
+        progress: Progress = no_progress,
+        workers: Workers | None = None,
+        *,
+        sync_once: bool = False,
+    ) -> None:
+        self._database = Database(settings, workers)
+        self._progress = progress
+        self._sync_once = sync_once  # A command syncs before its first read only.
+        self._has_synced = False
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    @property
+    def path(self) -> Path:
+        """The store's DuckDB file."""
+        return self._database.path
+
+    def ingest(
+        self,
+        *paths: PathLike | Iterable[PathLike],
+        format: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        map: Mapping[str, str] | None = None,
+    ) -> Ingested:
+        """Load logs into the store. Loading a file again adds nothing twice.
+
+        Bad records do not raise: they are listed in the result's `problems`.
+
+        Args:
+            *paths: Files, folders, globs or URLs.
+            format: The files' format, if it is not detected.
+            set: Labels for every run that is loaded, such as `{"variant": "baseline"}`.
+            map: For a home-made log, which column holds each field: `{"id": "ticket"}`.
+
+        Example:
+            store.ingest("logs/", set={"variant": "baseline"}).new_runs
+        """
+        options = Options.checked(format, set, map)
+        self._database.apply_settings()
+        summary = ingest(self._database, sources.find(as_paths(paths)), options, self._progress)
+        self._has_synced = True
+        return summary
+
+    def follow(
+        self,
+        *paths: PathLike | Iterable[PathLike],
+        format: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        map: Mapping[str, str] | None = None,
+        seconds: float = 1.0,
+    ) -> Iterator[Ingested]:
+        """Ingest files as they grow, for as long as you iterate. Yields a summary after each poll.
+
+        Args:
+            *paths: Files, folders or globs.
+            format: The files' format, if it is not detected.
+            set: Labels for every run that is loaded, such as `{"variant": "baseline"}`.
+            map: For a home-made log, which column holds each field: `{"id": "ticket"}`.
+            seconds: The time between polls.
+
+        Example:
+            for summary in store.follow("logs/"):
+                print(summary.new_runs)
+        """
+        options = Options.checked(format, set, map)
+        self._database.apply_settings()
+        yield from follow(self._database, as_paths(paths), options, seconds, self._progress)
+
+    def prune(
+        self,
+        *,
+        content_only: bool = False,
+        everything: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Pruned:
+        """Permanently delete runs, or only their content.
+
+        Args:
+            content_only: Delete messages, arguments and results, but keep counts and findings.
+            everything: Prune every run. Without it, at least one filter is required.
+            dry_run: Only count what would be deleted.
+            **filters: Which runs to prune; see `Store`.
+
+        Example:
+            store.prune(until="90d", content_only=True)
+        """
+        selection = as_selection(filters)
+        if selection == Selection() and not everything:
+            raise TracekitError(
+                "prune needs to know which runs to delete.",
+                "give an age (--older-than 90d), a filter, or --all.",
+            )
+        database = self._synced()
+        if content_only and not dry_run:  # Checks that need content cannot run afterwards.
+            runner.diagnose(database, selection, (), self._progress)
+        return pruning.prune(database, selection, content_only, dry_run, self._progress)
+
+    def export(
+        self,
+        file: PathLike,
+        *,
+        format: str | None = None,
+        table: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> int:
+        """Write a table as Parquet or CSV, or the spans as OTLP. Returns the number of rows or spans.
+
+        Args:
+            file: The file to write, or "-" for stdout.
+            format: "parquet", "csv", "otlp" or "otlp-protobuf"; by default taken from the file name.
+            table: "runs" (the default), "invocations", "steps", "findings", "spans" or "labels".
+            **filters: Which runs to export; see `Store`.
+
+        Example:
+            store.export("steps.parquet", table="steps", since="7d")
+        """
+        database, selection = self._synced(), as_selection(filters)
+        if table == "findings":
+            runner.diagnose(database, selection, (), self._progress)
+        return exporting.export(database, os.fspath(file), format, table, selection, self._progress)
+
+    def sync(self, *, rebuild: bool = False) -> int:
+        """Store the spans in the inbox, apply this handle's settings and bring the runs up to date.
+
+        Returns the number of new or updated spans.
+
+        Args:
+            rebuild: Derive every run from its spans again, for example after installing a dialect.
+
+        Example:
+            store.sync()
+        """
+        if not self._database.inbox.files():
+            with self._database.reading():
+                pass  # A mistyped path should be an error, not a new, empty store.
+        self._database.apply_settings()
+        if rebuild:
+            self._database.make_stale()
+        catch_up_shards(self._database, self._progress)
+        written = once.sync(self._database, self._progress)
+        self._has_synced = True
+        return written.new + written.updated
+
+    def session(self, *, sync: bool = False) -> ReadSession:
+        """Start a read session, which never writes to the store.
+
+        Args:
+            sync: First store any newly recorded spans, as the other methods do.
+
+        Example:
+            session = store.session()
+            session.runs(sort="turns", descending=True, limit=10)
+        """
+        return ReadSession(self._synced() if sync else self._database, self._progress)
+
+    def runs(self, **filters: Unpack[Filters]) -> pl.DataFrame:
+        """List runs, one per row, oldest first. To sort or page them, use `session`.
+
+        Args:
+            **filters: Which runs to list; see `Store`.
+
+        Example:
+            store.runs(where={"exit_reason": "max_turns"})
+        """
+        return self.session(sync=True).runs(**filters)
+
+    def show(self, run: str) -> RunDetail:
+        """Load one run with its steps and findings.
+
+        Args:
+            run: The run's id, the start of that id, or the id that the source gave it.
+
+        Example:
+            store.show("4bf92f35").to_dict()
+        """
+        return load_run(self._synced(), run)
+
+    def write_run(self, run: str, file: PathLike, *, content: bool = True) -> None:
+        """Write one run as an HTML page, with secrets masked.
+
+        Args:
+            run: The run's id, the start of that id, or the id that the source gave it.
+            file: The page's path, ending in .html.
+            content: False leaves out messages, arguments and results.
+
+        Example:
+            store.write_run("4bf92f35", "run.html")
+        """
+        if files.kind(file) != "html":
+            raise TracekitError(
+                f"a run is written as HTML, not as {file}.", "end the name in .html, or use --json."
+            )
+        detail, screen = self.show(run), Screen(self._database.settings, content)
+        files.write(file, lambda: run_view.page(detail, screen), detail.to_dict)
+
+    def report(
+        self,
+        *,
+        week: str | None = None,
+        tz: str = "UTC",
+        content: bool = True,
+        everything: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Report:
+        """Build the report for a period: by default, the last complete week.
+
+        Args:
+            week: An ISO week, such as "2026-W48". For any other period, give `since` and `until`.
+            tz: The time zone in which weeks begin, such as "Europe/Paris".
+            content: False leaves out messages, arguments and results.
+            everything: Cover every run instead of one period.
+            **filters: Which runs to include; see `Store`.
+
+        Example:
+            store.report(week="2026-W48").write("report.html")
+        """
+        if everything and (week or filters.get("since") or filters.get("until")):
+            raise TracekitError(
+                "--all covers every run, so no period can be chosen.", "leave out one of the two."
+            )
+        return Report(
+            weekly.gather(
+                self._synced(), as_selection(filters), week, tz, content, everything, self._progress
+            )
+        )
+
+    def diagnose(self, *, checks: Iterable[str] = (), **filters: Unpack[Filters]) -> Diagnosis:
+        """Run the checks and return their findings, most severe first.
+
+        Args:
+            checks: The ids of the checks to run; by default all that are enabled.
+            **filters: Which runs to check; see `Store`.
+
+        Example:
+            store.diagnose(agent="support", since="7d").findings
+        """
+        return runner.diagnose(self._synced(), as_selection(filters), as_names(checks), self._progress)
+
+    def judge(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        modes: Iterable[str] = (),
+        sample: int = 100,
+        seed: int = 0,
+        max_cost: float | None = None,
+        max_tokens: int | None = None,
+        price: tuple[float, float] | None = None,
+        context: int = 8192,
+        max_output: int | None = None,
+        timeout: float = 300,
+        retry_unjudged: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Job:
+        """Plan a job that asks a model to judge a random sample of runs.
+
+        Nothing is sent until you call the job's `run`.
+
+        Args:
+            model: The judge model's name.
+            base_url: An OpenAI-compatible endpoint; by default OPENAI_BASE_URL.
+            modes: The MAST failure modes to ask about, such as "1.3"; leave empty for the default set.
+            sample: How many runs to judge.
+            seed: Seeds the random sample.
+            max_cost: The spending limit in dollars; by default 1.
+            max_tokens: The token limit. A model with no known price needs this or `price`.
+            price: Dollars per million input and output tokens.
+            context: The most tokens in one call.
+            max_output: The most tokens in one reply.
+            timeout: Seconds to wait for each reply.
+            retry_unjudged: Ask, and pay, again where an earlier verdict was discarded.
+            **filters: Which runs to sample from; see `Store`.
+
+        Example:
+            store.judge("gpt-4o-mini", sample=50, max_cost=0.5).run()
+        """
+        options = JudgeOptions(
+            model=model,
+            base_url=base_url,
+            modes=prompt.chosen(modes),
+            sample=sample,
+            seed=seed,
+            max_cost=max_cost,
+            max_tokens=max_tokens,
+            price=price,
+            context=context,
+            max_output=max_output,
+            timeout=timeout,
+            retry_unjudged=retry_unjudged,
+        )
+        return Job(self._synced(), as_selection(filters), options, self._progress)
+
+    def label(
+        self,
+        run: str | int | None = None,
+        labels: Mapping[str, Any] | Iterable[str] = (),
+        *,
+        file: PathLike | None = None,
+        remove: bool = False,
+        where: Mapping[str, Any] | None = None,
+        **values: Any,
+    ) -> Labelled:
+        """Label one run, or many from a file.
+
+        A file's bad rows do not raise: they are listed in the result's `problems`.
+
+        Args:
+            run: The run's id, the start of that id, the id that the source gave it, or its task id.
+            labels: Labels as a mapping, for names that are not valid keywords. With `remove`, the names to
+                remove.
+            file: A CSV, JSON Lines or JSON file of labels, instead of `run`.
+            remove: Remove the file's labels, the named ones, or else all of the run's.
+            where: Only match runs with these column or tag values.
+            **values: Labels such as `success`, `score`, `modes`, `blame` or a tag of your own. With `file`,
+                only `map={"encoding": "cp1251"}`, which names the file's encoding.
+
+        Example:
+            store.label("t-17", success=False, modes={"1.3": [4, 5]})
+        """
+        from tracekit.validation import labelling
+
+        mapping = values.pop("map", None) if file is not None else None  # For one run, "map" is a tag.
+        if (run is None) == (file is None) or (file is not None and (labels or values)):
+            raise TracekitError("give either a run and its labels, or a file.")
+        labeller = labelling.Labeller(self._synced(), Selection(where=where or {}), self._progress)
+        if file is not None:
+            return labeller.load(os.fspath(file), remove, mapping)
+        if remove:
+            return labeller.remove(str(run), [*as_names(labels), *values])
+        if labels and not isinstance(labels, Mapping):
+            raise TracekitError("labels need values.", 'give a mapping, such as {"1.3": True}.')
+        return labeller.label(str(run), {**(labels if isinstance(labels, Mapping) else {}), **values})
+
+    def dismiss(self, finding_id: str, reason: str = "", *, undo: bool = False) -> Labelled:
+        """Stop reporting one finding.
+
+        Args:
+            finding_id: The finding's id, from the diagnosis.
+            reason: Why it is dismissed.
+            undo: Report the finding again.
+
+        Example:
+            store.dismiss(store.diagnose().findings["finding_id"][0], "polling is intended")
+        """
+        from tracekit.validation import labelling
+
+        return labelling.dismiss(self._synced(), finding_id, reason, undo, self._progress)
+
+    def validate(
+        self,
+        *,
+        checks: Iterable[str] = (),
+        modes: Iterable[str] = (),
+        judge: bool = False,
+        against: str | None = None,
+        by: str | None = None,
+        severity: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Validation:
+        """Score checks, MAST failure modes or the judge against your labels.
+
+        By default, everything that has labels is scored.
+
+        Args:
+            checks: The ids of the checks to score.
+            modes: The MAST modes to score, such as "1.3".
+            judge: Score the judge's verdicts.
+            against: The label to treat as the truth: "failure" for failed outcomes, a mode, a check id or a
+                tag.
+            by: Also score each value of this column or tag separately.
+            severity: The lowest severity that counts as flagging a run.
+            **filters: Which runs to score; see `Store`.
+
+        Example:
+            store.validate(checks=["phantom-action"], against="failure")
+        """
+        from tracekit.validation import validating  # NumPy is slow to load, and nothing else needs it.
+
+        request = validating.Request(as_names(checks), as_names(modes), judge, against, by, severity)
+        return validating.validate(self._synced(), as_selection(filters), request, self._progress)
+
+    def compare(
+        self,
+        *variants: str,
+        by: str = "variant",
+        metric: str | None = None,
+        margin: float | None = None,
+        role: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Comparison:
+        """Compare variants of an agent with a baseline.
+
+        Args:
+            *variants: The baseline, then one or more variants. Each is a value of `by`.
+            by: The column or tag that tells the variants apart.
+            metric: "success" or "score"; by default success, if it is recorded.
+            margin: The largest difference that counts as equal; by default 0.05, or 5% of the scores' range.
+            role: The part that the variant removes. If given, the result says whether to keep it.
+            **filters: Which runs to compare; see `Store`.
+
+        Example:
+            store.compare("baseline", "no-critic")
+        """
+        if len(set(variants)) < max(len(variants), 2):
+            raise TracekitError("a comparison needs a baseline and at least one variant, all different.")
+        loaded = arms.load(self._synced(), list(variants), by, as_selection(filters), self._progress)
+        return ablation.compare(loaded, by, metric, margin, role)
+
+    def whatif_caps(
+        self, limits: Mapping[str, Sequence[float]] | None = None, **filters: Unpack[Filters]
+    ) -> list[caps.Caps]:
+        """Estimate what other limits would have done to each agent's runs, and recommend limits.
+
+        Args:
+            limits: The values to try for each limit; by default they are chosen from the runs.
+            **filters: Which runs to replay; see `Store`.
+
+        Example:
+            store.whatif_caps({"turns": [10, 14]}, agent="research")
+        """
+        for name in (limits or {}).keys() - caps.LIMITS:
+            raise TracekitError(f"there is no limit called {name!r}.", suggest(name, caps.LIMITS))
+        return caps.replay(*self._outlines(filters), limits or {}, self._database)
+
+    def whatif_pipeline(self, *, top: int = 3, **filters: Unpack[Filters]) -> list[pipeline.Pipeline]:
+        """Estimate the effect of replacing each agent's most common tool sequences with fixed code.
+
+        Args:
+            top: How many sequences to replace per agent.
+            **filters: Which runs to use; see `Store`.
+
+        Example:
+            store.whatif_pipeline(top=2, agent="triage")
+        """
+        return pipeline.plan(self._database, self._outlines(filters)[1], top)
+
+    def whatif_team(
+        self, parameters: Mapping[str, float] | None = None, **filters: Unpack[Filters]
+    ) -> team.Team:
+        """Estimate what a team of agents would cost.
+
+        Args:
+            parameters: The cost model's parameters, which docs/whatif.md lists.
+            **filters: With `agent`, missing parameters are fitted from the runs where it is the top-level
+                agent.
+
+        Example:
+            store.whatif_team(agent="planner")
+        """
+        fitted = {}
+        if name := filters.get("agent"):
+            agents = loading.by_agent(*self._outlines(filters), self._database.settings)
+            found = next((each for each in agents if each.agent == name and each.led.height), None)
+            if found is None:
+                raise TracekitError(
+                    f"no finished run has {name!r} as its top-level agent.", "`tracekit runs` lists them."
+                )
+            fitted = team.fit(found)
+        return team.price(dict(parameters or {}), fitted)
+
+    def doctor(self, **filters: Unpack[Filters]) -> dict[str, Any]:
+        """Report what the store holds, what the telemetry lacks, and how to record it.
+
+        Args:
+            **filters: Which runs to examine; see `Store`.
+
+        Example:
+            store.doctor(since="7d")
+        """
+        return doctor.examine(self._synced(), as_selection(filters))
+
+    def sql(
+        self, query: str | None = None, parameters: Any = None, *, saved: str | None = None
+    ) -> pl.DataFrame:
+        """Run SQL on the store, which is opened read-only.
+
+        The SQL can read and write other files. For SQL that you do not trust, use
+        `ReadSession.restricted_sql`.
+
+        Args:
+            query: DuckDB SQL.
+            parameters: A list of values for `?`, or a mapping for `$name`.
+            saved: The name of a saved query, instead of `query`.
+
+        Example:
+            store.sql("SELECT agent, avg(turns) FROM runs GROUP BY ALL")
+        """
+        text = queries.choose(query, saved)
+        return self.session(sync=True).sql(text, parameters)
+
+    def _outlines(self, filters: Filters) -> tuple[pl.DataFrame, Outlines]:
+        with self._synced().reading() as connection:
+            runs = loading.select_runs(connection, as_selection(filters)).filter("finished")
+            return runs, loading.outlines(connection, runs, self._database)
+
+    def _synced(self) -> Database:
+        if not (self._sync_once and self._has_synced):
+            catch_up(self._database, self._progress)
+            self._has_synced = True
+        return self._database
+
+
+def compare_stores(
+    stores: Mapping[str, Store],
+    *,
+    metric: str | None = None,
+    margin: float | None = None,
+    role: str | None = None,
+    **filters: Unpack[Filters],
+) -> Comparison:
+    """Like `Store.compare`, where each variant's runs are in a store of their own."""
+    databases = {name: store._synced() for name, store in stores.items()}
+    loaded = arms.load_each(
+        databases, "variant", as_selection(filters), next(iter(stores.values()))._progress
+    )
+    return ablation.compare(loaded, "variant", metric, margin, role)

@@ -1,0 +1,64 @@
+"""Read a store without changing it, and list its runs a page at a time."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import NoReturn
+
+import polars as pl
+
+from tracekit.core.errors import TracekitError
+from tracekit.derive.rules import Rules
+from tracekit.store import migrations
+from tracekit.store.connection import Connection, column, frame
+from tracekit.store.database import Database
+from tracekit.store.selection import Selection, key_sql
+
+_TIME_COLUMNS = ("started_at", "last_seen_at")
+
+
+class ReadOnlyDatabase(Database):
+    """Refuses to write before it opens anything, and uses the store's rules whatever its own settings say."""
+
+    @contextlib.contextmanager
+    def reading(self, wait: float | None = None) -> Iterator[Connection]:
+        with super().reading(wait) as connection:
+            if not migrations.is_current(connection, self.path):
+                raise TracekitError(
+                    f"{self.path} has an older format, and a read session cannot upgrade it.",
+                    "run `tracekit sync` once.",
+                )
+            yield connection
+
+    def writing(self, wait: float | None = None, engine: Connection | None = None) -> NoReturn:
+        raise TracekitError(f"a read session cannot write to {self.path}.")
+
+    def _rules(self, stored: Rules) -> Rules:
+        return stored
+
+
+def list_runs(
+    connection: Connection,
+    selection: Selection,
+    sort: str,
+    descending: bool,
+    limit: int | None,
+    offset: int,
+) -> pl.DataFrame:
+    """One page of runs. Unknown values sort last, and the run id breaks ties so that pages never overlap."""
+    for name, number in (("limit", 0 if limit is None else limit), ("offset", offset)):
+        if not isinstance(number, int) or not 0 <= number < 2**62:
+            raise TracekitError(f"{name} must be a whole number, 0 or more, not {number!r}.")
+    condition, parameters = selection.sql(connection)
+    key, tag = (sort, []) if sort in _TIME_COLUMNS else key_sql(connection, sort)[:2]
+    keys = [f"try_cast({key} AS DOUBLE)", key] if tag else [key]  # Tags are text, but trial 10 follows 9.
+    order = ", ".join(f"{each} {'DESC' if descending else 'ASC'} NULLS LAST" for each in keys)
+    page = f"LIMIT {'ALL' if limit is None else limit} OFFSET {offset}"
+    sql = f"SELECT * EXCLUDE (batch) FROM runs WHERE {condition} ORDER BY {order}, run_id {page}"
+    return frame(connection, sql, [*parameters, *tag * len(keys)])
+
+
+def count_runs(connection: Connection, selection: Selection) -> int:
+    condition, parameters = selection.sql(connection)
+    return int(column(connection, f"SELECT count(*) FROM runs WHERE {condition}", parameters)[0])
