@@ -163,7 +163,7 @@ def test_sql_keeps_columns_of_one_name(tk, sample):
         (["runs", "--db", "."], "does not open"),
         (["runs", "--config", "absent.toml"], "absent.toml"),
         (["show", "zzz"], "no run 'zzz'"),
-        (["show", ""], "fits several runs"),
+        (["show", ""], "matches several runs"),
         (["sql", "SELEC 1"], "syntax error"),
         (["sql", "DELETE FROM runs"], "read-only"),
         (["sql", "SELECT agent::INT FROM runs"], "Could not convert"),

@@ -30,7 +30,7 @@ def test_flags_label_a_run_and_validate_scores_them(tk, store):
         "--blame",
         "agent",
     ]
-    assert tk("label", "lie", "team=\x1b[2J", *flags).out == "Put 6 labels on 1 run.\n"
+    assert tk("label", "lie", "team=\x1b[2J", *flags).out == "Saved 6 labels on 1 run.\n"
     tk("label", "honest", "--success", "phantom-action=false")
     printed = tk("validate", "--check", "phantom-action", "--by", "team").out
     assert "phantom-action against label phantom-action, per turn" in printed and "\x1b" not in printed

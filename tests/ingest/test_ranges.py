@@ -46,7 +46,7 @@ def test_byte_ranges_equal_streaming(monkeypatch, workers, ending):
     assert ([problem.line for problem in streamed[0].problems], streamed[0].total_runs) == ([5, 21, 37], 12)
     monkeypatch.setattr(local, "SHARED_FROM", 1)
     monkeypatch.setattr(ranges, "_EDGE_BYTES", 3000)
-    assert len(ranges.stretches([ranges.rest_of(sources.find([log])[0], None)], workers)) == workers
+    assert len(ranges.split([ranges.unread_range(sources.find([log])[0], None)], workers)) == workers
     assert loaded("ranged.duckdb", log, workers) == streamed
 
 

@@ -24,7 +24,7 @@ def command(
             "--to",
             "--format",
             metavar="FORMAT",
-            help="parquet, csv, otlp or otlp-protobuf. [default: by name]",
+            help="parquet, csv, otlp or otlp-protobuf. [default: from the file name]",
         ),
     ] = None,
     table: Annotated[

@@ -61,19 +61,19 @@ def command(
         raise typer.Exit(2)
 
 
-def _follow(looks: Iterator[Ingested], store_name: str, json: bool) -> None:
-    """Report what each look brings, and each problem once, until Ctrl-C or SIGTERM."""
+def _follow(polls: Iterator[Ingested], store_name: str, json: bool) -> None:
+    """Report the new spans of each poll, and each problem once, until Ctrl-C or SIGTERM."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.say("Following; press Ctrl-C to stop.", err=True)
-    told: dict[str, None] = {}
+    reported: dict[str, None] = {}
     with contextlib.suppress(KeyboardInterrupt):
-        for summary in looks:
+        for summary in polls:
             if summary.new_spans or summary.updated_spans:
                 _print(summary, store_name, json)
                 sys.stdout.flush()
             unknown = (f"{name}: the format was not recognised" for name in summary.unrecognised_files)
-            for problem in {*(str(problem) for problem in summary.problems), *unknown} - told.keys():
-                told[problem] = None
+            for problem in {*(str(problem) for problem in summary.problems), *unknown} - reported.keys():
+                reported[problem] = None
                 output.error(f"{problem}.")
 
 
@@ -83,7 +83,9 @@ def _print(summary: Ingested, store_name: str, json: bool) -> None:
         return
     formats = f" ({', '.join(summary.formats)})" if summary.formats else ""
     unchanged = f", skipped {summary.unchanged_files:,} unchanged" if summary.unchanged_files else ""
-    pruned = f", {summary.pruned_spans:,} pruned before" if summary.pruned_spans else ""
+    pruned = (
+        f", {summary.pruned_spans:,} skipped because their runs were pruned" if summary.pruned_spans else ""
+    )
     output.say(
         f"Read {plural(summary.files, 'file')}{formats}{unchanged}. Spans: {summary.new_spans:,} new, "
         f"{summary.updated_spans:,} updated, {summary.duplicate_spans:,} duplicate{pruned}; "

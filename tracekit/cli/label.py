@@ -20,22 +20,29 @@ _PROBLEMS_SHOWN = 20
 def command(
     run: Annotated[
         str | None,
-        typer.Argument(metavar="RUN", help="A run's id or its start, the source's id, or a task id."),
+        typer.Argument(metavar="RUN", help="A run's id, the start of it, the source's id, or a task id."),
     ] = None,
     pairs: Annotated[
         list[str] | None, typer.Argument(metavar="KEY=VALUE...", help="Outcomes, tags, modes or check ids.")
     ] = None,
     success: Annotated[bool, typer.Option("--success", help="The run did its task.")] = False,
-    failure: Annotated[bool, typer.Option("--failure", help="It did not.")] = False,
-    score: Annotated[str | None, typer.Option("--score", metavar="NUMBER", help="How well it did.")] = None,
+    failure: Annotated[bool, typer.Option("--failure", help="The run failed its task.")] = False,
+    score: Annotated[
+        str | None, typer.Option("--score", metavar="NUMBER", help="A score for the run.")
+    ] = None,
     mode: Annotated[
         list[str] | None,
         typer.Option(
-            "--mode", metavar="MODE[:TURNS]", help="A MAST mode or check id that it shows: 1.3, 1.3:4-6."
+            "--mode",
+            metavar="MODE[:TURNS]",
+            help="A failure that the run shows: a MAST mode or check id, optionally with turns, as in 1.3:4-6.",
         ),
     ] = None,
     no_mode: Annotated[
-        list[str] | None, typer.Option("--no-mode", metavar="MODE", help="One that it does not show.")
+        list[str] | None,
+        typer.Option(
+            "--no-mode", metavar="MODE", help="A failure mode or check id that the run does not show."
+        ),
     ] = None,
     blame: Annotated[str | None, typer.Option("--blame", metavar="AGENT", help="The agent at fault.")] = None,
     file: Annotated[
@@ -49,12 +56,14 @@ def command(
         str | None, typer.Option("--dismiss", metavar="FINDING_ID", help="Stop reporting one finding.")
     ] = None,
     reason: Annotated[
-        str | None, typer.Option("--reason", metavar="TEXT", help="Why it is dismissed.")
+        str | None, typer.Option("--reason", metavar="TEXT", help="Why the finding is dismissed.")
     ] = None,
     remove: Annotated[
         bool,
         typer.Option(
-            "--remove", "--undo", help="Take off the named labels (by default all), a file's, or a dismissal."
+            "--remove",
+            "--undo",
+            help="Remove the named labels (by default all), the labels in --file, or a dismissal.",
         ),
     ] = False,
     agent: options.Agent = None,
@@ -113,7 +122,7 @@ def _modes(present: list[str], absent: list[str]) -> dict[str, dict[str, Any]]:
 
 
 def _print(done: Labelled) -> None:
-    verb, link = ("Removed", "from") if done.removed else ("Put", "on")
+    verb, link = ("Removed", "from") if done.removed else ("Saved", "on")
     output.say(f"{verb} {plural(done.labels, 'label')} {link} {plural(done.runs, 'run')}.")
     if done.ignored:
-        output.say(f"Not labels, and left out: {listed(done.ignored, 12)}.", err=True)
+        output.say(f"Ignored columns that are not labels: {listed(done.ignored, 12)}.", err=True)

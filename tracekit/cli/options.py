@@ -16,7 +16,10 @@ from tracekit.core.errors import TracekitError
 if TYPE_CHECKING:
     from tracekit.api import Store
 
-Db = Annotated[str | None, typer.Option("--db", metavar="FILE", help="The store. [default: tracekit.duckdb]")]
+Db = Annotated[
+    str | None,
+    typer.Option("--db", metavar="FILE", help="The store's DuckDB file. [default: tracekit.duckdb]"),
+]
 Config = Annotated[
     str | None, typer.Option("--config", metavar="FILE", help="Settings file. [default: tracekit.toml]")
 ]
@@ -30,9 +33,12 @@ Out = Annotated[
 ]
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's runs.")]
 Since = Annotated[
-    str | None, typer.Option("--since", metavar="TIME", help="From a date or time (UTC), or an age: 7d.")
+    str | None,
+    typer.Option("--since", metavar="TIME", help="Only runs since this date, time (UTC) or age, such as 7d."),
 ]
-Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Before a date, time or age.")]
+Until = Annotated[
+    str | None, typer.Option("--until", metavar="TIME", help="Only runs before this date, time or age.")
+]
 Where = Annotated[
     list[str] | None,
     typer.Option("--where", metavar="KEY=VALUE", help="Only runs with this column or tag value."),
@@ -43,17 +49,23 @@ Format = Annotated[
 Map = Annotated[
     list[str] | None,
     typer.Option(
-        "--map", metavar="FIELD=COLUMN", help="Name a column of a home-made log, or give encoding=NAME."
+        "--map",
+        metavar="FIELD=COLUMN",
+        help="Say which column of your own log holds a field, or give encoding=NAME.",
     ),
 ]
 Content = Annotated[
     str | None,
-    typer.Option("--content", metavar="MODE", help="keep, redact or drop content. [default: keep]"),
+    typer.Option(
+        "--content", metavar="MODE", help="keep, redact or drop messages and tool data. [default: keep]"
+    ),
 ]
 GroupBy = Annotated[
     str | None,
     typer.Option(
-        "--group-by", metavar="KEY", help="What a run is: trace, agent, or an attribute. The store keeps it."
+        "--group-by",
+        metavar="KEY",
+        help="What counts as one run: trace, agent, or an attribute such as session.id. Saved in the store.",
     ),
 ]
 

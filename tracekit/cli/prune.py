@@ -20,8 +20,10 @@ def command(
         bool,
         typer.Option("--content", "--content-only", help="Delete only content; keep counts and findings."),
     ] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Every run, in place of a filter.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Prune every run.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be deleted, and delete nothing.")
+    ] = False,
     agent: options.Agent = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -30,7 +32,7 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Delete runs, or only their content, for good. Ingesting the same logs does not bring them back."""
+    """Permanently delete runs, or only their content. Ingesting the same logs does not bring them back."""
     if older_than and until:
         raise typer.BadParameter("--older-than and --until mean the same; give one.")
     filters = options.filters(agent, since, older_than or until, where)

@@ -17,7 +17,11 @@ def command(
     limit: Annotated[
         int | None,
         typer.Option(
-            "--limit", "-n", min=0, metavar="N", help="How many; 0 for all. [default: 30, all with --json]"
+            "--limit",
+            "-n",
+            min=0,
+            metavar="N",
+            help="How many runs to list; 0 for all. [default: 30, all with --json]",
         ),
     ] = None,
     agent: options.Agent = None,

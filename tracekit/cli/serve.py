@@ -19,10 +19,14 @@ _GRPC_PORT = 4317
 def command(
     host: Annotated[
         str,
-        typer.Option("--host", metavar="ADDRESS", help="Any but a loopback address needs TRACEKIT_TOKEN."),
+        typer.Option(
+            "--host",
+            metavar="ADDRESS",
+            help="The address to listen on. A non-loopback address needs TRACEKIT_TOKEN.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option("--port", metavar="N", help="For OTLP/HTTP; 0 takes a free one.")
+        int, typer.Option("--port", metavar="N", help="The OTLP/HTTP port; 0 picks a free one.")
     ] = 4318,
     grpc: Annotated[
         bool, typer.Option("--grpc", help=f"Also receive OTLP/gRPC, on port {_GRPC_PORT}.")
@@ -34,11 +38,16 @@ def command(
         bool, typer.Option("--allow-unauthenticated", help="Listen beyond this machine without a token.")
     ] = False,
     no_drain: Annotated[
-        bool, typer.Option("--no-drain", help="Only write the inbox; the next command stores it.")
+        bool,
+        typer.Option(
+            "--no-drain", help="Leave spans in the inbox folder; the next command moves them into the store."
+        ),
     ] = False,
     max_request_mb: Annotated[
         int,
-        typer.Option("--max-request-mb", metavar="N", help="The largest request, also once decompressed."),
+        typer.Option(
+            "--max-request-mb", metavar="N", help="The largest request in MB, before and after decompression."
+        ),
     ] = MAX_REQUEST_MB,
     client_timeout: Annotated[
         float, typer.Option("--client-timeout", metavar="SECONDS", help="How long to wait for a slow sender.")

@@ -13,7 +13,10 @@ from tracekit.core.formatting import plural
 def command(
     group_by: options.GroupBy = None,
     rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Derive every run again, as after installing a dialect.")
+        bool,
+        typer.Option(
+            "--rebuild", help="Rebuild every run from its spans, for example after installing a plug-in."
+        ),
     ] = False,
     db: options.Db = None,
     config: options.Config = None,

@@ -11,11 +11,13 @@ from tracekit.spans.span import Span
 
 BYTES = 32 * 2**20
 SPANS = 60_000
-_SAMPLE = 13  # One span in so many is measured. A prime, so as not to fall in step with turns and calls.
+_SAMPLE = (
+    13  # Measure the size of every Nth span. N is prime, to avoid sampling only turns or only tool calls.
+)
 
 
 class Batches:
-    """The traces that were active towards the end of a batch wait for the next, so each is derived once."""
+    """Collects spans into batches. Traces still active near a batch's end move to the next, to be derived once."""
 
     def __init__(self, privacy: Privacy, write: Callable[[list[Span], list[history.FileRow]], None]) -> None:
         self._privacy, self._write = privacy, write
@@ -30,19 +32,19 @@ class Batches:
         stream = iter(spans if privacy.mode == "keep" else map(privacy.apply, spans))
         while True:
             held = len(self._spans)
-            self._spans.extend(itertools.islice(stream, _SAMPLE))  # Keeps what came before an error.
+            self._spans.extend(itertools.islice(stream, _SAMPLE))  # Keeps the spans read before an error.
             if len(self._spans) == held:
                 return
             self._bytes += _size(self._spans[-1]) * (len(self._spans) - held)
             if self._bytes >= BYTES or len(self._spans) >= SPANS:
                 self._write_settled()
 
-    def begin_at(self, share: float) -> None:
-        """Make the first batch smaller by this share, so that workers come to write at different times."""
+    def shrink_first(self, share: float) -> None:
+        """Shrink the first batch by this fraction, so that workers do not all write at the same time."""
         self._bytes = int(share * BYTES)
 
     def finish(self, file: history.FileRow) -> None:
-        """Note that a file was read. That is stored once all its spans are."""
+        """Mark a file as read. The mark is stored only after all of the file's spans are."""
         self._files.append(file)
 
     def flush(self) -> None:
@@ -52,7 +54,7 @@ class Batches:
             self._write(spans, files)
 
     def _write_settled(self) -> None:
-        """No span waits twice, which bounds the memory however traces are scattered."""
+        """Write the traces that are no longer active. A span is held back at most once, which bounds memory."""
         spans, files = self._waited, self._waited_files
         active = {span.trace_id for span in self._spans[-len(self._spans) // 3 :]}
         self._waited, self._waited_files = [], self._files

@@ -1,4 +1,4 @@
-"""Watch files that grow and are rotated, and say what of them is ready to be read."""
+"""Watch files that grow and are rotated, and report which parts are ready to read."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Watch:
             self._held.popitem()[1][1].close()
 
     def rotated(self) -> Iterator[Source]:
-        """Files that their path no longer leads to. Read each before asking for the next."""
+        """Files that were renamed or deleted since the last poll. Read each before asking for the next."""
         for key, (source, file) in list(self._held.items()):
             stat = os.fstat(file.fileno())
             with contextlib.suppress(FileNotFoundError):
@@ -61,13 +61,13 @@ class Watch:
         found = [source for source in sources.find(self._paths, must_exist=False) if source.fingerprint]
         ready = []
         for source in found:
-            is_at_rest = self._seen.get(source.key) == source.fingerprint
+            is_unchanged = self._seen.get(source.key) == source.fingerprint
             self._seen[source.key] = source.fingerprint
             if self._given.get(source.key) == source.fingerprint:
                 continue
             with contextlib.suppress(OSError):
                 self._hold(source)
-                if whole := _whole_part(source, is_at_rest):
+                if whole := _readable_bytes(source, is_unchanged):
                     self._given[source.key] = source.fingerprint if whole == source.size else None
                     ready.append(source if whole == source.size else _cut(source, whole))
         return ready
@@ -88,7 +88,7 @@ def _cut(source: Source, size: int) -> Source:
 
 @contextlib.contextmanager
 def _from_start(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Readers may nest, so each leaves the position as it found it."""
+    """Read from the start, then restore the file's position, since readers can be nested."""
     position = file.tell()
     file.seek(0)
     try:
@@ -97,7 +97,7 @@ def _from_start(file: IO[bytes]) -> Iterator[IO[bytes]]:
         file.seek(position)
 
 
-def _whole_part(source: Source, is_at_rest: bool) -> int:
+def _readable_bytes(source: Source, is_unchanged: bool) -> int:
     """How many bytes can be read now. A file that is not made of lines is read once it has stopped changing."""
     size = source.size or 0
     with source.open() as file:
@@ -107,7 +107,7 @@ def _whole_part(source: Source, is_at_rest: bool) -> int:
         if any(byte < 9 for byte in head[:2000]) or (is_json and not json_records.is_json_lines(text)):
             file.seek(max(size - 64, 0))
             return (
-                size if is_at_rest and (not is_json or file.read(64).rstrip().endswith((b"}", b"]"))) else 0
+                size if is_unchanged and (not is_json or file.read(64).rstrip().endswith((b"}", b"]"))) else 0
             )
         end = size
         while end:
@@ -116,7 +116,7 @@ def _whole_part(source: Source, is_at_rest: bool) -> int:
                 end = start + at + 1
                 break
             end = start
-        if is_json and is_at_rest and 0 < size - end <= json_records.MAX_RECORD_BYTES:
+        if is_json and is_unchanged and 0 < size - end <= json_records.MAX_RECORD_BYTES:
             file.seek(end)
             with contextlib.suppress(ValueError):
                 loads(file.read(size - end))
@@ -140,4 +140,6 @@ def follow(
                 yield ingest(database, [source], options, progress)
             ready = watch.ready()
             yield ingest(database, ready, options, progress) if ready else Ingested()
-            time.sleep(max(seconds, time.monotonic() - started))  # Leave the store free half the time.
+            time.sleep(
+                max(seconds, time.monotonic() - started)
+            )  # Keep the store unlocked at least half the time.

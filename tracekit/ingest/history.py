@@ -22,7 +22,7 @@ class FileRow(msgspec.Struct):
     variant: str
     id_variant: str  # the variant that its conversations' ids were made with
     format: str | None
-    # For a file of lines that stand alone: how far it was read, and a hash of that part's two ends.
+    # For a file of independent lines: how far it was read, and a hash of that part's two ends.
     read_bytes: int | None = None
     read_lines: int | None = None
     anchor: str | None = None
@@ -57,7 +57,7 @@ class History:
         return self._options_by_size[_size(row.fingerprint)] == options
 
     def resume(self, source: Source, options: str) -> tuple[int, int]:
-        """The bytes and lines of a file that has only grown which need not be read again."""
+        """How many bytes and lines to skip, if the file has only been appended to."""
         row = self._by_path.get(source.key)
         if not row or not row.read_bytes or row.options != options or row.read_bytes >= (source.size or 0):
             return 0, 0
@@ -82,7 +82,7 @@ class History:
 
 
 def anchor(source: Source, size: int) -> str | None:
-    """None unless the first `size` bytes end with a line."""
+    """A hash of both ends of the first `size` bytes, or None if they do not end with a whole line."""
     with source.open() as stream:
         start = stream.read(min(size, _ANCHOR_BYTES))
         stream.seek(max(size - _ANCHOR_BYTES, 0))
@@ -97,7 +97,7 @@ def _size(fingerprint: str) -> str:
 def save(connection: Connection, rows: list[FileRow]) -> None:
     if rows:
         register(connection, "read_files", frames.of_rows(rows, FileRow))
-        # A row whose file has since changed stays, for the sake of copies of the old content.
+        # Keep the row of a file that has changed, so that copies of its old content are still recognised.
         connection.execute(
             """
             DELETE FROM files USING read_files

@@ -17,8 +17,8 @@ from tracekit.store.connection import Connection, engine
 from tracekit.store.database import Database
 from tracekit.store.writing import Written
 
-SHARED_FROM = 64 * 2**20  # bytes. Less is read before another process has started.
-GROUP_BYTES = 2**30  # Files count as read when their group is, so this is what an interruption can cost.
+SHARED_FROM = 64 * 2**20  # bytes. Smaller inputs are read before a worker could start.
+GROUP_BYTES = 2**30  # Files are marked as read a group at a time, so an interruption repeats at most this.
 
 
 class Writer:
@@ -44,9 +44,8 @@ class Writer:
         with self._database.writing(engine=self._engine) as connection:
             self.written.add(writing.write(connection, staged, self._database.privacy))
             history.save(connection, files)
-            if (
-                staged.spans.is_empty()
-            ):  # The workers are done, and this finishes the few traces that they shared.
+            # An empty batch comes after the workers are done: derive the few traces that they shared.
+            if staged.spans.is_empty():
                 refresh.one_round(connection)
 
 
@@ -54,16 +53,16 @@ def load(
     database: Database, reader: Reader, sources: list[Source], advance: Advance
 ) -> tuple[Written, list[FileRead]]:
     rules, labels = database.rules(), reader.options.labels
-    rests = {source.key: reader.rest_of(source) for source in sources}
+    unread = {source.key: reader.unread_range(source) for source in sources}
     results = []
     with Writer(database, rules, labels) as writer:
-        shareable = [rest for rest in rests.values() if rest and not rest.source.opener]
-        shared = _share(database, rules, labels, shareable, writer.written, advance)
+        shareable = [rest for rest in unread.values() if rest and not rest.source.opener]
+        shared = _load_in_parallel(database, rules, labels, shareable, writer.written, advance)
         batches = Batches(database.privacy, writer)
         for source in sources:
-            if (rest := rests[source.key]) and source.key in shared:
+            if (rest := unread[source.key]) and source.key in shared:
                 advance(rest.start)
-                results.append(reader.sum_up(rest, shared[source.key]))
+                results.append(reader.summarise(rest, shared[source.key]))
             else:
                 results.append(reader.read(source, rest, batches, advance))
             if source.fingerprint and (row := results[-1].row):
@@ -72,38 +71,38 @@ def load(
     return writer.written, results
 
 
-def _share(
+def _load_in_parallel(
     database: Database,
     rules: Rules,
     labels: dict[str, str],
-    rests: list[ranges.Range],
+    unread: list[ranges.Range],
     total: Written,
     advance: Advance,
 ) -> dict[str, list[Reading]]:
-    """Have all workers read these, if that pays. Returns what came of each file's ranges."""
+    """Read these ranges in parallel, if they are large enough. Returns each file's readings, one per range."""
     workers, readings = database.workers, dict[str, list[Reading]]()
-    if workers.count > 1 and sum(rest.end - rest.start for rest in rests) >= SHARED_FROM:
-        stretches = ranges.mended(ranges.stretches(rests, workers.count))
-        work = functools.partial(_load_stretch, database=database, rules=rules, labels=labels)
-        here = functools.partial(work, advance=lambda size: advance(size * len(stretches)))
-        for stretch, (written, found) in zip(stretches, workers.map(work, stretches, here), strict=True):
+    if workers.count > 1 and sum(rest.end - rest.start for rest in unread) >= SHARED_FROM:
+        partitions = ranges.with_overlaps(ranges.split(unread, workers.count))
+        work = functools.partial(_load_partition, database=database, rules=rules, labels=labels)
+        here = functools.partial(work, advance=lambda size: advance(size * len(partitions)))
+        for partition, (written, found) in zip(partitions, workers.map(work, partitions, here), strict=True):
             total.add(written)
-            for part, reading in zip(stretch, found, strict=True):
+            for part, reading in zip(partition, found, strict=True):
                 readings.setdefault(part.source.key, []).append(reading)
     return readings
 
 
-def _load_stretch(
-    stretch: list[ranges.Range],
+def _load_partition(
+    partition: list[ranges.Range],
     database: Database,
     rules: Rules,
     labels: dict[str, str],
     advance: Advance | None = None,
 ) -> tuple[Written, list[Reading]]:
-    """Whoever reads also writes, so that no span has to change process."""
+    """Read and write in the same process, so that spans are never sent between processes."""
     with Writer(database, rules, labels) as writer:
         batches = Batches(database.privacy, writer)
-        batches.begin_at(0 if stretch[0].edge else 0.4)
-        readings = ranges.read(stretch, batches, advance)
+        batches.shrink_first(0 if partition[0].edge else 0.4)
+        readings = ranges.read(partition, batches, advance)
         batches.flush()
     return writer.written, readings

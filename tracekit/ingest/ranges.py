@@ -1,4 +1,4 @@
-"""Read line-oriented files in byte ranges, which other processes can take."""
+"""Read line-oriented files in byte ranges, so that several processes can share one file."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ class Range:
     format: str
     start: int
     end: int
-    # Just after a cut, the traces that were active in `edge`, just before it, go to the earlier stretch.
+    # For a range just after a boundary: the range just before it, whose traces go to the earlier partition.
     edge: Range | None = None
-    is_borrowed: bool = False  # This is the earlier stretch's look past the cut, for those traces alone.
+    is_lookahead: bool = False  # The earlier partition reads this range only for those traces.
 
 
-def rest_of(source: Source, format_name: str | None, start: int = 0) -> Range | None:
-    """The file from byte `start` on. None unless it is uncompressed and its lines stand alone."""
+def unread_range(source: Source, format_name: str | None, start: int = 0) -> Range | None:
+    """The file from byte `start` on. None unless it is uncompressed and its lines are independent records."""
     if not source.size or not source.fingerprint:
         return None
     with source.open() as stream:
@@ -55,8 +55,8 @@ def rest_of(source: Source, format_name: str | None, start: int = 0) -> Range | 
     return Range(source, chosen.name, start, source.size) if chosen and chosen.splittable else None
 
 
-def stretches(whole: list[Range], count: int) -> list[list[Range]]:
-    """Lay the ranges end to end, and cut them into `count` stretches of equal length."""
+def split(whole: list[Range], count: int) -> list[list[Range]]:
+    """Split the ranges into `count` partitions with equal numbers of bytes."""
     length = -(-sum(part.end - part.start for part in whole) // count)
     cut: list[list[Range]] = [[]]
     room = length
@@ -72,44 +72,44 @@ def stretches(whole: list[Range], count: int) -> list[list[Range]]:
     return cut
 
 
-def mended(cut: list[list[Range]]) -> list[list[Range]]:
-    """Let each stretch finish the traces that it began, so that they are derived once."""
+def with_overlaps(cut: list[list[Range]]) -> list[list[Range]]:
+    """Extend each partition past its boundary to finish the traces it began, so that they are derived once."""
     for before, after in itertools.pairwise(cut):
         last, first = before[-1], after[0]
         if last.source == first.source and min(each.end - each.start for each in (last, first)) > _EDGE_BYTES:
             edge = dataclasses.replace(last, start=last.end - _EDGE_BYTES)
             shared = dataclasses.replace(first, end=first.start + _EDGE_BYTES, edge=edge)
-            before.append(dataclasses.replace(shared, is_borrowed=True))
+            before.append(dataclasses.replace(shared, is_lookahead=True))
             after[:1] = [shared, dataclasses.replace(first, start=shared.end)]
     return cut
 
 
 def read(
-    stretch: list[Range], batches: Batches, advance: Callable[[int], None] | None = None
+    partition: list[Range], batches: Batches, advance: Callable[[int], None] | None = None
 ) -> list[Reading]:
-    readings = [Reading(part.source.name) for part in stretch]
-    for part, reading in zip(stretch, readings, strict=True):
+    readings = [Reading(part.source.name) for part in partition]
+    for part, reading in zip(partition, readings, strict=True):
         batches.add(
-            _at_cut(part, part.edge, reading, advance) if part.edge else spans(part, reading, advance)
+            _read_overlap(part, part.edge, reading, advance) if part.edge else spans(part, reading, advance)
         )
     return readings
 
 
-def _at_cut(
+def _read_overlap(
     part: Range, edge: Range, reading: Reading, advance: Callable[[int], None] | None
 ) -> Iterator[Span]:
-    """Lines that are read twice are reported once, by the stretch that they lie in."""
+    """Read the overlap at a boundary. Both partitions read it, but only the later one reports its problems."""
     aside = [Reading(reading.name), Reading(reading.name)]
     active = {span.trace_id for span in spans(edge, aside[0])}
-    found = spans(part, aside[1]) if part.is_borrowed else spans(part, reading, advance)
-    yield from (span for span in found if (span.trace_id in active) == part.is_borrowed)
+    found = spans(part, aside[1]) if part.is_lookahead else spans(part, reading, advance)
+    yield from (span for span in found if (span.trace_id in active) == part.is_lookahead)
     for problem in (problem for each in aside for problem in each.problems if problem.line is None):
         reading.line = None  # The file itself failed, so the two sides may not have agreed.
         reading.reject(problem.message)
 
 
 def join(reading: Reading, of_next_range: Reading) -> None:
-    """Add what came of a range to what came of the lines before it."""
+    """Append a range's problems and line count to those of the ranges before it."""
     lines = reading.memory.get("lines", 0)
     moved = (dataclasses.replace(p, line=p.line and p.line + lines) for p in of_next_range.problems)
     reading.problems = [*reading.problems, *moved][:MAX_PROBLEMS_KEPT]

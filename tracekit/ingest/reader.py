@@ -1,4 +1,4 @@
-"""Read one source into batches, and say what came of it. This can run in any process."""
+"""Read one source into batches, and report the result. This can run in any process."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Options:
 @dataclass(frozen=True)
 class FileRead:
     name: str
-    row: FileRow | None  # None for a file that was passed over, as its format was not recognised
+    row: FileRow | None  # None for a file that was skipped because its format was not recognised
     rejected: int
     problems: list[Problem]
 
@@ -57,12 +57,12 @@ class Reader:
     options: Options
     history: History
 
-    def rest_of(self, source: Source) -> ranges.Range | None:
+    def unread_range(self, source: Source) -> ranges.Range | None:
         """What is left to read, if the file can be read in ranges."""
         with contextlib.suppress(OSError):  # Reading it will say what is wrong.
             if not self.options.mapping:
                 start = self.history.resume(source, self.options.key)[0]
-                return ranges.rest_of(source, self.options.format, start)
+                return ranges.unread_range(source, self.options.format, start)
         return None
 
     def read(self, source: Source, rest: ranges.Range | None, batches: Batches, advance: Advance) -> FileRead:
@@ -70,7 +70,7 @@ class Reader:
             advance(rest.start)
             reading = Reading(source.name)
             batches.add(ranges.spans(rest, reading, advance))
-            return self.sum_up(rest, [reading])
+            return self.summarise(rest, [reading])
         row, options = self._row(source), self.options
         variant_for_ids = functools.partial(self.history.id_variant, source, row)
         path = None if source.opener else source.path
@@ -87,8 +87,8 @@ class Reader:
             reading.reject(error.strerror or str(error))
         return self._close(source, row, reading, can_resume=rest is not None)
 
-    def sum_up(self, rest: ranges.Range, of_ranges: list[Reading]) -> FileRead:
-        """What came of a file whose ranges have all been read."""
+    def summarise(self, rest: ranges.Range, of_ranges: list[Reading]) -> FileRead:
+        """Combine the readings of a file's ranges into one result."""
         source, reading = rest.source, Reading(rest.source.name, format=rest.format)
         with contextlib.suppress(OSError):
             reading.memory["lines"] = self.history.resume(source, self.options.key)[1]

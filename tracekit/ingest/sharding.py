@@ -15,7 +15,7 @@ from tracekit.core.progress import Progress
 from tracekit.ingest import history, ranges, tasks
 from tracekit.ingest.reader import Advance, FileRead, Reader
 from tracekit.ingest.sources import Source, in_groups
-from tracekit.ingest.tasks import Built, Job, Plan, Portion
+from tracekit.ingest.tasks import Built, Job, Plan, ScatterInput
 from tracekit.read.base import Reading
 from tracekit.store import labels, refresh, shards, staging, writing
 from tracekit.store.connection import Connection, column, frame, insert, next_batch, register_ids
@@ -45,7 +45,7 @@ def load(
     )
     with (
         cluster.connect(settings.scheduler or "") as workers,
-        shards.one_job(path, settings.lock_wait_seconds),
+        shards.job_lock(path, settings.lock_wait_seconds),
     ):
         with database.writing() as connection:
             shards.sweep(connection, path)
@@ -75,25 +75,25 @@ def _scatter(
     workers: cluster.Cluster, job: Job, reader: Reader, given: list[Source], advance: Advance
 ) -> tuple[pl.DataFrame, list[FileRead]]:
     sources = [dataclasses.replace(source, path=source.path and source.path.absolute()) for source in given]
-    rests = {source.key: rest for source in sources if (rest := reader.rest_of(source))}
-    size = sum(rest.end - rest.start for rest in rests.values())
-    stretches = ranges.stretches(list(rests.values()), -(-size // PORTION_BYTES)) if rests else []
-    others = in_groups([source for source in sources if source.key not in rests], PORTION_BYTES)
-    portions = [Portion(number, stretch) for number, stretch in enumerate(stretches)]
-    portions += [Portion(number, [], some, reader) for number, some in enumerate(others, len(portions))]
+    unread = {source.key: rest for source in sources if (rest := reader.unread_range(source))}
+    size = sum(rest.end - rest.start for rest in unread.values())
+    partitions = ranges.split(list(unread.values()), -(-size // PORTION_BYTES)) if unread else []
+    others = in_groups([source for source in sources if source.key not in unread], PORTION_BYTES)
+    portions = [ScatterInput(number, partition) for number, partition in enumerate(partitions)]
+    portions += [ScatterInput(number, [], some, reader) for number, some in enumerate(others, len(portions))]
     index, results = [pl.DataFrame(schema=tasks.INDEX_SCHEMA)], dict[str, FileRead]()
-    of_ranges: dict[str, list[Reading]] = {key: [] for key in rests}
+    of_ranges: dict[str, list[Reading]] = {key: [] for key in unread}
     for portion, done in zip(
         portions, workers.map(functools.partial(tasks.scatter, job=job), portions), strict=True
     ):
         index.append(done.index)
-        for part, reading in zip(portion.stretch, done.of_ranges, strict=True):
+        for part, reading in zip(portion.partition, done.of_ranges, strict=True):
             of_ranges[part.source.key].append(reading)
             advance(part.end - part.start)
         for source, result in zip(portion.sources, done.of_files, strict=True):
             results[source.key] = result
             advance(source.size or 0)
-    results |= {key: reader.sum_up(rest, of_ranges[key]) for key, rest in rests.items()}
+    results |= {key: reader.summarise(rest, of_ranges[key]) for key, rest in unread.items()}
     return pl.concat(index), [results[source.key] for source in sources]
 
 
@@ -107,8 +107,8 @@ def _build(
         zip(plans, workers.map(functools.partial(tasks.build, job=job), plans), strict=True), 1
     ):
         with database.writing() as connection:
-            if _still_holds(connection, database.path, plan, job):
-                _enter(connection, database.path, plan, built, job)
+            if _is_still_valid(connection, database.path, plan, job):
+                _register_shard(connection, database.path, plan, built, job)
                 written.add(built.written)
             else:
                 at_home.append(plan)
@@ -121,7 +121,7 @@ def _build(
 
 
 def _stale(connection: Connection) -> pl.DataFrame:
-    """Where runs join traces, a stale trace needs its companions, which only the store can find."""
+    """The stale traces for workers to derive. Empty if runs span traces: only the store can find the others."""
     where = "false" if refresh.rules_of(connection).joins_traces else "trace_id IN (FROM stale_traces)"
     size = f"spans * {_BYTES_PER_STALE_SPAN} AS bytes"
     return frame(connection, f"SELECT trace_id, {size} FROM sharded WHERE {where} ORDER BY batch, trace_id")
@@ -130,7 +130,7 @@ def _stale(connection: Connection) -> pl.DataFrame:
 def _plan(connection: Connection, store: Path, index: pl.DataFrame) -> tuple[list[Plan], list[Plan]]:
     """The shards to build, and the plans for traces that the store holds itself or has pruned.
 
-    Conversations fill shards in the order of the logs, so a shard reads few parts, and a week few shards.
+    Shards are filled in log order, so building one reads few parts and querying a week reads few shards.
     """
     stale = _stale(connection)
     stale_ids = set(stale["trace_id"])
@@ -141,7 +141,7 @@ def _plan(connection: Connection, store: Path, index: pl.DataFrame) -> tuple[lis
         .with_columns(pl.col("key").fill_null(pl.col("trace_id")))
     )
     register_ids(connection, "planned", traces["trace_id"])
-    is_home = pl.col("trace_id").is_in(_at_home(connection))
+    is_home = pl.col("trace_id").is_in(_unsharded_traces(connection))
     folders = shards.folders(connection, store)
 
     def plans(some: pl.DataFrame) -> Iterator[Plan]:
@@ -159,7 +159,7 @@ def _plan(connection: Connection, store: Path, index: pl.DataFrame) -> tuple[lis
     return list(plans(traces.filter(~is_home))), list(plans(traces.filter(is_home)))
 
 
-def _at_home(connection: Connection) -> list[str]:
+def _unsharded_traces(connection: Connection) -> list[str]:
     own = "SELECT trace_id FROM store.spans UNION ALL SELECT trace_id FROM pruned"
     return column(connection, f"SELECT DISTINCT trace_id FROM ({own}) WHERE trace_id IN (FROM planned)")
 
@@ -175,17 +175,17 @@ def _stored(
     return {trace_id: folders[batch] for trace_id, batch in places}, labels.of_traces(connection, trace_ids)
 
 
-def _still_holds(connection: Connection, store: Path, plan: Plan, job: Job) -> bool:
+def _is_still_valid(connection: Connection, store: Path, plan: Plan, job: Job) -> bool:
     """Whether no other command has touched the plan's traces, or the rules, meanwhile."""
     now = _stored(connection, shards.folders(connection, store), list(plan.traces))
     return (
         now == (plan.earlier, plan.labels)
-        and not _at_home(connection)
+        and not _unsharded_traces(connection)
         and refresh.rules_of(connection) == job.rules
     )
 
 
-def _enter(connection: Connection, store: Path, plan: Plan, built: Built, job: Job) -> None:
+def _register_shard(connection: Connection, store: Path, plan: Plan, built: Built, job: Job) -> None:
     labels.set_on_traces(connection, plan.incoming, job.labels)
     if built.sharded.is_empty():
         return

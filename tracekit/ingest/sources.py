@@ -1,4 +1,4 @@
-"""What the paths on a command line stand for."""
+"""Expand files, folders, globs and URLs into sources to read."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Source:
     size: int | None = None  # how much of it to read
     fingerprint: str | None = None  # "size:time", which differs whenever the file has changed
     named: bool = True  # False where a folder or a pattern led to it
-    opener: Callable[[], Opened] | None = None  # for a file that its path does not lead to
+    opener: Callable[[], Opened] | None = None  # for a file that is no longer at its path
 
     @property
     def key(self) -> str:
@@ -45,7 +45,7 @@ class Source:
 
 
 def find(paths: Iterable[str | os.PathLike[str]], *, must_exist: bool = True) -> list[Source]:
-    """Every file, once. A path that leads to nothing is an error before anything is read."""
+    """List each file once. A path that matches nothing raises before anything is read."""
     found: dict[str, Source] = {}
     for given in map(str, paths):
         sources = _remote(given) if _URL.match(given) else _local(given)
@@ -56,14 +56,12 @@ def find(paths: Iterable[str | os.PathLike[str]], *, must_exist: bool = True) ->
         for source in sources or ():
             found.setdefault(source.key, source)
     if not found and must_exist:
-        raise TracekitError(
-            "no log file was found.", "check the path: hidden files and stores are passed over."
-        )
+        raise TracekitError("no log file was found.", "check the path: hidden files and stores are skipped.")
     return list(found.values())
 
 
 def in_groups(sources: list[Source], size: int) -> Iterator[list[Source]]:
-    """Neighbours together, up to about `size` bytes."""
+    """Split the sources, in order, into groups of about `size` bytes."""
     ends = itertools.accumulate(source.size or 0 for source in sources)
     for _, group in itertools.groupby(zip(ends, sources, strict=True), lambda pair: pair[0] // size):
         yield [source for _, source in group]
@@ -148,5 +146,5 @@ def _remote_source(system: Any, path: str, info: dict[str, Any], named: bool) ->
 
 
 def _shown(url: str) -> str:
-    """Without a password or a signed query, which must not reach the store."""
+    """The URL without its password or query string, which must not reach the store."""
     return re.sub(r"(?<=://)[^/@]*@|(?<=[^/])\?\w+=.*", "", url) if _URL.match(url) else url

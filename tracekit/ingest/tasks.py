@@ -42,11 +42,11 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Portion:
-    """A stretch of ranges, or some whole files."""
+class ScatterInput:
+    """The input of one scatter task: a partition of byte ranges, or some whole files."""
 
     number: int
-    stretch: list[ranges.Range] = field(default_factory=list)
+    partition: list[ranges.Range] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     reader: Reader | None = None
 
@@ -60,7 +60,7 @@ class Scattered:
 
 @dataclass(frozen=True)
 class Plan:
-    """One shard to be."""
+    """What a worker needs to build one shard."""
 
     batch: int
     incoming: list[str]  # traces
@@ -81,7 +81,7 @@ class Built:
     written: Written
 
 
-def scatter(portion: Portion, job: Job) -> Scattered:
+def scatter(portion: ScatterInput, job: Job) -> Scattered:
     if not job.folder.is_dir():
         hint = "put the store, or the setting `shards`, on storage that every worker mounts at the same path."
         raise TracekitError(f"a Dask worker does not see {job.folder.parent}.", hint)
@@ -100,7 +100,7 @@ def scatter(portion: Portion, job: Job) -> Scattered:
 
     with rare_collection():
         batches, reader = Batches(job.privacy, write_part), portion.reader
-        of_ranges = ranges.read(portion.stretch, batches)
+        of_ranges = ranges.read(portion.partition, batches)
         of_files = [
             reader.read(source, None, batches, lambda _: None) for source in portion.sources if reader
         ]
@@ -152,7 +152,7 @@ def _spans_in(files: Iterable[Path], trace_ids: list[str]) -> list[Span]:
 
 
 def _earlier_spans(plan: Plan) -> list[Span]:
-    """Each trace from its own shard alone: older shards may hold hidden versions of it."""
+    """Load each trace from its current shard only: older shards may hold outdated copies of it."""
     by_shard: dict[Path, list[str]] = {}
     for trace_id, folder in plan.earlier.items():
         by_shard.setdefault(folder, []).append(trace_id)

@@ -36,7 +36,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def usable_token(token: str | None) -> str | None:
-    """Secrets that come from files tend to end in a newline."""
+    """The token without surrounding whitespace, since secrets read from files often end in a newline."""
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise TracekitError("the token has characters that a header cannot carry.", "use printable ASCII.")

@@ -1,4 +1,4 @@
-"""From a request's bytes to a durable batch in the inbox. HTTP and gRPC share this."""
+"""Decode a request and write it durably to the inbox. HTTP and gRPC share this."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ log = logging.getLogger("tracekit")
 
 
 class Intake:
-    """Its methods are for the event loop. Decoding and writing happen in its threads."""
+    """Accepts requests. Call it from the event loop; it decodes and writes in its own threads."""
 
     def __init__(self, settings: Settings, limits: Limits) -> None:
         self.limits = limits
@@ -75,7 +75,7 @@ class Intake:
             self._held_bytes -= held
 
     def is_full(self) -> bool:
-        """The folder is measured now and then, since others write and drain it too."""
+        """Whether the inbox is at its limit. Its size is re-measured periodically, as other processes change it."""
         if (started := time.monotonic()) >= self._measure_at:
             with contextlib.suppress(OSError):  # The write that follows will report it.
                 self.inbox_bytes = self.inbox.size()
@@ -108,7 +108,7 @@ class Intake:
         size = 0
 
         def blocks() -> Iterator[bytes]:
-            """Lines are joined, since a file's own buffer holds only a few."""
+            """Join lines into large blocks, for fewer writes."""
             nonlocal size
             lines, written = [], 0
             for span in spans:

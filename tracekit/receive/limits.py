@@ -1,4 +1,4 @@
-"""What the receiver will take. docs/serve.md states the same numbers."""
+"""The receiver's size and time limits. docs/serve.md states the same numbers."""
 
 from __future__ import annotations
 
@@ -29,15 +29,15 @@ class Limits:
 
     @property
     def request_bytes(self) -> int:
-        """Of one request, as sent and after decompression."""
+        """The size limit of one request, as sent and after decompression."""
         return self.request_mb * MB
 
     @property
     def in_flight_bytes(self) -> int:
-        """Of all requests that have not been answered, as sent."""
+        """The limit on the total size of unanswered requests, as sent."""
         return 4 * self.request_bytes
 
     @property
     def batch_bytes(self) -> int:
-        """Of one request in the inbox, where each span repeats its resource."""
+        """The size limit of one request in the inbox, where each span repeats its resource."""
         return 8 * self.request_bytes

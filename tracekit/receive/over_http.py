@@ -104,12 +104,12 @@ async def _body(request: Request, hold: Callable[[int], None], seconds: float) -
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Generator[None]:
-        """`serve` has the signals, because it has more to do after uvicorn stops."""
+        """Leave signals to `serve`, which has more to do after uvicorn stops."""
         yield
 
 
 class _Connection(H11Protocol):
-    """uvicorn waits for ever for a client that stalls in its headers, or in a body that was refused."""
+    """Closes stalled connections. uvicorn alone waits forever for headers, or for the rest of a refused body."""
 
     _watch: asyncio.TimerHandle | None = None
 

@@ -21,7 +21,7 @@ _CODES = {400: 3, 401: 16, 404: 12, 405: 12, 408: 4, 413: 8, 415: 3, 500: 13, 50
 
 
 class Refusal(Exception):
-    """A request of which nothing was stored. The message never quotes it."""
+    """A refused request: none of it was stored. The message never quotes the request."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -43,7 +43,7 @@ def too_large(limit: int, when: str = "") -> Refusal:
 
 @dataclass(frozen=True)
 class Receipt:
-    """A request that is on disk, less the spans or log records that were rejected."""
+    """An accepted request, and how many of its spans or log records were rejected."""
 
     signal: Signal
     rejected: int = 0

@@ -84,13 +84,13 @@ def serve(
             stack.callback(supervisor.finish, lambda: len(signals) > 1)
             supervisor.wait_until_ready()
 
-        def goes_on() -> bool:
+        def keep_running() -> bool:
             intake.tally.report()
             if supervisor:
                 supervisor.restart_if_dead()
             return not signals and not (stop and stop.is_set())
 
-        asyncio.run(_receive(intake, listener, grpc_port, ready, goes_on))
+        asyncio.run(_receive(intake, listener, grpc_port, ready, keep_running))
     return intake.tally.received
 
 
@@ -109,7 +109,7 @@ async def _receive(
     listener: socket.socket,
     grpc_port: int | None,
     ready: Callable[[Listening], object] | None,
-    goes_on: Callable[[], bool],
+    keep_running: Callable[[], bool],
 ) -> None:
     host, port = listener.getsockname()[:2]  # gRPC gets the very address that HTTP got.
     grpc_server = grpc_url = None
@@ -126,7 +126,7 @@ async def _receive(
             await asyncio.sleep(0.005)
         if ready and http_server.started:
             ready(Listening(f"http://{access.address(host, port)}", grpc_url, intake.inbox.db))
-        while goes_on() and not serving.done():
+        while keep_running() and not serving.done():
             await asyncio.sleep(_TICK_SECONDS)
     finally:
         http_server.should_exit = True
@@ -137,7 +137,7 @@ async def _receive(
 
 @contextlib.contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """The requests to stop so far. Only the main thread can have any."""
+    """A list that collects SIGINT and SIGTERM. Outside the main thread it stays empty."""
     caught: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()

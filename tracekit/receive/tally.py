@@ -26,7 +26,7 @@ class Received:
 
 
 class Tally:
-    """For use from the event loop alone."""
+    """The receiver's counters. Use them only from the event loop."""
 
     def __init__(self) -> None:
         self.received = Received()

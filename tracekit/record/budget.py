@@ -1,4 +1,4 @@
-"""What a run has spent, held against its own budget and those of the runs above it."""
+"""Track a run's spending against its own budget and those of its parent runs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _shared = _Shared()  # One lock for all runs, since a sub-agent also spends for 
 
 
 class Meter:
-    """Time, tokens and tool calls are shared with the runs above. Retries are counted for each run alone."""
+    """Time, tokens and tool calls are shared with parent runs. Retries are counted per run."""
 
     def __init__(self, budget: Budget | None = None, parent: Meter | None = None) -> None:
         self._parent = parent

@@ -33,7 +33,7 @@ _last_resource: tuple[Resource, dict[str, Any], list[str]] | None = None
 
 
 def to_line(span: ReadableSpan, privacy: Privacy) -> bytes:
-    """The only way from the SDK to the disk: whatever must happen to every span belongs here."""
+    """Convert a span to an inbox line. Every recorded span passes through here."""
     return encode_span(privacy.apply(to_span(span)))
 
 

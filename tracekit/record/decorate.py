@@ -1,4 +1,4 @@
-"""Runs every call of a function, of any of Python's four kinds, in a scope of its own."""
+"""Wrap each call of a function, coroutine, generator or async generator in its own scope."""
 
 from __future__ import annotations
 

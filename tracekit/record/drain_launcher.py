@@ -37,7 +37,7 @@ class DrainLauncher(PerProcess):
         self._errors: IO[bytes] | None = None
         self._last_start = time.monotonic()
 
-    def nudge(self, *, urgent: bool) -> None:
+    def start_if_due(self, *, urgent: bool) -> None:
         """Reap a finished drain and start the next if it is due. Never waits."""
         if not self._lock.acquire(blocking=False):
             return

@@ -42,7 +42,7 @@ class DuckDBSpanExporter(SpanExporter):
         """On SUCCESS, every span is on the disk."""
         lines = [line for span in spans if (line := self.writer.encode(span))]
         written = self.writer.write(lines, fsync=True)
-        self.writer.tend()
+        self.writer.do_upkeep()
         return SpanExportResult.SUCCESS if written and len(lines) == len(spans) else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:

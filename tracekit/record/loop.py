@@ -70,7 +70,7 @@ class Run(Scope):
         self.max_turns = _accepted("max_turns", options.get("max_turns"), range(1, 2**40), "1 or more")
         self.contract = terms.checked(options.get("contract"), Contract)
         self._meter = Meter(terms.checked(options.get("budget"), Budget))
-        self._limit_told: Limit | None = None  # the last answer of `limit_reached`
+        self._reported_limit: Limit | None = None  # the last answer of `limit_reached`
         self._cap_scope = options.get("cap_scope")
         self._options = options
         self._catalogue: str | None = None  # the tools last offered, as JSON
@@ -114,17 +114,17 @@ class Run(Scope):
 
     @property
     def budget(self) -> Budget | None:
-        """The limits that the run began with: its own, cut to what the runs above it had left."""
+        """The limits that the run began with: its own, capped at what its parent runs had left."""
         return self._meter.budget
 
     @property
     def remaining(self) -> Budget:
-        """What is left of each limit, here and in the runs above. None where there is no limit."""
+        """What is left of each limit, in this run and its parent runs. None where there is no limit."""
         return self._meter.remaining()
 
     def limit_reached(self) -> Limit | None:
         """None, or the limit that is used up: "seconds", "tokens", "tool_calls" or "retries"."""
-        limit = self._limit_told = self._meter.reached()
+        limit = self._reported_limit = self._meter.reached()
         return limit
 
     def slice(self, share: float) -> Budget:
@@ -183,15 +183,15 @@ class Run(Scope):
         if count is not None:
             share = _accepted("escalated", escalated, range(count + 1), "from 0 to the total")
             if share is not None:
-                self._facts |= {attrs.ITEMS: count, attrs.ITEMS_ESCALATED: share}
+                self._attributes |= {attrs.ITEMS: count, attrs.ITEMS_ESCALATED: share}
 
     def outcome(self, success: bool | None = None, *, score: float | None = None) -> None:
         """Record how well the task was done. Call it before the block ends."""
         if success is not None:
-            self._facts[attrs.SUCCESS] = as_bool(success)
+            self._attributes[attrs.SUCCESS] = as_bool(success)
         if score is not None:
-            self._facts[attrs.SCORE] = as_float(score)
-        if attrs.EXIT_REASON in self._facts:
+            self._attributes[attrs.SCORE] = as_float(score)
+        if attrs.EXIT_REASON in self._attributes:
             warn_once("tracekit ignored run.outcome() after the run had ended; use `tracekit label`.")
 
     def check_claims(self, text: str) -> list[Verdict]:
@@ -231,16 +231,16 @@ class Run(Scope):
         if (conversation := options.get("conversation_id")) is not None:
             self._identity[attrs.CONVERSATION_ID] = data_text(conversation)
         labels = {attrs.TASK_ID: options.get("task_id"), attrs.VARIANT: options.get("variant")}
-        self._facts |= self._identity | _texts(labels)
-        self._facts[attrs.RECORDS_TOOLS] = True
-        self._facts[attrs.MAX_TURNS] = self.max_turns
-        self._facts[attrs.RUNG] = _accepted("rung", options.get("rung"), range(5), "from 0 to 4")
+        self._attributes |= self._identity | _texts(labels)
+        self._attributes[attrs.RECORDS_TOOLS] = True
+        self._attributes[attrs.MAX_TURNS] = self.max_turns
+        self._attributes[attrs.RUNG] = _accepted("rung", options.get("rung"), range(5), "from 0 to 4")
         if (cap_scope := self._cap_scope) in (None, "invocation", "run"):
-            self._facts[attrs.CAP_SCOPE] = cap_scope
+            self._attributes[attrs.CAP_SCOPE] = cap_scope
         else:
             warn_once(f"tracekit ignored cap_scope={cap_scope!r}: it must be 'invocation' or 'run'.")
         if isinstance(tags := options.get("tags") or {}, Mapping):
-            self._facts |= _texts({f"{attrs.TAG_PREFIX}{name}": value for name, value in tags.items()})
+            self._attributes |= _texts({f"{attrs.TAG_PREFIX}{name}": value for name, value in tags.items()})
         else:
             warn_once("tracekit ignored tags: they must be a mapping, such as {'team': 'billing'}.")
         if options.get("input") is not None:
@@ -253,13 +253,15 @@ class Run(Scope):
         if self.max_turns is None and declared.max_turns:
             self.max_turns, self._cap_scope = declared.max_turns, self._cap_scope or declared.cap_scope
         self._meter = Meter(self.budget or declared.budget, self.parent._meter if self.parent else None)
-        self._facts[attrs.BUDGET] = dumps(self.budget) if self.budget else None
+        self._attributes[attrs.BUDGET] = dumps(self.budget) if self.budget else None
         self.contract = self.contract or declared.contract
         if self.contract:
-            self._facts[attrs.CONTRACT], prose = terms.contract_json(self.contract)
+            self._attributes[attrs.CONTRACT], prose = terms.contract_json(self.contract)
             self._content |= _texts({attrs.CONTRACT_TEXT: prose})
         earlier = self._options.get("resumed_from")
-        self._facts |= _texts({attrs.RESUMED_FROM: earlier.run_id if isinstance(earlier, Run) else earlier})
+        self._attributes |= _texts(
+            {attrs.RESUMED_FROM: earlier.run_id if isinstance(earlier, Run) else earlier}
+        )
 
     def _choose_destination(self) -> Destination:
         given, on_spans = self._options.get("tracer_provider"), self._options.get("span_content")
@@ -280,14 +282,16 @@ class Run(Scope):
         elif self._exit_reason is None and isinstance(error, GeneratorExit):
             self._exit_reason = "cancelled"
         elif self._exit_reason is None:
-            inferred = self._progress.cut_short(at_cap=self.turns_left == 0, at_limit=bool(self._limit_told))
+            inferred = self._progress.inferred_exit_reason(
+                at_cap=self.turns_left == 0, at_limit=bool(self._reported_limit)
+            )
             self._exit_reason = inferred or "completed"
-            self._facts[attrs.EXIT_INFERRED] = True if inferred else None
+            self._attributes[attrs.EXIT_INFERRED] = True if inferred else None
             # Only the store sees turns that another instrumentation recorded, and so a cap hit.
             left_to_store = not inferred and self._progress.own_turns == 0
-        self._facts[attrs.EXIT_REASON] = None if left_to_store else self._exit_reason
+        self._attributes[attrs.EXIT_REASON] = None if left_to_store else self._exit_reason
         if self.progress is None and self._exit_reason == "budget":
-            limit = self._limit_told or self._meter.reached()
+            limit = self._reported_limit or self._meter.reached()
             self.progress = {"limit": limit, "turns": self._progress.all_turns} | self._meter.spent()
         self._content |= _texts({attrs.PROGRESS: self.progress})
         if self.output is not None:
@@ -309,14 +313,14 @@ def run(agent: str | Callable[..., Any] | None = None, **options: Unpack[RunOpti
         max_turns: The loop's turn cap. It is recorded, and enforced only by `run.turns()`.
         cap_scope: "run" if the turns of sub-agents count towards the cap; by default "invocation".
         budget: Limits on seconds, tokens, tool calls and retries, which `run.turns()` enforces.
-        contract: The terms of a delegation, which the checks hold the agent to.
-        resumed_from: The run that this one carries on, or its id.
+        contract: What a sub-agent may do and must return. The checks report breaches.
+        resumed_from: The run that this one continues, or its id.
         task_id: The task, for pairing runs across variants.
         variant: The version of the agent.
         conversation_id: Shared by the runs of one conversation.
         tags: Names and values of your own to filter by.
         tools: The tools on offer, as definitions, names or functions.
-        rung: The agent's intended rung on the autonomy ladder, from 0 to 4.
+        rung: The agent's intended level of autonomy, from 0 to 4; see docs/checks.md.
         input: The request, as text or messages.
         db: The store. By default that of your `span_processor()` or exporter, else the configured one.
         tracer_provider: By default the global provider if one is set, else a private one.

@@ -46,7 +46,7 @@ def settings_or_defaults() -> config.Settings:
 class Losses(PerProcess):
     """The spans that did not reach one store.
 
-    Counting is apart from reporting, so that log handlers never run under a writer's lock.
+    Counting is separate from reporting, so that log handlers never run under a writer's lock.
     """
 
     def __init__(self, db: Path) -> None:

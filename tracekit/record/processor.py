@@ -84,13 +84,13 @@ class InboxProcessor(SpanProcessor, PerProcess):
             if line and self._can_wait(span) and self._start_timer():
                 return
             self._write()
-        self.writer.tend()
+        self.writer.do_upkeep()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Put every ended span on the disk. False if spans were lost since the last call."""
         with self._lock:
             self._write()
-        self.writer.tend()
+        self.writer.do_upkeep()
         return self.writer.sync()
 
     def shutdown(self) -> None:
@@ -126,7 +126,7 @@ class InboxProcessor(SpanProcessor, PerProcess):
         with self._lock:
             self._timer = None
             self._write()
-        self.writer.tend()
+        self.writer.do_upkeep()
 
     def _write(self) -> None:
         # Under the lock, so that a root's end cannot return while its children are still being written.

@@ -87,8 +87,8 @@ class Progress:
                 progress._calls.append(call)
                 progress.call_count += 1
 
-    def cut_short(self, *, at_cap: bool, at_limit: bool) -> str | None:
-        """The exit reason of a run that ended without giving one, unless it seems to have completed."""
+    def inferred_exit_reason(self, *, at_cap: bool, at_limit: bool) -> str | None:
+        """Infer the exit reason of a run that gave none. None if it seems to have completed."""
         if at_cap and self._wants_more:
             return "max_turns"
         if at_limit and (self._wants_more or not self.own_turns):

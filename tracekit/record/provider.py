@@ -118,7 +118,7 @@ def _settings_for(folder: Path | None, variables: object) -> Settings:
 
 
 class _Parts(PerProcess):
-    """What is made once, on first use."""
+    """Process-wide objects that are created on first use."""
 
     def __init__(self) -> None:
         self._private: TracerProvider | None = None

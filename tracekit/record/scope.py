@@ -58,7 +58,7 @@ class Scope(ABC):
         self.span: trace.Span = trace.INVALID_SPAN
         self.run = run
         self._name = f"{self._operation} {subject}" if subject else self._operation
-        self._facts: dict[str, Any] = {attrs.OPERATION: self._operation}  # for every exporter
+        self._attributes: dict[str, Any] = {attrs.OPERATION: self._operation}  # for every exporter
         self._content: dict[str, str] = {}  # for other exporters only when asked
         self._destination = provider.NOWHERE
         self._outer: Scope | None = None
@@ -78,7 +78,7 @@ class Scope(ABC):
             self._begin()
         with logged("start a span"):
             self._destination = self._choose_destination()
-            self.span = self._destination.start(self._name, self._kind, parent, self._known_facts())
+            self.span = self._destination.start(self._name, self._kind, parent, self._known_attributes())
         if self.span.get_span_context().is_valid:  # Otherwise the application's own span stays current.
             parent = trace.set_span_in_context(self.span, parent)
         self._context = context.set_value(_SCOPE, self, parent)
@@ -96,7 +96,7 @@ class Scope(ABC):
                 self._fail(type(error).__qualname__, error_text(error))
                 self.span.record_exception(error)
         with logged("end a span"):
-            self.span.set_attributes(self._known_facts())
+            self.span.set_attributes(self._known_attributes())
             content, self._content = self._content, {}
             self._destination.end(self.span, content)
 
@@ -119,11 +119,11 @@ class Scope(ABC):
     def _choose_destination(self) -> provider.Destination:
         return self.run._destination if self.run else provider.choose()
 
-    def _known_facts(self) -> dict[str, Any]:
-        return {name: value for name, value in self._facts.items() if value is not None}
+    def _known_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in self._attributes.items() if value is not None}
 
     def _fail(self, kind: str, description: str) -> None:
-        self._facts[attrs.ERROR_TYPE] = kind
+        self._attributes[attrs.ERROR_TYPE] = kind
         self.span.set_status(Status(StatusCode.ERROR, description))
 
     def _restore_context(self) -> None:

@@ -1,4 +1,4 @@
-"""Carries a span's content to tracekit's own exporters, past the application's other ones."""
+"""Pass a span's content to tracekit's exporters without exposing it to the application's other exporters."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class _Parcel:
 
 
 class SideChannel(PerProcess):
-    """Holds content until each reader has had it. Past the bounds, the oldest goes first."""
+    """Holds content until every reader has taken it. When full, it drops the oldest."""
 
     def _reset(self) -> None:
         self._lock = threading.RLock()

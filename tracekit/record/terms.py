@@ -18,7 +18,7 @@ _RULES = ("scope", "result", "proof", "approvals")  # What the checks need, even
 
 
 def checked(given: Terms | Mapping[str, Any] | None, kind: type[Terms]) -> Terms | None:
-    """A mistake here raises, unlike others in recording: a limit that was ignored would protect nobody."""
+    """Validate a budget or contract. Unlike other recording problems this raises: an ignored limit is unsafe."""
     if given is None:
         return None
     name = kind.__name__.lower()
@@ -37,7 +37,7 @@ def checked(given: Terms | Mapping[str, Any] | None, kind: type[Terms]) -> Terms
 
 
 def contract_json(contract: Contract) -> tuple[str, str | None]:
-    """Its rules, and its prose, which is content."""
+    """The contract's rules as JSON, and separately its free text, which counts as content."""
     terms = msgspec.to_builtins(contract)
     rules = {name: terms.pop(name) for name in _RULES if name in terms}
     return dumps(rules), dumps(terms) if terms else None

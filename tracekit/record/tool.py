@@ -67,22 +67,22 @@ class ToolCall(Scope):
         return decorate(function, scope_for, keep)
 
     def _begin(self) -> None:
-        self._facts[attrs.TOOL_NAME] = self.name
+        self._attributes[attrs.TOOL_NAME] = self.name
         arguments = None
         if self._arguments is not None:
             arguments = self._content[attrs.CALL_ARGUMENTS] = data_text(self._arguments)
         if self.run:
-            self._facts |= self.run._identity
+            self._attributes |= self.run._identity
             self.run._meter.spend(tool_calls=1)
             self.call_id = self.run._progress.answer(self.name, parsed(arguments), self.call_id)
-        self._facts[attrs.CALL_ID] = self.call_id
+        self._attributes[attrs.CALL_ID] = self.call_id
 
     def _finish(self, error: BaseException | None) -> None:
         result = self._failure if self._result is _NOT_SET else data_text(self._result)
         if result is not None:
             self._content[attrs.CALL_RESULT] = result
         failed = is_failure(error) or self._failure is not None or reports_failure(result)
-        self._facts[attrs.TOOL_FAILED] = failed
+        self._attributes[attrs.TOOL_FAILED] = failed
         if error is not None and is_failure(error):
             result = error_text(error)
         elif self._failure is not None:

@@ -29,7 +29,7 @@ class Turn(Scope):
         self, run: Run | None, model: str | None, provider: str | None, messages: Any, tools: Any
     ) -> None:
         super().__init__(model, run)
-        self._facts |= {attrs.REQUEST_MODEL: as_data(model), attrs.PROVIDER: as_data(provider)}
+        self._attributes |= {attrs.REQUEST_MODEL: as_data(model), attrs.PROVIDER: as_data(provider)}
         self._messages = messages
         self._tools = tools
         self._reply: Message | None = None
@@ -77,12 +77,12 @@ class Turn(Scope):
         counts = input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
         self._use(Usage(*map(as_count, counts)))
         if cost_usd is not None:
-            self._facts[attrs.COST] = as_float(cost_usd)
+            self._attributes[attrs.COST] = as_float(cost_usd)
 
     def _use(self, counts: Usage) -> None:
         """Usage that is given again replaces the earlier figures, in the budget as on the span."""
-        self._facts |= counts.attributes()
-        tokens = self._facts.get(attrs.INPUT_TOKENS, 0) + self._facts.get(attrs.OUTPUT_TOKENS, 0)
+        self._attributes |= counts.attributes()
+        tokens = self._attributes.get(attrs.INPUT_TOKENS, 0) + self._attributes.get(attrs.OUTPUT_TOKENS, 0)
         if self.run:
             self.run._meter.spend(tokens=tokens - self._charged)
             self._charged = tokens
@@ -91,8 +91,8 @@ class Turn(Scope):
         # Ollama has no usage object: its counts are fields of the response.
         if counts := from_response(first(body, "usage", "usage_metadata", "usageMetadata") or body):
             self._use(counts)
-        self._facts[attrs.RESPONSE_MODEL] = as_text(body.get("model"))
-        self._facts[attrs.RESPONSE_ID] = as_text(body.get("id"))
+        self._attributes[attrs.RESPONSE_MODEL] = as_text(body.get("model"))
+        self._attributes[attrs.RESPONSE_ID] = as_text(body.get("id"))
         reply = as_one(read_response(body))
         if reply and not reply.finish_reason and body.get("status") == "completed":  # OpenAI Responses
             reply.finish_reason = "tool_calls" if reply.requests else "stop"
@@ -103,7 +103,7 @@ class Turn(Scope):
             # A tool that asks a model for help does not change what the loop is waiting for.
             self._within_tool = isinstance(self._outer, ToolCall) and self._outer.run is self.run
             self.run._progress.turn_started(within_tool=self._within_tool)
-            self._facts |= self.run._identity
+            self._attributes |= self.run._identity
         if self._messages is not None:
             self._content[attrs.INPUT_MESSAGES] = messages_json(self._messages, "user")
         if self._tools is not None:
@@ -113,6 +113,8 @@ class Turn(Scope):
 
     def _finish(self, error: BaseException | None) -> None:
         if reply := self._reply:
-            self._facts[attrs.TOOL_REQUESTS] = dumps([{"id": r.id, "name": r.name} for r in reply.requests])
-            self._facts[attrs.FINISH_REASONS] = [reply.finish_reason] if reply.finish_reason else None
+            self._attributes[attrs.TOOL_REQUESTS] = dumps(
+                [{"id": r.id, "name": r.name} for r in reply.requests]
+            )
+            self._attributes[attrs.FINISH_REASONS] = [reply.finish_reason] if reply.finish_reason else None
             self._content[attrs.OUTPUT_MESSAGES] = dumps([reply.to_genai()])

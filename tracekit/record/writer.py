@@ -63,7 +63,7 @@ class Writer(PerProcess):
             return None
 
     def write(self, lines: list[bytes], *, fsync: bool) -> bool:
-        """Add a batch to the inbox, or count it as lost. Call `tend` afterwards, holding no lock."""
+        """Add a batch to the inbox, or count it as lost. Call `do_upkeep` afterwards, holding no lock."""
         if not lines:
             return True
         with self._lock:
@@ -72,12 +72,12 @@ class Writer(PerProcess):
             self.losses.add(len(lines), problem)
         return problem is None
 
-    def tend(self) -> None:
+    def do_upkeep(self) -> None:
         """Report losses and start a drain, each if it is due."""
         self.losses.report()
         if self._launcher and not self.closed:
             with logged("start a drain"):
-                self._launcher.nudge(urgent=self._size > self._max_bytes / 2)
+                self._launcher.start_if_due(urgent=self._size > self._max_bytes / 2)
 
     def sync(self) -> bool:
         """Put what was written on the disk. False if spans were lost since the last call."""
@@ -100,7 +100,7 @@ class Writer(PerProcess):
         self.sync()  # Last, as only the batches that were not drained need it.
 
     def _write(self, lines: list[bytes], fsync: bool) -> str | None:
-        """What went wrong, if anything."""
+        """Write the batch. Returns the cause if that failed."""
         size = sum(map(len, lines))
         try:
             if self._is_full():

@@ -32,7 +32,7 @@ log = logging.getLogger("tracekit")
 
 
 class StoreBusy(TracekitError):
-    """Someone else held the file for longer than we would wait."""
+    """Another process held the store's lock for longer than we would wait."""
 
 
 def engine(path: Path, **config: Any) -> Connection:

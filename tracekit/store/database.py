@@ -66,7 +66,7 @@ class Database:
             with transaction(connection):
                 rules = self._rules(refresh.rules_of(connection))
                 if not refresh.is_current(connection, rules):
-                    refresh.start_over(connection, rules)
+                    refresh.mark_all_stale(connection, rules)
                 before = _last_batch(connection)
                 yield connection
                 _merge_row_groups(connection, before)
@@ -117,7 +117,7 @@ class Database:
     def make_stale(self) -> None:
         """Have the next sync derive every run again."""
         with self.writing() as connection:
-            refresh.start_over(connection, refresh.rules_of(connection))
+            refresh.mark_all_stale(connection, refresh.rules_of(connection))
 
     def is_behind(self) -> bool:
         """Whether a sync would have anything to do."""

@@ -37,7 +37,7 @@ def export(
     selection: Selection,
     progress: Progress,
 ) -> int:
-    """Returns the number of rows or spans written. A file appears under its name only when whole."""
+    """Returns the number of rows or spans written. A file appears under its name only when complete."""
     format = format or _ENDINGS.get(Path(target.lower().removesuffix(".gz")).suffix)
     if format not in FORMATS:
         hint = f"end the name with {', '.join(_ENDINGS)}, or give --to {' | '.join(FORMATS)}."
@@ -73,7 +73,7 @@ def whole_file(target: str) -> Iterator[Path]:
 
 
 def _traces(connection: Connection, selection: Selection) -> tuple[str, list[object]]:
-    """A condition on `trace_id`. With no filter, traces that are not runs go too."""
+    """A condition on `trace_id`. With no filter, it also includes traces that are not runs."""
     where, parameters = selection.sql(connection)
     chosen = f"trace_id IN (SELECT unnest(trace_ids) FROM runs WHERE {where})"
     return ("true", []) if selection == Selection() else (chosen, parameters)
@@ -125,7 +125,9 @@ def _write_spans(
         trace_ids = column(connection, sql, parameters)
     written = 0
     for at in range(0, len(trace_ids), _TRACES_PER_ROUND):
-        with database.reading() as connection:  # Let go between rounds, so that writers get their turn.
+        with (
+            database.reading() as connection
+        ):  # Release the lock between rounds, so that writers get their turn.
             traces = refresh.load_spans(connection, trace_ids[at : at + _TRACES_PER_ROUND])
             given = labels.of_traces(connection, traces)
         spans = [
@@ -141,7 +143,7 @@ def _write_spans(
 
 
 def _labelled(spans: list[Span], values: dict[str, str]) -> list[Span]:
-    """Labels travel as attributes of the trace's outermost spans."""
+    """Add a trace's labels as attributes of its outermost spans."""
     ids = {span.span_id for span in spans}
     for span in spans if values else ():
         if span.name and span.parent_id not in ids:

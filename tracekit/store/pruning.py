@@ -1,4 +1,4 @@
-"""Delete runs, or only their content, by writing the store anew without them.
+"""Delete runs, or only their content, by copying the store without them.
 
 A copy gives the space back and leaves nothing of the deleted text in the file. It replaces the
 store in one step, so an interrupted prune changes nothing.
@@ -35,7 +35,7 @@ _NAMES = frozenset(("tool", "tools", "problem", "span_id", "limit", "agent", "ag
 _VERDICT_FACTS = frozenset(
     ("present", "turn", "agent", "model", "prompt", "random", "run_id", "problem", "shortened")
 )
-_DOOMED_VERDICTS = "kind = 'verdict' AND trace_id IN (FROM doomed)"
+_DOOMED_VERDICTS = "kind = 'verdict' AND trace_id IN (FROM to_prune)"
 _BY_TRACE = ("spans", "labels", "stale_traces", "sharded")
 
 
@@ -54,7 +54,7 @@ def prune(
     path = database.path
     draft = database.inbox.folder / "pruned.duckdb"
     wait = database.settings.lock_wait_seconds
-    alone = contextlib.nullcontext() if dry_run else shards.one_job(path, wait)
+    alone = contextlib.nullcontext() if dry_run else shards.job_lock(path, wait)
     with alone, connect(path, write=not dry_run, wait=wait) as connection:
         migrations.version(connection, path)
         shards.expose(connection, path)
@@ -65,7 +65,7 @@ def prune(
         if dry_run or not spans:
             return result
         try:
-            copies = shards.copy_without(connection, path, "doomed", "doomed_runs")
+            copies = shards.copy_without(connection, path, "to_prune", "runs_to_prune")
             migrations.build(draft)
             connection.execute(f"CHECKPOINT; ATTACH {literal(str(draft))} AS fresh (ROW_GROUP_SIZE 8192)")
             privacy = (
@@ -85,54 +85,54 @@ def prune(
         finally:
             migrations.remove(draft)
     if copies:
-        with shards.one_job(path, wait), database.writing() as connection:
+        with shards.job_lock(path, wait), database.writing() as connection:
             shards.sweep(connection, path)
     once.sync(database, progress)
     return dataclasses.replace(result, bytes_after=path.stat().st_size)
 
 
 def _choose(connection: Connection, selection: Selection, content_only: bool) -> tuple[int, int]:
-    """Make the temporary tables `doomed` (traces) and `doomed_runs`."""
+    """Make the temporary tables `to_prune` (traces) and `runs_to_prune`."""
     where, parameters = selection.sql(connection)
     # Where a trace holds several runs, it goes only if all of them do.
     members = f"SELECT unnest(trace_ids) AS id, coalesce({where}, false) AS chosen FROM runs"
     connection.execute(
-        f"CREATE TEMP TABLE doomed AS SELECT id FROM ({members}) GROUP BY id HAVING bool_and(chosen)",
+        f"CREATE TEMP TABLE to_prune AS SELECT id FROM ({members}) GROUP BY id HAVING bool_and(chosen)",
         parameters,
     )
     if selection.until is not None and selection == Selection(
         until=selection.until
-    ):  # Age alone takes non-runs too.
+    ):  # Pruning by age alone also deletes traces that are not runs.
         connection.execute(
             """
-            INSERT INTO doomed SELECT trace_id FROM spans WHERE trace_id NOT IN (SELECT unnest(trace_ids) FROM runs)
+            INSERT INTO to_prune SELECT trace_id FROM spans WHERE trace_id NOT IN (SELECT unnest(trace_ids) FROM runs)
             GROUP BY ALL HAVING coalesce(max(start_ns), max((events ->> '$[0].time_ns')::BIGINT)) < epoch_ns(?)
             """,
             [moment(selection.until)],
         )
     if content_only:
-        connection.execute("DELETE FROM doomed WHERE id IN (SELECT trace_id FROM pruned)")
+        connection.execute("DELETE FROM to_prune WHERE id IN (SELECT trace_id FROM pruned)")
     connection.execute(
-        "CREATE TEMP TABLE doomed_runs AS SELECT run_id FROM runs WHERE trace_id IN (FROM doomed)"
+        "CREATE TEMP TABLE runs_to_prune AS SELECT run_id FROM runs WHERE trace_id IN (FROM to_prune)"
     )
-    counts = "SELECT (SELECT count(*) FROM doomed_runs), (SELECT count(*) FROM spans WHERE trace_id IN (FROM doomed))"
+    counts = "SELECT (SELECT count(*) FROM runs_to_prune), (SELECT count(*) FROM spans WHERE trace_id IN (FROM to_prune))"
     runs, spans = connection.execute(counts).fetchall()[0]
     return runs, spans
 
 
 def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -> None:
-    """With `privacy`, the doomed traces stay without their content, and so do their labels and findings."""
+    """Copy the store. With `privacy`, the chosen traces, their labels and findings are kept without content."""
     stays = ("labels", *refresh.CHECK_TABLES) if privacy else ()
     for table in column(connection, "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"):
         names = column(connection, f"SELECT column_name FROM (DESCRIBE {table})")
         if table in stays:
             kept = "true"
         elif table in (*_BY_TRACE, "pruned"):
-            kept = "trace_id NOT IN (FROM doomed)"
+            kept = "trace_id NOT IN (FROM to_prune)"
         else:
-            kept = "run_id NOT IN (FROM doomed_runs)" if "run_id" in names else "true"
+            kept = "run_id NOT IN (FROM runs_to_prune)" if "run_id" in names else "true"
         if table == "findings" and privacy:
-            kept = "run_id NOT IN (FROM doomed_runs)"
+            kept = "run_id NOT IN (FROM runs_to_prune)"
         if table == "labels" and privacy:
             kept = f"NOT ({_DOOMED_VERDICTS})"
         if table == "meta":
@@ -141,7 +141,7 @@ def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -
     last = column(connection, "SELECT nextval('batches')")[0]
     connection.execute(f"DROP SEQUENCE fresh.batches; CREATE SEQUENCE fresh.batches START {last + 1:d}")
     connection.execute(
-        "INSERT INTO fresh.pruned SELECT id, ?, now() FROM doomed", ["content" if privacy else "run"]
+        "INSERT INTO fresh.pruned SELECT id, ?, now() FROM to_prune", ["content" if privacy else "run"]
     )
     if privacy:
         _copy_without_content(connection, privacy, progress)
@@ -151,22 +151,22 @@ def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -
 
 def _copy_without_content(connection: Connection, privacy: Privacy, progress: Progress) -> None:
     batches = column(
-        connection, "SELECT DISTINCT batch FROM spans WHERE trace_id IN (FROM doomed) ORDER BY 1"
+        connection, "SELECT DISTINCT batch FROM spans WHERE trace_id IN (FROM to_prune) ORDER BY 1"
     )
     step = (
         max(len(batches) // 50, 1) if len(batches) > 500 else 1
     )  # A live store has very many small batches.
     for at in range(0, len(batches), step):
-        where = f"{in_batches(batches[at : at + step])} AND trace_id IN (FROM doomed)"
+        where = f"{in_batches(batches[at : at + step])} AND trace_id IN (FROM to_prune)"
         rows = frame(connection, f"SELECT {', '.join(frames.SPAN_COLUMNS)} FROM spans WHERE {where}")
         insert(connection, "fresh.spans", frames.changed(rows, privacy.apply), batches[at])
         progress("Dropping content", at + 1, len(batches))
-    connection.execute("INSERT INTO fresh.stale_traces FROM doomed")
+    connection.execute("INSERT INTO fresh.stale_traces FROM to_prune")
 
 
 def _freeze_findings(connection: Connection) -> None:
-    """The findings of these runs cannot be made again, so they are kept as they are, less what they quote."""
-    found = frame(connection, "FROM findings WHERE run_id IN (FROM doomed_runs)")
+    """Keep these runs' findings, without their quotes: they cannot be recomputed once the content is gone."""
+    found = frame(connection, "FROM findings WHERE run_id IN (FROM runs_to_prune)")
     evidence = [dumps(_without_content(loads(text))) for text in found["evidence"]]
     unquoted = pl.col("message").str.replace(r'(?s)".*"', '"[pruned]"')
     insert(
@@ -174,12 +174,12 @@ def _freeze_findings(connection: Connection) -> None:
         "fresh.findings",
         found.with_columns(unquoted, evidence=pl.Series(evidence, dtype=pl.String)),
     )
-    connection.execute("DELETE FROM fresh.checked WHERE run_id IN (FROM doomed_runs)")
-    connection.execute("INSERT INTO fresh.checked SELECT run_id, ? FROM doomed_runs", [refresh.FROZEN])
+    connection.execute("DELETE FROM fresh.checked WHERE run_id IN (FROM runs_to_prune)")
+    connection.execute("INSERT INTO fresh.checked SELECT run_id, ? FROM runs_to_prune", [refresh.FROZEN])
 
 
 def _copy_verdicts(connection: Connection) -> None:
-    """The judge's verdicts stay, less its quotes and reasons."""
+    """Keep the judge's verdicts, without their quotes and reasons."""
     found = frame(connection, f"FROM labels WHERE {_DOOMED_VERDICTS}")
     values = [
         dumps({k: v for k, v in as_dict(text).items() if k in _VERDICT_FACTS}) for text in found["value"]

@@ -44,7 +44,7 @@ def is_current(connection: Connection, rules: Rules) -> bool:
     )
 
 
-def start_over(connection: Connection, rules: Rules) -> None:
+def mark_all_stale(connection: Connection, rules: Rules) -> None:
     """Adopt `rules` and make every trace stale. Call inside a transaction."""
     if rules.group_by != rules_of(connection).group_by:
         for table in (*_RUN_TABLES, *CHECK_TABLES):
@@ -89,7 +89,7 @@ def one_round(connection: Connection) -> int:
     rules = rules_of(connection)
     traces = load_spans(connection, trace_ids)
     if rules.joins_traces:
-        traces |= load_spans(connection, _companions(connection, traces, rules))
+        traces |= load_spans(connection, _related_traces(connection, traces, rules))
     done = {*trace_ids, *traces}
     register_ids(connection, "done", done)
     old = connection.execute("SELECT run_id, batch FROM runs WHERE trace_id IN (FROM done)").fetchall()
@@ -103,7 +103,7 @@ def one_round(connection: Connection) -> int:
     return len(trace_ids)
 
 
-def _companions(connection: Connection, traces: dict[str, list[Span]], rules: Rules) -> set[str]:
+def _related_traces(connection: Connection, traces: dict[str, list[Span]], rules: Rules) -> set[str]:
     """The other traces of the runs that these traces join, or leave."""
     register_ids(
         connection, "joined", {grouping.run_id_of(key, spans, rules) for key, spans in traces.items()}

@@ -83,7 +83,7 @@ def moment(value: Moment) -> datetime:
 
 
 def find_run(connection: Connection, text: str) -> str | None:
-    """The run that people mean by its id, the start of it, the source's own id or a trace id."""
+    """Find a run by its id, the start of that id, the source's own id or a trace id."""
     for condition in (
         "run_id = $1",
         "source_id = $1",
@@ -94,5 +94,7 @@ def find_run(connection: Connection, text: str) -> str | None:
         if len(found) == 1:
             return str(found[0])
         if found:
-            raise TracekitError(f"{text!r} fits several runs.", f"give one of their ids: {', '.join(found)}")
+            raise TracekitError(
+                f"{text!r} matches several runs.", f"give one of their ids: {', '.join(found)}"
+            )
     return None

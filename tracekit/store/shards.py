@@ -1,7 +1,7 @@
 """Spans, invocations and steps that a cluster wrote to Parquet, and that the store only lists.
 
-A shard is a folder, `job-ID/batch=N`, which never changes. Its spans count while `sharded` places their trace
-there, and its other rows while their run has its batch. So writing a trace anew hides its old rows.
+A shard is a folder, `job-ID/batch=N`, which never changes. Its spans are visible while `sharded` maps their trace
+to it, and its other rows while their run has its batch number. So rewriting a trace hides its old rows.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def places(ids: str) -> str:
     """
 
 
-def recall(connection: Connection, ids: str) -> None:
+def move_to_store(connection: Connection, ids: str) -> None:
     """Move the spans of the traces in the table `ids` into the store, so that they can be changed there."""
     mine = f"trace_id IN (SELECT trace_id FROM sharded WHERE trace_id IN (FROM {ids}))"
     if batches := column(connection, f"SELECT DISTINCT batch FROM sharded WHERE trace_id IN (FROM {ids})"):
@@ -96,7 +96,7 @@ def recall(connection: Connection, ids: str) -> None:
 
 
 def save(rows: pl.DataFrame, file: Path) -> None:
-    """All or nothing, since a task may be cut off, or run twice at once."""
+    """Write the file atomically, since a task may be killed, or run twice at once."""
     file.parent.mkdir(exist_ok=True)
     draft = file.with_name(f"{file.name}.{os.urandom(4).hex()}")
     with draft.open("wb") as stream:
@@ -112,8 +112,8 @@ def write(folder: Path, tables: Mapping[str, pl.DataFrame]) -> None:
 
 
 @contextlib.contextmanager
-def one_job(store: Path, wait: float) -> Iterator[None]:
-    """Hold this to write or delete shards."""
+def job_lock(store: Path, wait: float) -> Iterator[None]:
+    """The lock that a command must hold to write or delete shards."""
     inbox = Inbox(store)
     inbox.create()
     lock = filelock.FileLock(inbox.folder / "shards.lock", timeout=wait, mode=0o600)
@@ -143,7 +143,7 @@ def note(connection: Connection, store: Path, batch: int | None, folder: Path) -
 
 
 def retire(connection: Connection, condition: str) -> None:
-    """Give up the shards that fit, for `sweep` to delete."""
+    """Mark the matching shards for `sweep` to delete."""
     connection.execute(f"UPDATE shards SET batch = NULL, folder = parse_dirpath(folder) WHERE {condition}")
 
 
@@ -164,16 +164,16 @@ def sweep(connection: Connection, store: Path) -> None:
 
 
 def copy_without(connection: Connection, store: Path, traces: str, runs: str) -> dict[int, Path]:
-    """Write anew each shard that holds any of these tables' ids, even in hidden rows, and leave those out."""
+    """Rewrite each shard that holds any of these tables' ids, even in hidden rows, and leave those out."""
     found, copies = folders(connection, store), dict[int, Path]()
     if not found:
         return copies
-    doomed = {
+    to_prune = {
         table: f"trace_id IN (FROM {traces})" if table == "spans" else f"run_id IN (FROM {runs})"
         for table in COLUMNS
     }
     holders = " UNION ".join(
-        f"SELECT batch FROM ({_rows(t, found.values())}) WHERE {doomed[t]}" for t in COLUMNS
+        f"SELECT batch FROM ({_rows(t, found.values())}) WHERE {to_prune[t]}" for t in COLUMNS
     )
     jobs: dict[Path, Path] = {}
     for batch in column(connection, holders):
@@ -183,8 +183,8 @@ def copy_without(connection: Connection, store: Path, traces: str, runs: str) ->
             make_folder(jobs[root])
         copies[batch] = jobs[root] / found[batch].name
         copies[batch].mkdir()
-        for table, is_doomed in doomed.items():
-            rows = f"SELECT * EXCLUDE (batch) FROM {table} WHERE batch = {batch:d} AND NOT {is_doomed}"
+        for table, is_pruned in to_prune.items():
+            rows = f"SELECT * EXCLUDE (batch) FROM {table} WHERE batch = {batch:d} AND NOT {is_pruned}"
             file = literal(str(copies[batch] / f"{table}.parquet"))
             connection.execute(f"COPY ({rows}) TO {file} (COMPRESSION zstd, ROW_GROUP_SIZE 8192)")
     return copies

@@ -17,7 +17,7 @@ from tracekit.store import frames
 
 @dataclass
 class Staged:
-    """Spans, those of a trace together, and the runs they give if the store holds nothing more of those traces."""
+    """Spans grouped by trace, and the runs derived from them. The runs are used only for traces new to the store."""
 
     spans: pl.DataFrame
     derived: dict[str, pl.DataFrame]

@@ -52,7 +52,7 @@ def write(connection: Connection, staged: Staged, privacy: Privacy) -> Written:
     )
     spans = _as_pruned(staged.spans, pruned, privacy) if pruned else staged.spans
     trace_ids = spans["trace_id"].unique(maintain_order=True).to_list()
-    shards.recall(connection, "incoming")
+    shards.move_to_store(connection, "incoming")
     stored = frame(
         connection, "SELECT trace_id, span_id, batch FROM store.spans WHERE trace_id IN (FROM incoming)"
     )
@@ -97,7 +97,7 @@ def _insert_derived(connection: Connection, staged: Staged, known: set[str], bat
 
 
 def _merge_known(connection: Connection, spans: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
-    """Remove the stored spans that gain from a new version, and return their merged rows."""
+    """Delete the stored spans that a new version adds to, and return the merged rows that replace them."""
     again = spans.join(stored, on=_KEY)
     register(connection, "again", again.select(_KEY))
     where = f"{in_batches(again['batch'].unique())} AND (trace_id, span_id) IN (SELECT (trace_id, span_id) FROM again)"
