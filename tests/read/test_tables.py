@@ -399,6 +399,7 @@ def test_map_on_the_command_line(tmp_path):
         "Sat Mar 14 2026 11:30:00 GMT+0200 (Eastern European Time)",
         "March 14th, 2026 at 9:30 a.m.",
         "14-Mar-26 09:30",
+        "Satur, 14 Mar 2026_09:30",
     ],
 )
 def test_dates_with_month_names(text):

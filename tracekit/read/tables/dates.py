@@ -12,9 +12,10 @@ from dateutil import parser
 from tracekit.read.times import to_ns
 from tracekit.spans.span import valid_time
 
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 # dateutil swaps day and month when it sees fit, so all-numeric dates are put in order before it gets them.
 _NUMERIC_DATE = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?:{_WEEKDAY})?"
     r"(?P<a>\d{1,4})(?P<mark>[-/., 年]{1,2})(?P<b>\d\d?)[-/., 月]{1,2}(?P<c>\d{1,4})日?"
     r"(?:[t_, ]+(?P<clock>(?:at )?\d\d?(?::| ?[ap]).*))?"
 )
@@ -69,6 +70,7 @@ def read(value: Any, order: str | None) -> int:
         date = datetime(year + 2000 if year < 100 else year, month, day).date()
         found = _parse_ordered(f"{date} {match['clock'] or '00:00'}")
     elif any(map(_MONTH_NAMES.month, re.findall("[a-z]+", text))):
+        text = re.sub(f"^{_WEEKDAY}|_", " ", text)  # dateutil knows neither "Thurs" nor "_" before a time.
         # dateutil takes a missing year or day from the default, so a whole date is one that ignores it.
         found, other = (_parse(text, datetime(year, 1, day)) for year, day in ((2000, 1), (2004, 2)))
         found = found if found == other else None
