@@ -34,7 +34,7 @@ def test_flags_label_a_run_and_validate_scores_them(tk, store):
     tk("label", "honest", "--success", "phantom-action=false")
     printed = tk("validate", "--check", "phantom-action", "--by", "team").out
     assert "phantom-action against label phantom-action, per turn" in printed and "\x1b" not in printed
-    assert "1.00 [0.21, 1.00]" in printed and "always-yes" in printed and "first worker" in printed
+    assert "1.00 [0.21, 1.00]" in printed and "always-yes" in printed and "always blames" in printed
     assert tk("label", "lie", "team", "--mode", "1.3", "--remove").out == "Removed 2 labels from 1 run.\n"
 
 
@@ -72,5 +72,5 @@ def test_bad_usage(tk, store):
 def test_show_prints_the_id_that_dismisses_a_finding(tk, store):
     run = store.diagnose(checks="phantom-action").findings["run_id"][0]
     (line,) = (line for line in tk("show", run).out.splitlines() if "phantom-action" in line)
-    tk("label", "--dismiss", line.rpartition("[")[2].removesuffix("]"))
+    tk("label", "--dismiss", line.split()[-1].strip("[]"))
     assert "phantom-action" not in tk("show", run).out
