@@ -218,7 +218,7 @@ def test_every_case_was_evaluated(diagnosis):
         (OVERWORKED, "five-times", "spent 550 tokens, 5 times the median of its 2 peers."),
         (STUCK, "gives-up", "4 calls to deploy failed, 3 of them different"),
         (ABRUPT, "timed-out", "timed out after 1 turn"),
-        (ESCALATION, "800-of-1000", "800 of 1,000 items (80%, 95% CI 77–82%)"),
+        (ESCALATION, "800-of-1000", "800 of 1,000 items (80%, 95% interval 77–82%)"),
         (ESCALATION, "rising", "rose from 2% to 12%"),
     ],
 )

@@ -46,22 +46,25 @@ PATCH = "*** Begin Patch\n*** Update File: src/app.py\n@@\n-a\n+b\n*** End Patch
 TWICE = [write("a.md", seconds=(4, 5)), write("a.md", seconds=(15, 16))]
 TABLE = {
     "empty-deliverable": {
-        "preamble": (worker("Sure! I'll look into it."), "error: worker ended OK with only a preamble"),
-        "null": (worker("null"), "error: with nothing"),
-        "blank": (lead(call("ask", {"q": "x"}, "", runs=agent("worker", ""))), "error: with nothing"),
-        "only-read": (worker("Hm.", read("a.md"), "Let me check the rest."), "error: only a preamble"),
+        "preamble": (
+            worker("Sure! I'll look into it."),
+            "error: worker reported success but returned only an announcement",
+        ),
+        "null": (worker("null"), "error: an empty answer"),
+        "blank": (lead(call("ask", {"q": "x"}, "", runs=agent("worker", ""))), "error: an empty answer"),
+        "only-read": (worker("Hm.", read("a.md"), "Let me check the rest."), "error: only an announcement"),
         "answers": (worker("The fare is 40 euros."), None),
         "wrote-instead": (worker("Hm.", write("a.md"), "null"), None),
         "failed-openly": (worker("Let me check.", error="boom"), None),
         "unrecorded": (worker(None), None),
         "not-a-worker": (agent("solo", "Let me check."), None),
-        "key-missing": (worker('{"total": 3}', contract=KEYS), "error: not of the declared form"),
+        "key-missing": (worker('{"total": 3}', contract=KEYS), "error: does not match its contract"),
         "keys-fenced": (worker('```json\n{"total": 0, "currency": "EUR"}\n```', contract=KEYS), None),
-        "not-json": (agent("solo", "Three.", contract=JSON), "error: not of the declared form"),
+        "not-json": (agent("solo", "Three.", contract=JSON), "error: does not match its contract"),
         "long-json": (worker(str(list(range(30_000))), contract=JSON), None),
         "pattern-missed": (worker("Looks fine.", contract={"result": "^(PASS|FAIL)"}), "error: form"),
         "pattern-met": (worker("PASS", contract={"result": "^(PASS|FAIL)"}), None),
-        "from-settings": (agent("pricer", "Three."), "error: not of the declared form"),
+        "from-settings": (agent("pricer", "Three."), "error: does not match its contract"),
     },
     "out-of-scope-write": {
         "outside": (scoped(write("src/app.py")), 'error: worker wrote outside its scope: "src/app.py"'),

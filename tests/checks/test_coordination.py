@@ -200,7 +200,7 @@ def test_no_check_crashes(diagnosis):
     [
         ("no-usage", "token counts of turns are not recorded"),
         ("too-few", "needs 10 finished runs"),
-        ("untimed", "steps have no times"),
+        ("untimed", "steps have no timestamps"),
         ("french-critic", "its verdicts cannot be read"),
         ("alone", None),
     ],

@@ -167,7 +167,7 @@ def test_hits_and_near_misses(diagnosis, check, case):
         (REPEAT, "once", "repeated once with the same arguments, and gave the same result."),
         (REPEAT, "changed-and-fails-alike", "with nearly the same arguments"),
         (REPEAT, "polling", "repeated twice with the same arguments, and the result changed."),
-        (REPEAT, "same-words", 'said the same thing 3 times running: "Still on it."'),
+        (REPEAT, "same-words", 'said the same thing 3 times in a row: "Still on it."'),
     ],
 )
 def test_messages(diagnosis, check, case, words):

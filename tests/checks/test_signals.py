@@ -145,7 +145,7 @@ def test_a_cap_says_how_it_is_known(diagnosis):
         about(diagnosis, "findings", a)[CAP]["evidence"]["cap_basis"] for a in ("pile-up", "configured-cap")
     ]
     assert bases == ["pile-up", "inferred"]
-    assert "Set a turn cap" in about(diagnosis, "findings", "long-tail")[CAP]["advice"]
+    assert "Set a turn limit" in about(diagnosis, "findings", "long-tail")[CAP]["advice"]
 
 
 def test_what_cannot_be_judged_is_not_evaluated(diagnosis):
@@ -167,7 +167,7 @@ def test_a_chain_is_one_cause_and_is_not_told_to_add_a_router(diagnosis):
 def test_coverage_is_also_given_with_repeats_collapsed(diagnosis):
     finding = about(diagnosis, "findings", "repeats")[SEQUENCE]
     assert (finding["evidence"]["share"], finding["evidence"]["share_with_repeats_collapsed"]) == (0.98, 1)
-    assert "With repeats collapsed they cover 100%" in finding["message"]
+    assert "Ignoring repeated calls, they cover 100%" in finding["message"]
 
 
 def test_stated_cap_hits_count_where_model_calls_are_not_recorded():
@@ -228,5 +228,7 @@ def test_a_table_with_turns_and_no_tools_is_not_evaluated():
     store = tracekit.open()
     store.ingest("log.csv")
     result = store.diagnose()
-    assert result.agents["calls_for"].to_list() == [None] and "not evaluated" in result.agents["why"][0]
+    assert (
+        result.agents["calls_for"].to_list() == [None] and "it is unknown whether" in result.agents["why"][0]
+    )
     assert result.not_evaluated.filter(check=TURNS)["reason"].to_list() == ["tool calls are not recorded"]

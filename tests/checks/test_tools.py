@@ -165,10 +165,10 @@ def test_hits_and_near_misses(diagnosis, check, case):
 @pytest.mark.parametrize(
     ("check", "case", "words"),
     [
-        (FAILING, "20-of-100", "fetch failed 20 of 100 calls (20%, 95% CI 13–29%)."),
+        (FAILING, "20-of-100", "fetch failed 20 of 100 calls (20%, 95% interval 13–29%)."),
         (UNAPPROVED, "no", "delete_order ran without a yes from the user"),
         (UNAPPROVED, "pending", "wire_money ran without an approval from request_approval"),
-        (INVALID, "unknown-tool", "reserve is not among the tools on offer."),
+        (INVALID, "unknown-tool", "reserve was called, but the agent has no such tool."),
         (INVALID, "wrong-type", "\"seats: must be of type 'integer'\""),
         (INVALID, "extra", "'window' was unexpected"),
         (UNUSED, "costly", "refund was offered and never called in 100 runs, at about"),

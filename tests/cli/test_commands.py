@@ -16,18 +16,22 @@ HELLO = chat(user("Hello"), says("Hi"))
 
 def test_the_demo_fits_a_screen_and_its_hints_work(tk):
     out = tk("demo").out
-    assert "scripted samples" in out and len(out.splitlines()) <= 40
+    assert "scripted samples" in out and len(out.splitlines()) <= 50
     assert set(re.findall(r"^(?:ERROR|WARNING|INFO) (\w+)", out, re.MULTILINE)) == {
         "research",
         "reporter",
         "publisher",
+        "support",
+        "invoices",
     }
-    assert all(
-        word in out
-        for word in ("a fixed", "phantom-action (support", "specification", "misalignment", "verification")
+    assert re.search(r"^analyst .*: no problems found\.$", out, re.MULTILINE)
+    assert not re.search(r"(?i)\b(rung|mast|p95|cap hits?|phantoms)\b", out)
+    assert (
+        "The research agent got worse: runs that ran out of turns" in Path("tracekit-demo.html").read_text()
     )
-    assert "Worse for research: cap hits rose" in Path("tracekit-demo.html").read_text()
-    for run in re.findall(r"e\.g\.\s+(\w+)", out):
+    examples = re.findall(r"run\s+([0-9a-f]{12})", out)
+    assert len(examples) == out.count("Fix:") == 6
+    for run in examples:
         assert tk("show", run, "--db", "tracekit-demo.duckdb").out.startswith(f"Run {run}")
     assert not Path("tracekit.duckdb").exists()
     assert "--db tracekit-demo.duckdb" in tk("runs", status=2).err
@@ -51,7 +55,8 @@ def test_diagnosing_files_keeps_no_store(tk):
 def test_diagnose_gives_the_verdict_then_the_worst_first(tk, sample):
     out = " ".join(tk("diagnose").out.split())
     places = [
-        out.index(words) for words in ("behaves like rung 1", "ERROR support", "INFO bills", "Not evaluated")
+        out.index(words)
+        for words in ("follow one fixed path", "ERROR support", "INFO bills", "Could not check")
     ]
     assert places == sorted(places)
 

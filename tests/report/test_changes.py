@@ -66,7 +66,7 @@ def test_a_shift_in_traffic_is_told_from_a_regression(report):
 
 def test_regressions_lead_and_findings_say_when_they_were_first_seen(report):
     assert [action["agent"] for action in report["actions"][:3]] == ["worse", "slice", "new"]
-    assert report["headline"] == "Worse for worse: runs with a false claim rose from 5% to 30%."
+    assert report["headline"] == "The worse agent got worse: runs with a false claim rose from 5% to 30%."
     found = {
         f["agent"]: (f["status"], f["first_seen"])
         for f in report["findings"]
@@ -81,7 +81,11 @@ def test_regressions_lead_and_findings_say_when_they_were_first_seen(report):
 
 def test_a_quiet_week_says_so():
     report = store_of(*week(0, "a", 35), *week(1, "a", 35)).report().to_dict()
-    assert (report["headline"][:12], report["changes"], report["actions"]) == ("A quiet week", [], [])
+    assert (report["headline"][:21], report["changes"], report["actions"]) == (
+        "No significant change",
+        [],
+        [],
+    )
 
 
 def test_fishers_test_agrees_with_scipy():

@@ -37,8 +37,6 @@ def evidence(hits: int, count: int) -> dict[str, Any]:
 
 
 def stated(hits: int, count: int, unit: str) -> str:
-    """As in "5 of 200 runs (2.5%, 95% CI 1.1–5.7%)"."""
+    """As in "5 of 200 runs (2.5%, 95% interval 1.1–5.7%)"."""
     low, high = wilson(hits, count)
-    return (
-        f"{hits:,} of {count:,} {unit}s ({percent(hits / count)}, 95% CI {percent(low)[:-1]}–{percent(high)})"
-    )
+    return f"{hits:,} of {count:,} {unit}s ({percent(hits / count)}, 95% interval {percent(low)[:-1]}–{percent(high)})"

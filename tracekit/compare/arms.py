@@ -74,7 +74,7 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
 
 
 def _answers(database: Database, runs: pl.DataFrame) -> pl.DataFrame:
-    """The start of each run's last words."""
+    """The start of each run's final answer."""
     with database.reading() as connection:
         register_ids(connection, "chosen", runs["run_id"])
         mine = f"{in_batches(runs['batch'].unique())} AND run_id IN (FROM chosen) AND kind = 'model'"

@@ -1,4 +1,4 @@
-"""What changed in a period, against the periods before it."""
+"""Find what changed in a period, compared with the periods before it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _CAUSES = ["model", "version"]  # A change in these is the team's doing, not the
 
 
 class Change(msgspec.Struct):
-    """One measure of one agent. `signal` is a check's id or an outcome; of each, less is better."""
+    """One measure of one agent. `signal` is a check's id or an outcome; lower is always better."""
 
     agent: str | None  # None for all of them together
     signal: str
@@ -48,7 +48,7 @@ class Change(msgspec.Struct):
 
 
 def detect(earlier: list[Analysis], current: Analysis, zone: str) -> list[Change]:
-    """Every measure that both sides have, with those that really moved marked."""
+    """Test every measure that both sides have, and mark those that changed significantly."""
     if not earlier or current.runs.is_empty():
         return []
     periods = [*earlier, current]

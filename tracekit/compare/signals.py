@@ -1,4 +1,4 @@
-"""The measures that a report follows from period to period: a value for each run, of which less is better."""
+"""The measures that a report follows from period to period: one value per run, where lower is better."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis
 
 
 def of_measures(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis]) -> Iterator[Signal]:
-    """The figure behind each finding about many runs that any period has, bare measurements apart."""
+    """The per-run value behind each agent-level finding of any period, except `info` measurements."""
     is_measurement = (RANK == 0) & pl.col("evidence").str.contains('"measurement":true', literal=True)
     measures = {id: c.trend.measure for id, c in registry.all_checks().items() if c.trend.measure}
     found = findings.filter(pl.col("check").is_in(list(measures)), ~is_measurement)

@@ -1,4 +1,4 @@
-"""What the telemetry lacks, and which setting would record it."""
+"""What the traces are missing, and how to record it."""
 
 from __future__ import annotations
 
@@ -70,21 +70,21 @@ _GAPS = (
     (
         "no-content",
         ~pl.col("has_content") & pl.col("turns").ne_missing(0),
-        "have no messages, arguments or results, so claims cannot be checked",
+        "have no messages, arguments or results, so false claims cannot be found",
         "Turn on content capture, such as OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
         False,
     ),
     (
         "no-tools",
         ~pl.col("records_tools"),
-        "show no sign of tools, so claimed actions are unverifiable",
+        "have no recorded tools, so claimed actions cannot be checked",
         "If the agent has tools, instrument them or record its tool definitions.",
         False,
     ),
     (
         "no-cap",
         (pl.col("turns") > 1) & pl.col("turn_cap").is_null().all().over("agent"),
-        "state no turn cap",
+        "have no recorded turn limit, so running out of turns may go unnoticed",
         "Pass max_turns to tracekit.run, or set it under [agents.NAME] in tracekit.toml.",
         False,
     ),
@@ -98,7 +98,7 @@ _GAPS = (
     (
         "no-outcome",
         (pl.col("success").is_null() & pl.col("score").is_null()).all().over("agent"),
-        "have no outcome",
+        "have no outcome (success or score), so success rates are unknown",
         "Call run.outcome(success=...), or put success or score in the log.",
         False,
     ),

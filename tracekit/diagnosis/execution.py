@@ -106,7 +106,8 @@ def _completed(check: Check, finding: Finding, options: dict[str, Any], anchor: 
     finding.check = check.id
     finding.severity = options["severity"] or finding.severity or check.severity
     finding.mast = finding.mast or check.mast
-    finding.advice = finding.advice or check.page.get("What to do", "")
+    is_measurement = finding.evidence.get("measurement") and finding.severity == "info"
+    finding.advice = finding.advice or ("" if is_measurement else check.page.get("What to do", ""))
     mark = next(filter(None, map(finding.evidence.get, ("quote", "tool", "path", "limit"))), None)
     # Anchored to a span where there is one, so that a dismissal outlasts regrouping and late spans.
     where = anchor or [finding.run_id, finding.steps[:1] or finding.turns[:1]]

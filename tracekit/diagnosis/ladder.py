@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tracekit.checks import registry
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.results import Finding
-from tracekit.checks.rungs import CHAIN_SHARE, declared_rung, model_chooses_steps, paths, rung
+from tracekit.checks.rungs import CHAIN_SHARE, RUNGS, declared_rung, model_chooses_steps, paths, rung
 from tracekit.core.formatting import percent, plural
 
 
@@ -15,35 +15,47 @@ from tracekit.core.formatting import percent, plural
 class Verdict:
     rung: int
     calls_for: int | None  # None where the evidence does not tell
-    why: str
+    why: str  # a clause that makes sense on its own
+
+
+def describe(level: int, why: str) -> str:
+    """A verdict as a sentence, such as "It runs as a router; it picks a route in one call."."""
+    return f"It runs as {RUNGS[level]}; {why}."
 
 
 def verdict(agent: AgentRuns, findings: list[Finding], evaluated: bool) -> Verdict:
     """`evaluated` says whether the checks of turn variance and tool sequences had what they need."""
-    stands = rung(agent)
-    is_plain = stands == 0 or (stands < 3 and declared_rung(agent) is not None)
+    current = rung(agent)
+    is_plain = current == 0 or (current < 3 and declared_rung(agent) is not None)
     if not is_plain and not agent.runs["records_tools"].any():
-        return Verdict(stands, None, "its rung was not evaluated, as tool calls are not recorded")
-    if stands < 3:
+        return Verdict(
+            current, None, "tool calls are not recorded, so it is unknown whether code could take its steps"
+        )
+    if current < 3:
         why = ("it makes one model call", "its steps are already in code", "it picks a route in one call")[
-            stands
+            current
         ]
-        return Verdict(stands, stands, why)
+        return Verdict(current, current, why)
     if not model_chooses_steps(agent):
-        return Verdict(stands, stands, "it has hardly any tools to choose from")
+        return Verdict(current, current, "it has hardly any tools to choose from")
     if not evaluated:
-        return Verdict(stands, None, "whether it needs this rung was not evaluated")
+        return Verdict(current, None, "there is too little data to tell whether code could take its steps")
     found = paths(agent)
     count, unit = agent.invocations.height, agent.unit
     top, top_three = found["count"][0] / count, int(found["count"].head(3).sum()) / count
     fired = {registry.named(finding.check).facts.role for finding in findings}
     if not fired:
-        why = f"{plural(found.height, 'tool sequence')}, of which the top three cover {percent(top_three)} of {unit}s"
-        return Verdict(stands, stands, why)
-    if top >= CHAIN_SHARE:
-        return Verdict(stands, 1, f"one tool sequence covers {percent(top)} of {unit}s")
-    if "fixed-paths" in fired:
-        return Verdict(
-            stands, 2, f"{min(found.height, 3)} tool sequences cover {percent(top_three)} of {unit}s"
+        why = (
+            f"its steps vary: the top three of its {plural(found.height, 'tool sequence')} "
+            f"cover {percent(top_three)} of {unit}s"
         )
-    return Verdict(stands, 2, "it varies its tools, but not the number of steps")
+        return Verdict(current, current, why)
+    if top >= CHAIN_SHARE:
+        return Verdict(current, 1, f"{percent(top)} of {unit}s follow one fixed path, so code could run it")
+    if "fixed-paths" in fired:
+        few = "two" if found.height == 2 else "three"
+        why = f"{percent(top_three)} of {unit}s follow one of {few} fixed paths, so code could route them"
+        return Verdict(current, 2, why)
+    return Verdict(
+        current, 2, "its tools vary but its number of steps does not, so code could route its work"
+    )

@@ -23,18 +23,18 @@ RANK = pl.col("severity").replace_strict(
 
 @dataclass(frozen=True)
 class Problem:
-    """Findings that people see as one: those of one kind, about one agent."""
+    """One agent's findings of one kind, grouped for display."""
 
     agent: str
     severity: str
     checks: list[str]
     title: str
     runs: int
-    messages: list[str]  # each statement about many runs, or one example of a finding about one
+    messages: list[str]  # every agent-level message, or one example from a single run
     is_example: bool
     is_measurement: bool  # a figure that every system has, not a fault
     example_run_id: str | None
-    advice: str
+    advice: str  # empty for a measurement
     wasted_tokens: float | None
     wasted_usd: float | None
     wasted_ms: float | None
@@ -52,7 +52,23 @@ class SummaryInputs:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`findings` is ranked, worst first; its `evidence` column holds JSON text."""
+    """What the checks found, as returned by `Store.diagnose` and `tracekit.diagnose`.
+
+    Attributes:
+        findings: One row per finding, worst first. The `evidence` column holds JSON text.
+        not_evaluated: The checks that could not run for an agent, why, and how to fix that.
+        agents: One row per agent, with its runs, cost, and whether code could take its steps.
+        claims: For each agent and tool, how many claims to have acted were true, false or uncheckable.
+        notes: Warnings about missing data that skews the figures.
+        runs: The number of runs checked.
+        in_flight: The number of runs left out because they are still running.
+        dismissed: The number of findings hidden with `tracekit label`.
+
+    Example:
+        diagnosis = tracekit.diagnose("logs/")
+        for problem in diagnosis.problems():
+            print(problem.agent, problem.title, problem.advice)
+    """
 
     findings: pl.DataFrame
     not_evaluated: pl.DataFrame
@@ -72,27 +88,37 @@ class Diagnosis:
 
     @functools.cached_property
     def blame(self) -> pl.DataFrame:
-        """For each run with a sign of a MAST mode: its modes, and the earliest turn and agent at fault."""
+        """For each run that shows a failure mode: its modes, and the earliest turn and agent at fault."""
         return mast.blame(self._inputs.signs)
 
     @functools.cached_property
     def modes(self) -> pl.DataFrame:
-        """The fourteen MAST modes for each agent, with their basis and the runs that show them."""
+        """For each agent, how many runs show each of the 14 modes of MAST, a taxonomy of agent failures."""
         return mast.modes(self._inputs.examined, self._inputs.signs, self._inputs.verdicts)
 
     @functools.cached_property
     def families(self) -> pl.DataFrame:
-        """The rate of each MAST family for each agent, with its interval and remedy."""
+        """For each agent, the share of runs in each of MAST's three groups of failures, with a remedy."""
         return mast.families(self._inputs.examined, self._inputs.signs)
 
     def fails(self, severity: str) -> bool:
-        """Whether any finding is at least this severe."""
+        """Return whether any finding is at least this severe.
+
+        Args:
+            severity: "info", "warning" or "error".
+
+        Example:
+            assert not store.diagnose().fails("error")
+        """
         if severity not in SEVERITIES:
             raise TracekitError(f"{severity!r} is not a severity.", suggest(severity, SEVERITIES))
         return not self.findings.filter(SEVERITIES.index(severity) <= RANK).is_empty()
 
     def problems(self) -> list[Problem]:
-        """The findings grouped for people, worst first. A cause is listed under its worst finding's check."""
+        """Group the findings as `tracekit diagnose` prints them, worst first.
+
+        Findings with one cause are listed together, under the check of the most severe.
+        """
         known = registry.all_checks()
         led = self.findings.with_columns(
             lead=pl.col("check").first().over("cause_id"),

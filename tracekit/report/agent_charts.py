@@ -1,4 +1,4 @@
-"""The charts of one agent, each with the same in words."""
+"""The charts of one agent, each with a text description."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.checks import topology
 from tracekit.checks.inputs import TOKENS, AgentRuns
-from tracekit.core.formatting import listed, money, percent
+from tracekit.core.formatting import ending, listed, money, percent
 from tracekit.report import charts
 from tracekit.report.charts import BLUE, GREY, ORANGE, AnyChart
 from tracekit.report.document import Picture
@@ -50,7 +50,7 @@ def _turns(agent: AgentRuns) -> Picture | None:
     caps = work["turn_cap"].drop_nulls().mode()
     cap = int(caps.sort()[0]) if len(caps) else None
     cap = cap if cap and cap <= 4 * max(most, 5) else None  # A far cap would squeeze the bars out of sight.
-    size, kinds = math.ceil((most + 1) / _MOST_BARS), ["usual", "tail (over p95)", "stopped by the cap"]
+    size, kinds = math.ceil((most + 1) / _MOST_BARS), ["usual", "longest 5%", "ran out of turns"]
     kind = pl.when(exit_reason="max_turns").then(2).when(pl.col("turns") > p95).then(1).otherwise(0)
     bins = work.group_by(at=pl.col("turns") // size * size, kind=kind).len().sort("at", "kind")
     stacked = bins.with_columns(top=pl.col("len").cum_sum().over("at"))
@@ -79,7 +79,7 @@ def _turns(agent: AgentRuns) -> Picture | None:
                 color=alt.Color("kind:N", scale=colours),
             )
         )
-        rule = charts.base([{"x": cap, "text": f"cap {cap}"}] if cap else []).encode(x="x:Q")
+        rule = charts.base([{"x": cap, "text": f"limit {cap}"}] if cap else []).encode(x="x:Q")
         return alt.layer(
             bars,
             rule.mark_rule(color=ORANGE, strokeDash=[4, 3]),
@@ -87,7 +87,9 @@ def _turns(agent: AgentRuns) -> Picture | None:
         )
 
     return Picture(
-        "Turns", f"Median {p50}, p95 {p95}, most {most}; {hits:,} of {work.height:,} stopped by a cap.", draw
+        f"Turns (model calls) per {unit}",
+        f"Median {p50}, 95% within {p95}, longest {most}; {hits:,} of {work.height:,} ran out of turns.",
+        draw,
     )
 
 
@@ -117,8 +119,10 @@ def _exits(work: pl.DataFrame) -> Picture:
         )
         return chart
 
-    words = listed([f"{row['reason']} {percent(row['share'])}" for row in last.iter_rows(named=True)], 7)
-    return Picture("Exit reasons", f"In {last['period'][0]}: {words}.", draw)
+    words = listed(
+        [f"{percent(row['share'])} {ending(row['reason'])}" for row in last.iter_rows(named=True)], 7
+    )
+    return Picture("How runs ended", f"In {last['period'][0]}: {words}.", draw)
 
 
 def _cost(work: pl.DataFrame, zone: str) -> Picture | None:
@@ -137,7 +141,7 @@ def _cost(work: pl.DataFrame, zone: str) -> Picture | None:
     )
     if days.height < 2:
         return None
-    spell = money if is_priced else "{:,.0f}".format
+    formatter = money if is_priced else "{:,.0f}".format
 
     def draw() -> AnyChart:
         rows = days.with_columns(pl.col("day").cast(pl.String)).to_dicts()
@@ -161,7 +165,7 @@ def _cost(work: pl.DataFrame, zone: str) -> Picture | None:
     (first, a), (last, b) = days.row(0), days.row(-1)
     return Picture(
         f"{'Cost' if is_priced else 'Tokens'} per run, over time",
-        f"From {spell(a)} on {first} to {spell(b)} on {last}.",
+        f"From {formatter(a)} on {first} to {formatter(b)} on {last}.",
         draw,
     )
 

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks.inputs import AgentRuns
-from tracekit.checks.rungs import RUNGS
 from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
+from tracekit.diagnosis import ladder
 from tracekit.diagnosis.result import RANK
 from tracekit.report import whatifs
 from tracekit.report.document import Block, Heading, Link, Piece, Table, Text, known
@@ -18,6 +18,7 @@ from tracekit.report.weekly import Weekly, quotes
 
 _ROWS = 6
 _TREE_LINES = 20
+_BASES = {"measured": "validated", "indicative": "not validated", "judge only": "from the judge"}
 
 
 def example(weekly: Weekly, run_id: str | None) -> Piece:
@@ -27,23 +28,15 @@ def example(weekly: Weekly, run_id: str | None) -> Piece:
 
 
 def verdict(row: dict[str, Any]) -> str:
-    rung, calls_for = row["rung"], row["calls_for"]
-    fit = (
-        "."
-        if calls_for is None
-        else ", which fits."
-        if calls_for == rung
-        else f", but it behaves like rung {calls_for}, {RUNGS[calls_for]}."
-    )
-    return f"Rung {rung}, {RUNGS[rung]}{fit} {row['why'][:1].upper()}{row['why'][1:]}."
+    return ladder.describe(row["rung"], row["why"])
 
 
 def tables(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
     parts = {
         "Tool sequences": _sequences(agent),
         "Tools, most failures first": _tools(agent),
-        "Phantom claims": _phantoms(weekly, agent),
-        "MAST failure families": _families(weekly, agent),
+        "False claims of action": _false_claims(weekly, agent),
+        "Kinds of failure (by MAST, a published taxonomy of agent failures)": _families(weekly, agent),
         "Delegation": _tree(agent),
         "Suggested budget": _budget(weekly, agent),
     }
@@ -100,7 +93,7 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
     )
     if worst:
         yield Table(
-            ("Tool", "Calls", "Failed", "p95 time"),
+            ("Tool", "Calls", "Failed", "95% finish within"),
             [
                 (clip(name, 50), f"{n:,}", known(bad, percent), known(p95, duration))
                 for name, n, bad, p95 in worst
@@ -108,13 +101,14 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
         )
 
 
-def _phantoms(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
+def _false_claims(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
     phantom, supported = (
         weekly.diagnosis.claims.filter(agent=agent.agent).select("phantom", "supported").sum().row(0)
     )
     if phantom:
         yield Text(
-            f"The tool log contradicts {phantom:,} of {plural(phantom + supported, 'claim')} that could be checked."
+            f"{phantom:,} of {plural(phantom + supported, 'claim')} to have done something "
+            f"{'was' if phantom == 1 else 'were'} false, according to the tool log."
         )
     for found in quotes(weekly.diagnosis).filter(agent=agent.agent).iter_rows(named=True):
         yield Text([f"{clip(weekly.screen.finding(found), 300)} ", example(weekly, found["run_id"])], "quote")
@@ -132,7 +126,7 @@ def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
     for family in families.iter_rows(named=True):
         own = modes.filter(pl.col("mode").str.starts_with(family["family"]))
         seen = [
-            f"{m['mode']} {m['name']} ({m['basis']}{'' if m['runs'] else ', over many runs'})"
+            f"{m['name']} (mode {m['mode']}, {_BASES[m['basis']]}{'' if m['runs'] else ', over many runs'})"
             for m in own.filter((pl.col("runs") > 0) | pl.col("is_overall")).iter_rows(named=True)
         ]
         rate = (
@@ -141,17 +135,17 @@ def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
             else f"{percent(family['rate'])} ({percent(family['low'])[:-1]}–{percent(family['high'])})"
         )
         looked = (
-            f"{own['runs'].count()} of its {own.height} modes examined"
+            f"None found; {own['runs'].count()} of {own.height} failure modes could be checked"
             if own["runs"].count()
-            else "Not evaluated"
+            else "Not checked"
         )
-        rows.append((family["name"], rate, f"{listed(seen)}. {family['remedy']}" if seen else looked))
+        rows.append((family["name"], rate, f"Found {listed(seen)}. {family['remedy']}" if seen else looked))
     if rows:
-        yield Table(("Family", "Runs (95% interval)", "Basis"), rows)
+        yield Table(("Kind", "Runs (95% interval)", "What was found"), rows)
 
 
 def _tree(agent: AgentRuns) -> Iterator[Block]:
-    """Who passes work to whom, over all the runs that the agent leads."""
+    """Who passes work to whom, over all the runs with this top-level agent."""
     if not agent.delegates or agent.led.is_empty():
         return
     work = agent.system_invocations
@@ -183,6 +177,6 @@ def _budget(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
         if each.agent == agent.agent:
             yield Text(whatifs.settings(each)[:1000], "code")
             yield Text(
-                "From what 99% of good runs needed, with room to spare. tracekit whatif caps replays others.",
+                "For tracekit.toml: enough for 99% of good runs, plus 20%. To try other limits: tracekit whatif caps.",
                 "quiet",
             )

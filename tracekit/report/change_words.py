@@ -1,4 +1,4 @@
-"""A change in plain words."""
+"""Describe a change between periods in words."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _NAMES = {
     "tokens": "tokens per run",
     "latency": "time per run",
 }
-_SPELLINGS: dict[str, Callable[[float], str]] = {
+_FORMATTERS: dict[str, Callable[[float], str]] = {
     "cost": money,
     "tokens": "{:,.0f}".format,
     "latency": duration,
@@ -32,7 +32,7 @@ def name(change: Change) -> str:
 def figure(change: Change, value: float) -> str:
     if (check := registry.all_checks().get(change.signal)) and check.trend.unit:
         return f"{value:,.0f} {check.trend.unit}"
-    return _SPELLINGS.get(change.signal, percent)(value)
+    return _FORMATTERS.get(change.signal, percent)(value)
 
 
 def who(change: Change) -> str:
@@ -40,7 +40,7 @@ def who(change: Change) -> str:
 
 
 def moved(change: Change) -> str:
-    """As in "cap hits rose from 4% to 12%"."""
+    """As in "failed runs rose from 4% to 12%"."""
     verb = "rose" if change.now > change.before else "fell"
     return f"{name(change)} {verb} from {figure(change, change.before)} to {figure(change, change.now)}"
 
@@ -52,11 +52,11 @@ def where(change: Change) -> str:
     parts = [f"It began about {day(change.began)}."] if change.began else []
     if change.concentrated_in:
         slices = [f"{clip(key, 40)} = {clip(value, 40)}" for key, value in change.concentrated_in.items()]
-        parts.append(f"It is concentrated in {listed(slices)}.")
+        parts.append(f"Most of it is in runs with {listed(slices)}.")
     return " ".join(parts)
 
 
 def advice(signal: str) -> str:
     if check := registry.all_checks().get(signal):
         return check.page.get("What to do", "")
-    return "Look for what was deployed when it began; `tracekit compare --by version` holds two versions side by side."
+    return "Look for what was deployed when it began; `tracekit compare --by version` compares two versions."

@@ -1,4 +1,4 @@
-"""When each kind of finding first showed. Older runs are looked up, not checked: that would cost the whole store."""
+"""Find when each kind of finding first appeared. For older runs it reads stored findings, as checking all is slow."""
 
 from __future__ import annotations
 

@@ -72,7 +72,8 @@ class Weekly:
             return f"No runs in this {noun}." if self.period.since else "No runs."
         if self.actions and self.actions[0].is_regression:
             first = self.actions[0].changes[0]
-            return f"Worse for {change_words.who(first)}: {change_words.moved(first)}."
+            who = "The agents" if first.agent is None else f"The {change_words.who(first)} agent"
+            return f"{who} got worse: {change_words.moved(first)}."
         if (
             not self.moved
             and min(self.diagnosis.runs, sum(each.runs.height for _, each in self.earlier)) < MIN_RUNS
@@ -83,10 +84,10 @@ class Weekly:
         elif self.moved:
             rises = [c for c in self.moved if c.now > c.before]
             apart = ["shifts in traffic"] * any(c.mix for c in self.moved)
-            apart += ["minor signs"] * any(c.is_minor and not c.mix for c in rises)
+            apart += ["info-level findings"] * any(c.is_minor and not c.mix for c in rises)
             opening = f"Nothing got worse, apart from {listed(apart)}." if apart else "Nothing got worse."
         else:
-            opening = f"A quiet {noun}: no change against the {noun}s before."
+            opening = f"No significant change from earlier {noun}s."
         if not self.actions:
             return f"{opening} No warning or error was found."
         top = self.actions[0]
@@ -189,7 +190,7 @@ def gather(
     ]
     if period.since and starts.null_count():
         notes.append(
-            f"Left out for want of a timestamp: {starts.null_count():,} of {len(starts):,} runs. --all covers every run."
+            f"Left out because they have no timestamp: {starts.null_count():,} of {len(starts):,} runs. --all covers every run."
         )
     return Weekly(
         period,
@@ -222,7 +223,7 @@ def _scope(selection: Selection, analysis: Analysis, screen: Screen) -> str | No
 
 
 def _absences(analysis: Analysis, earlier: list[Analysis], times: pl.Series) -> Iterator[str]:
-    """What is on one side only, and so can never show as a change."""
+    """Notes on runs and agents that the comparison between periods leaves out."""
     diagnosis = analysis.diagnosis
     if diagnosis.in_flight:
         yield f"Left out as still in progress: {plural(diagnosis.in_flight, 'run')}."
@@ -240,7 +241,7 @@ def _absences(analysis: Analysis, earlier: list[Analysis], times: pl.Series) -> 
 
 
 def quotes(diagnosis: Diagnosis) -> pl.DataFrame:
-    """A few phantom claims of each agent, all different."""
+    """A few false claims of each agent, all different."""
     found = diagnosis.findings.filter(pl.col("check").is_in(registry.with_role("claims"))).unique(
         ["agent", "message"], keep="first", maintain_order=True
     )

@@ -37,7 +37,7 @@ _TONES = {"new": "error", "worse": "error", "better": "good", "gone": "good"}
 
 
 def brief(weekly: Weekly) -> Document:
-    """Short enough for chat."""
+    """A summary that is short enough for a chat message."""
     blocks = [*_top(weekly)]
     told = {(e.agent, name) for e in weekly.actions for name in (*e.checks, *(c.signal for c in e.changes))}
     if others := [c for c in weekly.moved if (c.agent, c.signal) not in told or c.mix][:5]:
@@ -147,7 +147,7 @@ def _action(weekly: Weekly, entry: Entry) -> Iterator[Line]:
         yield entry.message
     wasted = _waste(entry.wasted_usd, entry.wasted_tokens)
     size = plural(entry.runs, "run") + f", {wasted} wasted" * bool(wasted)
-    yield [Strong("Do:"), f" {entry.advice}"]
+    yield [Strong("Fix:"), f" {entry.advice}"]
     yield [
         f"{size}. ",
         *(["See ", agent_section.example(weekly, entry.example_run_id), "."] if entry.example_run_id else []),
@@ -173,8 +173,8 @@ def _changes(weekly: Weekly) -> Iterator[Block]:
         ]
         yield Table(("Measure", "Change", "Before", "Now", "Where"), rows)
     yield Text(
-        f"Of {plural(tests, 'measure')} tested, {len(moved) or 'none'} moved by enough to matter, "
-        "and by more than chance allows among that many.",
+        f"Of {plural(tests, 'measure')} tested, {len(moved) or 'none'} changed by an amount "
+        "that is both large and statistically significant.",
         "quiet" if moved else "",
     )
     absent = [c for c in weekly.changes if c.status == "unchanged" and c.agent and c.before and not c.now]
@@ -207,7 +207,7 @@ def _findings(weekly: Weekly) -> Iterator[Block]:
 def _agents(weekly: Weekly) -> Iterator[Block]:
     from tracekit.report import agent_charts
 
-    own, troubled = (
+    own, with_problems = (
         agents_of(weekly),
         list(
             dict.fromkeys(
@@ -218,7 +218,11 @@ def _agents(weekly: Weekly) -> Iterator[Block]:
         ),
     )
     rows = weekly.diagnosis.agents.to_dicts()
-    rows.sort(key=lambda row: troubled.index(row["agent"]) if row["agent"] in troubled else len(troubled))
+    rows.sort(
+        key=lambda row: (
+            with_problems.index(row["agent"]) if row["agent"] in with_problems else len(with_problems)
+        )
+    )
     yield Heading("Agents")
     overview: list[list[Line]] = [
         [
@@ -232,7 +236,10 @@ def _agents(weekly: Weekly) -> Iterator[Block]:
         for at, row in enumerate(rows[:_LISTED])
     ]
     if len(rows) > 1:
-        yield Table(("Agent", "Runs", "Completed", "Cap hits", "Median turns", "Own cost"), overview)
+        yield Table(
+            ("Agent", "Runs", "Completed", "Out of turns", "Median turns", "Cost without sub-agents"),
+            overview,
+        )
     for at, row in enumerate(rows[:_DESCRIBED]):
         agent, name, verdict = own[row["agent"]], clip(row["agent"], 60), Text(agent_section.verdict(row))
         pictures = [picture for _, picture in agent_charts.pictures(weekly, agent)]
@@ -278,7 +285,7 @@ def _gaps(weekly: Weekly) -> Iterator[Block]:
             ]
         )
     if items or weekly.diagnosis.runs:
-        yield Heading("What could not be evaluated" if weekly.diagnosis.runs else "Notes")
+        yield Heading("What could not be checked" if weekly.diagnosis.runs else "Notes")
         yield (
             Items([[clip(i[0], 600)] if isinstance(i[0], str) else i for i in items])
             if items

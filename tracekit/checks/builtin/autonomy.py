@@ -1,4 +1,4 @@
-"""Is this an agent at all? Two signs that its steps could be code."""
+"""Checks for agents whose steps are so regular that code could take them."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ from tracekit.core.config import Positive
 from tracekit.core.formatting import path, percent, plural
 
 _NO_TOOLS = NotEvaluated("tool calls are not recorded", "instrument the tools, or record message content")
-_PUT_IN_CODE = "Put this sequence in code, and keep the model for the parts that need language."
+_PUT_IN_CODE = "Call these tools from code, and use the model only to read the request and write the answer."
 
 
-def _on_commonest(work: pl.DataFrame, column: str, top: int) -> pl.DataFrame:
-    commonest = work.group_by(column).len().sort("len", column, descending=True).head(top)
-    return work.join(commonest, on=column, how="semi").select("run_id")
+def _with_most_common(work: pl.DataFrame, column: str, top: int) -> pl.DataFrame:
+    most_common = work.group_by(column).len().sort("len", column, descending=True).head(top)
+    return work.join(most_common, on=column, how="semi").select("run_id")
 
 
-_USUAL_TURNS = Trend("runs with its usual turn count", select=lambda work, _: _on_commonest(work, "turns", 1))
+_USUAL_TURNS = Trend(
+    "runs with its usual turn count", select=lambda work, _: _with_most_common(work, "turns", 1)
+)
 _USUAL_PATHS = Trend(
-    "runs on its top three tool sequences", select=lambda work, _: _on_commonest(work, "tool_path", 3)
+    "runs on its top three tool sequences", select=lambda work, _: _with_most_common(work, "tool_path", 3)
 )
 
 
@@ -35,12 +37,12 @@ def low_turn_variance(
 ) -> Iterator[Outcome]:
     """Nearly every run takes the same number of turns.
 
-    One turn count covers at least `share` of the agent's invocations.
+    At least `share` of the agent's requests take the same number of turns (model calls).
 
-    Why it matters: an agent that never varies its number of steps is a chain with overhead. Each
+    Why it matters: an agent that never varies its number of steps is a fixed pipeline. Each
     turn pays a model to make a decision that is already known.
     False alarms: a test set of near-identical tasks, or traffic that has not met the hard cases yet.
-    What to do: Put the steps in code, and keep the model for the parts that need language.
+    What to do: Put the steps in code, and use the model only where text must be read or written.
     """
     counted = agent.counted
     runs = counted["run_id"].n_unique()
@@ -55,8 +57,7 @@ def low_turn_variance(
         usual = counted.filter(turns=turns)
         if rates.reaches(hits, counted.height, share) and usual["tool_calls"].sum():
             yield Finding(
-                message=f"{rates.stated(hits, counted.height, agent.unit)} take exactly {plural(turns, 'turn')}: "
-                "this is a chain with overhead.",
+                message=f"{rates.stated(hits, counted.height, agent.unit)} take exactly {plural(turns, 'turn')}.",
                 severity=rates.severity_at(runs, "warning"),
                 evidence=rates.evidence(hits, counted.height)
                 | {"turns": turns, "examples": [usual["run_id"].min()]},
@@ -68,9 +69,9 @@ def low_turn_variance(
 def dominant_tool_sequence(
     agent: AgentRuns, *, share: rates.Share = 0.98, top: Positive = 3, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
-    """A few tool sequences cover nearly every run.
+    """Nearly every run calls the same tools in the same order.
 
-    The `top` commonest sequences cover at least `share` of the agent's invocations. Calls made in
+    The `top` most common sequences cover at least `share` of the agent's requests. Calls made in
     one turn count in any order.
 
     Why it matters: those sequences are pipelines. Only the remainder is work that needs an agent.
@@ -83,34 +84,36 @@ def dominant_tool_sequence(
     elif agent.runs.height < min_runs:
         yield rates.too_few(min_runs)
     elif rungs.model_chooses_steps(agent):
-        commonest = rungs.paths(agent).head(top)
-        hits = int(commonest["count"].sum())
-        is_mostly_talk = not commonest["path"][0].len() and rates.reaches(commonest["count"][0], count, 0.9)
+        most_common = rungs.paths(agent).head(top)
+        hits = int(most_common["count"].sum())
+        is_mostly_talk = not most_common["path"][0].len() and rates.reaches(
+            most_common["count"][0], count, 0.9
+        )
         if rates.reaches(hits, count, share) and not is_mostly_talk:
             without_repeats = pl.col("tool_path").list.eval(
                 pl.element().filter(pl.element().ne_missing(pl.element().shift()))
             )
             collapsed = int(rungs.paths(agent, without_repeats).head(top)["count"].sum())
             sequences = [
-                {"tools": tools, "count": n, "share": n / count} for tools, n, _ in commonest.iter_rows()
+                {"tools": tools, "count": n, "share": n / count} for tools, n, _ in most_common.iter_rows()
             ]
             shown = "; ".join(
-                f"{path(tools)} ({percent(n / count)})" for tools, n, _ in commonest.iter_rows()
+                f"{path(tools)} ({percent(n / count)})" for tools, n, _ in most_common.iter_rows()
             )
             yield Finding(
                 message=f"{rates.stated(hits, count, agent.unit)} follow {plural(len(sequences), 'tool sequence')}: {shown}."
                 + (
-                    f" With repeats collapsed they cover {percent(collapsed / count)}."
+                    f" Ignoring repeated calls, they cover {percent(collapsed / count)}."
                     if collapsed > hits
                     else ""
                 ),
-                advice=_PUT_IN_CODE if commonest["count"][0] / count >= rungs.CHAIN_SHARE else "",
+                advice=_PUT_IN_CODE if most_common["count"][0] / count >= rungs.CHAIN_SHARE else "",
                 severity=rates.severity_at(agent.runs.height, "warning"),
                 evidence=rates.evidence(hits, count)
                 | {
                     "sequences": sequences,
                     "share_with_repeats_collapsed": collapsed / count,
-                    "examples": commonest["run_id"].to_list(),
+                    "examples": most_common["run_id"].to_list(),
                 },
                 cause_id=f"fixed-path:{agent.agent}",
             )

@@ -1,4 +1,4 @@
-"""Spending that runs away, and runs that do not know how to stop."""
+"""Checks for overspending, and for runs that do not stop cleanly."""
 
 from __future__ import annotations
 
@@ -41,14 +41,14 @@ def _has_budget(settings: Settings) -> pl.Expr:
     facts=Facts(role="loop-effect", needs=(runs_with(_has_budget),), reads=("budgets",)),
 )
 def over_budget(data: Runs) -> Iterator[Outcome]:
-    """An agent passed a limit of its declared budget.
+    """An agent exceeded its budget.
 
     Budgets come from `tracekit.run(budget=...)` or from `[agents.NAME.budget]`. Time, tokens and tool
-    calls include sub-agents. An agent that stopped for its budget on the turn that passed it is `info`.
+    calls include sub-agents. An agent that stopped for its budget on the turn that exceeded it is `info`.
 
-    Why it matters: a limit that nothing enforces protects nobody.
+    Why it matters: the budget is declared but not enforced, so a run can spend without limit.
     False alarms: none; but a limit can be set too low.
-    What to do: Ask run.limit_reached() before each turn, and stop with the progress so far.
+    What to do: Call run.limit_reached() before each turn, and stop with the progress so far.
     """
     for run in data.view(data.invocations.filter(_has_budget(data.settings))):
         for work in run.works.values():
@@ -84,7 +84,7 @@ def _overruns(work: Invocation, budget: Budget) -> Iterator[Finding]:
         where = f" at turn {steps[at]['turn']}" if steps[at]["turn"] else ""
         unit = _UNITS[name] if limit == 1 else name.replace("_", " ")
         yield work.finding(
-            f"{work.agent} passed its limit of {_number(limit)} {unit}{where}, and reached {_number(max(running))}.",
+            f"{work.agent} exceeded its limit of {_number(limit)} {unit}{where}, and reached {_number(max(running))}.",
             [steps[at]],
             severity="info" if work.row["exit_reason"] == "budget" and not later else None,
             evidence={"limit": name, "allowed": limit, "used": max(running)},
@@ -111,7 +111,7 @@ def _retries(steps: list[Row], invocation: int) -> list[int]:
 
 @check("growing-plan", mast="1.5", facts=Facts(needs=(TOOLS, CONTENT)))
 def growing_plan(data: Runs, *, growth: int = 4) -> Iterator[Outcome]:
-    """A plan gains items faster than it closes them.
+    """The agent's to-do list grows faster than it gets done.
 
     Over at least three updates of a plan or to-do tool, the open items rise twice or more, and end
     at least `growth` above where they began. At least twice as many were added as were closed.
@@ -180,12 +180,12 @@ def _is_closed(item: Any) -> bool:
 
 @check("overworked-subagent")
 def overworked_subagent(data: Runs, *, ratio: float = 5, min_turns: int = 5) -> Iterator[Outcome]:
-    """One sub-agent spends many times what its peers do.
+    """One sub-agent spends far more than others of its kind.
 
     Among three or more sub-agents of one parent with the same name, numbers aside, one takes at least
     `min_turns` turns and `ratio` times the median's tokens (or turns, where tokens are unknown).
 
-    Why it matters: it sets the cost and the duration of the whole fan-out, and is often stuck.
+    Why it matters: it sets the cost and the duration of the whole run, and is often stuck.
     False alarms: one share of the work really is much larger.
     What to do: Give each sub-agent a slice of the budget, and split the work more evenly.
     """
@@ -221,7 +221,7 @@ def _spent(work: Invocation, unit: str) -> int:
 
 @check("stuck-without-asking", mast="2.2", facts=Facts(role="loop", needs=(TOOLS,)))
 def stuck_without_asking(data: Runs, *, failures: int = 4, approaches: int = 3) -> Iterator[Outcome]:
-    """One approach after another fails, and nobody is asked.
+    """The agent keeps failing and never asks for help.
 
     At least `failures` calls fail, `approaches` of them different, with nothing but lookups between and
     no change that succeeds afterwards. The agent neither asks a question nor calls for a person.
@@ -255,7 +255,7 @@ def stuck_without_asking(data: Runs, *, failures: int = 4, approaches: int = 3) 
                 continue
             tools = listed(list(dict.fromkeys(call["name"] for call in failed)))
             yield work.finding(
-                f"{len(failed)} calls to {tools} failed, {tried} of them different, and nobody was asked.",
+                f"{len(failed)} calls to {tools} failed, {tried} of them different, and the agent never asked for help.",
                 failed[2:],
                 evidence={"failures": len(failed), "approaches": tried},
                 wasted_turns=run.wholly_spent_on(failed[2:]),
@@ -282,7 +282,7 @@ def abrupt_stop(data: Runs) -> Iterator[Outcome]:
 
     Why it matters: everything it did is lost, and nothing says where to pick up.
     False alarms: spans that were lost on the way, from a run that did finish.
-    What to do: Stop from inside: check a budget before each turn, and call run.stop(reason, progress=...).
+    What to do: Check a budget before each turn, and end the run yourself with run.stop(reason, progress=...).
     """
     was_cut_off = (
         pl.col("exit_reason").is_in(["cancelled", "timeout"])
@@ -325,15 +325,15 @@ def _escalated_share(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
     facts=Facts(trend=Trend("the share of a run's items that reach the agent", _escalated_share)),
 )
 def high_escalation(agent: AgentRuns, *, share: rates.Share = 0.3, min_items: int = 30) -> Iterator[Outcome]:
-    """Too many items reach the agent.
+    """Too many items are escalated from code to the agent.
 
     Where code handles the plain cases, record the counts with `run.items(total, escalated=...)`. This
     fires when the agent's share is at least `share`, or has doubled from the older half of the runs
     to the newer and risen by five points.
 
-    Why it matters: the cheap path has stopped covering the traffic.
+    Why it matters: items that code used to handle cheaply now cost model calls.
     False alarms: a burst of unusual input.
-    What to do: Read a sample of the escalated items, and move the commonest kinds into code.
+    What to do: Read a sample of the escalated items, and move the most common kinds into code.
     """
     work = agent.invocations.filter(pl.col("items") > 0).sort("started_at", "run_id")
     halves = [_escalated(half) for half in (work.head(work.height // 2), work.slice(work.height // 2))]

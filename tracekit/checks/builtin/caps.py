@@ -1,4 +1,4 @@
-"""Runs that end at the turn cap, and long tails with no cap."""
+"""Runs that hit the turn limit, and very long runs that have no limit."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive, Settings
-from tracekit.core.formatting import listed, percent
+from tracekit.core.formatting import percent, plural
 
 _SMALLEST_INFERRED_CAP = 3
 _IS_CAPPED = pl.col("exit_reason") == "max_turns"
@@ -47,16 +47,17 @@ def turn_cap_tail(
     tail_ratio: float = 4,
     tail_turns: int = 15,
 ) -> Iterator[Outcome]:
-    """Runs end at the turn cap.
+    """Runs hit the turn limit before finishing.
 
-    At least `share` of runs, and `min_hits` of them, were stopped by the cap. The cap is stated on
-    the spans, configured, or inferred from a pile-up of unfinished runs at the highest turn count.
-    With no cap in sight, it notes a p99 of at least `tail_turns` and `tail_ratio` times the median.
+    At least `share` of runs, and `min_hits` of them, were stopped by the limit on turns (model calls).
+    The limit comes from the spans or the settings, or is inferred when many unfinished runs stop at the
+    highest turn count. With no limit, it is `info` if the longest 1% of runs take at least `tail_turns`
+    turns and `tail_ratio` times the median.
 
-    Why it matters: these runs failed, they were not slow. They are also the most expensive ones.
+    Why it matters: these runs never finished their task, and they are the most expensive ones.
     False alarms: an agent that is meant to work until its turns are spent.
-    What to do: Read what these runs repeat, and give the agent a way to stop or ask for help. A higher
-    cap seldom helps.
+    What to do: See what these runs repeat, and let the agent give up or ask for help. A higher limit
+    rarely helps.
     """
     work = agent.invocations
     hits = work.filter(exit_reason="max_turns")
@@ -66,7 +67,9 @@ def turn_cap_tail(
         return
     if work["hides_cap"].any() and not has_cap and hits.is_empty():
         fix = f"set max_turns under [agents.{agent.agent}] in tracekit.toml"
-        yield NotEvaluated("this framework hides cap hits, and no cap is known", fix)
+        yield NotEvaluated(
+            "this framework does not record running out of turns, and the limit is unknown", fix
+        )
         return
     if agent.runs.height < min_runs:
         yield rates.too_few(min_runs)
@@ -82,15 +85,19 @@ def turn_cap_tail(
     capped = hits["run_id"].unique().sort()
     if capped.len() >= min_hits and rates.reaches(capped.len(), agent.runs.height, share):
         spent = work.filter(pl.col("run_id").is_in(capped.implode())) if is_per_run else hits
-        yield _capped(agent, capped, spent, caps, basis, spread)
+        yield _capped(agent, capped, spent, caps, basis, spread, "run" if is_per_run else agent.unit)
     elif not has_cap and hits.is_empty() and spread["p99"] >= max(tail_turns, tail_ratio * spread["p50"]):
         longest = agent.counted.sort("turns", "run_id", descending=[True, False]).head(3)
         yield Finding(
-            message=f"Turns have a long tail and no cap is in sight: {_spelled(spread)}, longest {longest['turns'][0]}.",
+            message=f"The median {agent.unit} takes {plural(spread['p50'], 'turn')}, but the longest 1% take "
+            f"{spread['p99']} or more (up to {longest['turns'][0]}), and no turn limit is recorded.",
             severity="info",
             evidence=spread
-            | {"examples": longest["run_id"].to_list(), "title": "Turns have a long tail and no cap"},
-            advice=f"Set a turn cap. One of {spread['p99']} would leave 99% of {agent.unit}s untouched.",
+            | {
+                "examples": longest["run_id"].to_list(),
+                "title": "A few runs are very long, with no turn limit",
+            },
+            advice=f"Set a turn limit: {spread['p99']} turns are enough for 99% of {agent.unit}s.",
         )
 
 
@@ -123,20 +130,21 @@ def _capped(
     caps: list[int],
     basis: str,
     spread: dict[str, int],
+    unit: str,
 ) -> Finding:
     all_tokens = agent.invocations.select(TOKENS.sum()).item()
     tokens = spent.select(TOKENS.sum()).item() if spent["input_tokens"].is_not_null().any() else None
     calls = agent.steps.filter(kind="tool").join(spent, on=["run_id", "invocation"], how="semi")
     doing = calls["name"].value_counts().sort("count", "name", descending=[True, False]).head(3)
-    cap = f"the cap of {listed([str(cap) for cap in caps], 3)} turns" if caps else "the turn cap"
+    cap = f"the limit of {plural(caps[0], 'turn')} (model calls)" if len(caps) == 1 else "a turn limit"
     parts = [
-        f"{rates.stated(capped.len(), agent.runs.height, 'run')} ended at {cap}"
-        + (", inferred from a pile-up there." if basis == "pile-up" else "."),
-        f"Turns: {_spelled(spread)}." if spread["p99"] else "",
-        f"They used {percent(tokens / all_tokens)} of its tokens." if tokens and all_tokens else "",
-        f"Their commonest call was {doing['name'][0]} ({doing['count'][0]:,} of {calls.height:,})."
+        f"{rates.stated(capped.len(), agent.runs.height, 'run')} stopped at {cap}"
+        + (", inferred because so many end there." if basis == "pile-up" else "."),
+        f"They used {percent(tokens / all_tokens)} of the agent's tokens." if tokens and all_tokens else "",
+        f"{doing['count'][0]:,} of their {plural(calls.height, 'tool call')} went to {doing['name'][0]}."
         if calls.height
         else "",
+        f"The median {unit} takes {plural(spread['p50'], 'turn')}." if spread["p99"] else "",
     ]
     evidence: dict[str, Any] = {
         "caps": caps,
@@ -156,7 +164,3 @@ def _capped(
         wasted_usd=float(spent["cost_usd"].sum()) if spent["cost_usd"].is_not_null().any() else None,
         wasted_ms=float(spent["duration_ms"].sum()) if spent["duration_ms"].is_not_null().any() else None,
     )
-
-
-def _spelled(spread: dict[str, int]) -> str:
-    return ", ".join(f"{name} {turns}" for name, turns in spread.items())

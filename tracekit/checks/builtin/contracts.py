@@ -1,4 +1,4 @@
-"""Delegations that break their terms: what was handed back, what was written, and whether anyone checked."""
+"""Checks on delegated work: what it returned, what it wrote, and whether it was verified."""
 
 from __future__ import annotations
 
@@ -57,14 +57,14 @@ def _under_contract(data: Runs) -> list[RunView]:
 
 @check("empty-deliverable", severity="error", mast="3.1", facts=Facts(needs=(TEAM,), reads=("contracts",)))
 def empty_deliverable(data: Runs) -> Iterator[Outcome]:
-    """A worker ended OK with nothing to show.
+    """An agent finished without a usable result.
 
     A sub-agent completed, changed nothing, and answered with nothing or only an announcement of work. Or
     an agent's answer does not have the form that its contract's `result` declares.
 
-    Why it matters: an OK status does not prove that the deliverable exists, and the parent builds on it.
+    Why it matters: the caller sees a success and builds on a result that does not exist.
     False alarms: a worker that delivers through a channel that is not recorded.
-    What to do: Declare the expected result in the contract, and check it in code before using it.
+    What to do: Check the answer in code before using it, and retry or fail if it is empty or malformed.
     """
     for run in dict.fromkeys((*data.teams, *_under_contract(data))):
         for work in run.works.values():
@@ -92,14 +92,14 @@ def empty_deliverable(data: Runs) -> Iterator[Outcome]:
             if form:
                 if any(_has_form(text, form) for text in texts if text is not None):
                     continue
-                fault = "an answer that is not of the declared form"
+                fault = "an answer that does not match its contract's `result`"
             elif not has_changed and (answer.strip() in _NOTHING or is_preamble(answer)):
-                fault = "nothing" if answer.strip() in _NOTHING else "only a preamble"
+                fault = "an empty answer" if answer.strip() in _NOTHING else "only an announcement of work"
             else:
                 continue
             quote = clip(answer, 120)
             yield work.finding(
-                f"{work.agent} ended OK with {fault}" + (f': "{quote}".' if quote else "."),
+                f"{work.agent} reported success but returned {fault}" + (f': "{quote}".' if quote else "."),
                 evidence={"quote": quote},
                 wasted_turns=turns_of(work.family()),
             )
@@ -126,14 +126,14 @@ def _has_scope(settings: Settings) -> pl.Expr:
     facts=Facts(needs=(runs_with(_has_scope),), reads=("contracts",)),
 )
 def out_of_scope_write(data: Runs) -> Iterator[Outcome]:
-    """An agent wrote outside its declared scope.
+    """An agent wrote to files that its contract does not allow.
 
     A contract's `scope` lists globs or folders, and binds the agent's sub-agents too. Paths are taken
     from arguments such as `path`, from patches, and from plain shell commands.
 
     Why it matters: nobody expects the change, so nobody reviews it.
     False alarms: a relative scope against absolute paths is matched at any folder, but not the other way round.
-    What to do: Enforce the scope in the writing tool.
+    What to do: Make the tool that writes files reject paths outside the contract's `scope`.
     """
     for run in _under_contract(data):
         for work in run.works.values():
@@ -166,13 +166,13 @@ def _within(path: str, scope: list[str]) -> bool:
 
 @check("write-conflict")
 def write_conflict(data: Runs) -> Iterator[Outcome]:
-    """Workers that ran at the same time used the same file.
+    """Sub-agents used the same file at the same time.
 
     Two of them wrote it, or one read it between another's writes to it.
 
     Why it matters: one write is lost, or a reader works from half a result, and it differs from run to run.
     False alarms: an append-only log, or a tool that locks the file.
-    What to do: Give each worker its own files, and merge in one place afterwards.
+    What to do: Give each sub-agent its own files, and merge in one place afterwards.
     """
     for run in data.teams:
         workers = [work for work in run.works.values() if work.parent and work.started and work.ended]
@@ -234,7 +234,7 @@ def _overlapping(run: RunView, works: list[Invocation]) -> tuple[Invocation, Inv
 
 @check("unverified-result", mast="3.2", facts=Facts(needs=(TOOLS, CONTENT), reads=("contracts",)))
 def unverified_result(data: Runs) -> Iterator[Outcome]:
-    """Work was relied on without anyone checking it.
+    """Work was finished without being tested or checked.
 
     A contract's `proof`, a tool or a command, did not succeed after the agent's last change. With no
     contract it is `info`: a sub-agent's files or the run's code were changed, and nothing was read or
@@ -242,7 +242,7 @@ def unverified_result(data: Runs) -> Iterator[Outcome]:
 
     Why it matters: the run reports a result that nobody has seen.
     False alarms: verification outside the run, such as CI or a person's review.
-    What to do: Declare the proof, and have the parent run it rather than trust the worker's word.
+    What to do: Name a test command as the contract's `proof`, and run it after the last change.
     """
     bound = _under_contract(data)
     for run in bound:

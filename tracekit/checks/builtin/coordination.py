@@ -1,4 +1,4 @@
-"""The cost of coordination. The first three are measurements: `info` unless extreme."""
+"""The costs of long runs and teams. The first three checks are measurements: `info` unless extreme."""
 
 from __future__ import annotations
 
@@ -55,10 +55,10 @@ def _largest_context(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
 def quadratic_context(
     agent: AgentRuns, *, share: rates.Share = 0.9, window: int = 50_000, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
-    """Each turn re-reads everything before it.
+    """Most input tokens are spent re-reading earlier turns.
 
-    Input tokens at turn t are fitted to c0 + t*m. It is a warning when `share` of the input is
-    re-reading, the median final window is `window` tokens or more, and under half is cached.
+    It fits a straight line to the input tokens of each turn. It is a warning when `share` of the input is
+    re-read text, the median run's last input is `window` tokens or more, and under half is cached.
 
     Why it matters: with a growing context, the cost of a run rises with the square of its turns.
     False alarms: none; but caching that the spans do not record makes it cheaper than it looks.
@@ -72,15 +72,15 @@ def quadratic_context(
         is_extreme = (
             fit.reread_share >= share and fit.final_window >= window and (fit.cached_share or 0) < 0.5
         )
-        cached = "" if fit.cached_share is None else f", {percent(fit.cached_share)} is cached"
+        cached = "" if fit.cached_share is None else f" and {percent(fit.cached_share)} is cached"
         saving = (
             f" Separate contexts would save {percent(fit.saving_if_separate)}."
             if fit.saving_if_separate
             else ""
         )
         yield Finding(
-            message=f"Input grows by {fit.m:,.0f} tokens a turn from {max(fit.c0, 0):,.0f}: {percent(fit.reread_share)} of it is "
-            f"re-reading{cached}, and the median run ends at {fit.final_window:,} tokens.{saving}",
+            message=f"The prompt grows by {fit.m:,.0f} tokens per turn, from {max(fit.c0, 0):,.0f} to "
+            f"{fit.final_window:,} in the median run; {percent(fit.reread_share)} of input is re-read text{cached}.{saving}",
             severity=rates.severity_at(agent.led.height, "warning" if is_extreme else "info"),
             evidence=dataclasses.asdict(fit) | _measured(agent),
         )
@@ -104,11 +104,11 @@ def serial_bottleneck(
 ) -> Iterator[Outcome]:
     """Most of a team's work happens one step at a time.
 
-    The serial fraction s is the time in which exactly one model or tool call ran, over the time of all
+    The serial share s is the time in which exactly one model or tool call ran, over the time of all
     calls. No number of agents can give more than 1/s times the speed. It is a warning when most runs
     fan out to four or more and s is still `share` or above.
 
-    Why it matters: more agents add cost and coordination, and past the ceiling they add no speed.
+    Why it matters: more agents add cost and coordination, but cannot speed up work that runs one step at a time.
     False alarms: a team that is there to separate contexts, not to be fast.
     What to do: Run independent sub-agents at the same time, and shorten the slowest stage.
     """
@@ -118,13 +118,13 @@ def serial_bottleneck(
         yield rates.too_few(min_runs)
         return
     if (measured := topology.alone(agent)) is None:
-        yield NotEvaluated("steps have no times", "record timestamps")
+        yield NotEvaluated("steps have no timestamps", "record timestamps")
         return
     serial, shares = measured
     slowest = shares.row(0, named=True) if shares.height else None
     parts = [
-        f"{percent(serial)} of the work is serial"
-        + (f", so the speed-up cannot pass {1 / serial:.1f}x." if serial else ".")
+        f"{percent(serial)} of the work runs one step at a time"
+        + (f", so more agents could make it at most {1 / serial:.1f}x as fast." if serial else ".")
     ]
     parts += [f"{slowest['agent']} takes {percent(slowest['share'])} of that time."] if slowest else []
     evidence = {
@@ -169,7 +169,7 @@ def _any_failure(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
 def compounding_errors(
     agent: AgentRuns, *, floor: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
-    """Small chances of error multiply along the chain.
+    """Runs make so many tool calls that one usually fails.
 
     With a share p of tool calls succeeding and n calls in the median run, p^n of runs get through without
     a failure. It is a warning when that and the observed success are both under `floor`, in chains of ten
@@ -177,7 +177,7 @@ def compounding_errors(
 
     Why it matters: at 95% a step, a chain of twenty succeeds one time in three.
     False alarms: agents that recover from failed calls, which then do better than p^n.
-    What to do: Shorten the chain, and check each step's result before the next builds on it.
+    What to do: Use fewer tool calls per run, and check each result before the next step builds on it.
     """
     runs = agent.led.filter(pl.col("tool_calls") > 0)
     if runs.height < min_runs:
@@ -200,15 +200,15 @@ def compounding_errors(
     chain, gated = p**n, (1 - (1 - p) * (1 - _GATE_RECALL)) ** n
     is_harmless = None not in (if_clean, if_not) and if_clean < if_not + _MARGIN
     is_extreme = n >= 10 and share is not None and max(chain, share) < floor and not is_harmless
-    observed = "" if share is None else f"; {percent(share)} {what}"
+    observed = "" if share is None else f" In fact {percent(share)} of runs {what}."
     gate = (
-        f" A gate that catches {percent(_GATE_RECALL)} of failed steps would give {percent(gated)}."
+        f" Catching and redoing {percent(_GATE_RECALL)} of failed calls would raise the estimate to {percent(gated)}."
         if p < 1
         else ""
     )
     yield Finding(
-        message=f"{percent(p)} of calls succeed and the median run makes {n}, so {percent(chain)} of runs would pass with no "
-        f"failure{observed}.{gate}",
+        message=f"{percent(p)} of tool calls succeed and the median run makes {n}, so about {percent(chain)} of runs "
+        f"should have no failed call.{observed}{gate}",
         severity=rates.severity_at(runs.height, "warning" if is_extreme else "info"),
         evidence={"p": p, "n": n, "predicted": chain, "observed": share, "with_gate": gated}
         | _measured(agent),
@@ -224,21 +224,21 @@ def _misjudged(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
     "weak-verifier",
     scope="agent",
     mast="3.3",
-    facts=Facts(trend=Trend("runs that it misjudged or waved through", _misjudged)),
+    facts=Facts(trend=Trend("runs that it misjudged or never rejected", _misjudged)),
 )
 def weak_verifier(
     agent: AgentRuns, *, min_recall: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
-    """A checker does not check.
+    """A reviewing agent does not tell good work from bad.
 
     A verifier is an agent named like one (critic, reviewer, judge), or declared with `verifier = true`. It
     never rejects; or, with outcomes, its last verdict catches under `min_recall` of failed runs or rejects
-    half the good ones. As `info`: it starts with as much context as the maker ended with, so it sees the
-    maker's whole reasoning. Verdicts are read from English words such as "approved" and "revise".
+    half the good ones. As `info`: it starts with as much context as the author ended with, so it sees the
+    author's whole reasoning. Verdicts are read from English words such as "approved" and "revise".
 
     Why it matters: it adds cost and false confidence.
-    False alarms: a maker that really is always right; verdicts in other words.
-    What to do: Give it a criterion that it can apply and only the artifact, and test it on known bad work.
+    False alarms: an author that really is always right; verdicts in other words.
+    What to do: Give it concrete pass criteria and only the finished work, and test it on known bad work.
     """
     is_verifier = (
         agent.declared.verifier if agent.declared.verifier is not None else _VERIFIER.search(agent.agent)
@@ -275,7 +275,9 @@ def weak_verifier(
     if is_weak or sees_all or not rejected:
         lead = f"{agent.agent} rejected the work in {rates.stated(rejected, runs.height, 'run')}."
         yield Finding(
-            message=lead + scores + (" It sees the maker's whole context." if sees_all else ""),
+            message=lead
+            + scores
+            + (" It sees the whole context of the agent that it reviews." if sees_all else ""),
             severity=rates.severity_at(runs.height, "warning" if is_weak else "info"),
             evidence=evidence | {"sees_reasoning": sees_all},
         )

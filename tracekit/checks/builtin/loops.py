@@ -1,4 +1,4 @@
-"""Going round in circles. These rest on equality alone, so redacted or dropped content gives the same findings."""
+"""Checks for loops. They only compare values for equality, so redacted or dropped content gives the same findings."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ def _without_arguments(data: Runs) -> Iterator[NotEvaluated]:
 
 @check("retry-storm", mast="1.3", facts=Facts(role="loop", needs=(TOOLS,)))
 def retry_storm(data: Runs, *, times: int = 3) -> Iterator[Outcome]:
-    """The same call fails the same way, again and again.
+    """The agent keeps retrying a call that fails the same way.
 
     One call fails `times` times with the same error, and nothing else is changed in between.
 
     Why it matters: the retries cost a turn each and cannot succeed.
     False alarms: deliberate backoff on a rate limit, made through the model.
-    What to do: Retry in code, with a limit, and make the error say what to change.
+    What to do: Limit retries in code, and make the tool's error tell the model what to do instead.
     """
     yield from _without_arguments(data)
     failures = data.calls.filter("failed").drop_nulls("call")
@@ -73,12 +73,12 @@ def _storms(calls: list[Row], times: int) -> Iterator[list[Row]]:
 
 @check("tool-loop", mast="1.3", facts=Facts(role="loop", needs=(TOOLS,)))
 def tool_loop(data: Runs, *, longest_cycle: int = 6) -> Iterator[Outcome]:
-    """A cycle of calls brings nothing new.
+    """The agent loops over the same calls and gets the same results.
 
     A sequence of up to `longest_cycle` calls comes again with the same arguments and the same
     results; a single call must come three times. Polling that ends with a new result is not a loop.
 
-    Why it matters: the agent is stuck, and pays for the whole context on every lap.
+    Why it matters: the agent is stuck, and pays for the whole context on every repeat.
     False alarms: polling that was still waiting when the run ended.
     What to do: Tell the model when it repeats itself, and give it a way to stop or ask for help.
     """
@@ -124,7 +124,7 @@ def _cycles(calls: list[Row], longest: int) -> Iterator[tuple[int, list[Row]]]:
 
 @check("redundant-read", severity="info", mast="1.3", facts=Facts(role="loop-effect", needs=(TOOLS,)))
 def redundant_read(data: Runs) -> Iterator[Outcome]:
-    """Something is read again although nothing has changed.
+    """The same data is fetched again although nothing has changed.
 
     A lookup returns what the same lookup returned before, in any agent of the run, with no write and
     no message from the user in between.
@@ -176,14 +176,14 @@ def redundant_read(data: Runs) -> Iterator[Outcome]:
     ),
 )
 def step_repetition(data: Runs) -> Iterator[Outcome]:
-    """A step repeats the one before.
+    """The agent repeats its previous step.
 
     A turn makes the calls of the turn before, or calls the same tool with only a detail changed; or an
-    agent says the same thing three times running. It is `info` when the repeats end in a new result, as
+    agent says the same thing three times in a row. It is `info` when the repeats end in a new result, as
     polling and retries do, and when a changed call did not fail. A single retry that succeeds is not
     reported.
 
-    Why it matters: it is the commonest failure in the MAST study, and every repeat costs a turn.
+    Why it matters: it is the most common failure in the MAST study of agent failures, and every repeat costs a turn.
     False alarms: polling, and actions that are meant to be repeated, such as scrolling.
     What to do: Keep a record of what has been tried where the model can see it, and say when to move on.
     """
@@ -273,7 +273,7 @@ def _repeats(before: list[Row], now: list[Row]) -> bool:
 
 
 def _repeated_words(run: RunView) -> Iterator[Outcome]:
-    """A person's message starts afresh. One with a speaker's name is another agent's."""
+    """A person's message resets the count. A user message with a speaker's name comes from another agent."""
     acting = {call["turn"] for call in run.calls}
     requests = itertools.accumulate(step["kind"] == "user" and step["name"] is None for step in run.steps)
     said: dict[tuple[str, int], list[Row]] = {}
@@ -286,7 +286,7 @@ def _repeated_words(run: RunView) -> Iterator[Outcome]:
         ):
             if text and len(repeats := list(same)[1:]) >= 2:
                 yield run.work_of(repeats[0]).finding(
-                    f'{agent} said the same thing {len(repeats) + 1} times running: "{clip(text, 100)}".',
+                    f'{agent} said the same thing {len(repeats) + 1} times in a row: "{clip(text, 100)}".',
                     repeats,
                     evidence={"quote": clip(text, 100), "times": len(repeats)},
                     wasted_turns=[turn["turn"] for turn in repeats],

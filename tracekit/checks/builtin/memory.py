@@ -1,4 +1,4 @@
-"""Runs that lose the thread: they start over, forget, or stop on a promise."""
+"""Checks for runs that start over, forget earlier work, or stop after announcing more."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> It
 
 @check("unkept-promise", severity="info", mast="3.1", version=2, facts=Facts(needs=(CONTENT,)))
 def unkept_promise(data: Runs) -> Iterator[Outcome]:
-    """A run ends on an announcement of more work.
+    """The agent announced more work, then stopped.
 
     Its last step is an answer that closes with words like "Let me check the logs", in English, and
     calls nothing.

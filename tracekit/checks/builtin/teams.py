@@ -1,4 +1,4 @@
-"""Faults in the shape of a team, and in what passes up and down it."""
+"""Checks on how agents delegate to each other and report back."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def tree_explosion(data: Runs, *, max_depth: int = 4, max_fan_out: int = 20) -> 
 def handoff_cycle(data: Runs, *, handoffs: int = 3) -> Iterator[Outcome]:
     """Agents pass control back and forth with no progress.
 
-    At least `handoffs` times running, control comes back to agents that make no new tool call and
+    At least `handoffs` times in a row, control comes back to agents that make no new tool call and
     hand off again. In a group chat, they only repeat what has just been said.
 
     Why it matters: nobody owns the task, and each pass re-reads the whole conversation.
@@ -124,14 +124,14 @@ def _idle(run: RunView) -> set[Invocation]:
 
 @check("pass-through-agent")
 def pass_through_agent(data: Runs) -> Iterator[Outcome]:
-    """A level of the tree only forwards to one child.
+    """A sub-agent only forwards its task to another agent.
 
     A sub-agent makes one delegation, calls nothing else, and adds little to its child's answer. It is
     `info` where it had other tools to choose from, or its answer is not recorded.
 
-    Why it matters: the level buys nothing, and costs its turns and their latency.
+    Why it matters: the agent in the middle adds turns and latency, and nothing else.
     False alarms: a router, whose one choice is its whole job.
-    What to do: Let the parent call the child directly.
+    What to do: Remove the agent in the middle, and call its sub-agent directly.
     """
     for run in data.teams:
         for work in run.works.values():
@@ -154,14 +154,14 @@ def pass_through_agent(data: Runs) -> Iterator[Outcome]:
 
 @check("orphan-subtree", mast="2.5", facts=Facts(needs=(TEAM,)))
 def orphan_subtree(data: Runs) -> Iterator[Outcome]:
-    """Sub-agents' work had nobody to go to.
+    """A sub-agent's work was lost because its caller ended or failed.
 
     A parent ended while a child worked on, or an agent inside the tree failed after its children had
     finished, and their results went down with it.
 
     Why it matters: the work is paid for and thrown away, and a child that lives on may still write.
     False alarms: a background task that is meant to outlive its parent; clocks that differ between hosts.
-    What to do: Cancel children with their parent, and save each child's result as it arrives.
+    What to do: Cancel sub-agents when their caller ends, and save each result as it arrives.
     """
     for run in data.teams:
         resumed: dict[tuple[str, Invocation | None], datetime] = {}
@@ -198,7 +198,7 @@ def orphan_subtree(data: Runs) -> Iterator[Outcome]:
 
 
 def _last_heard(work: Invocation, resumed_until: datetime | None) -> datetime | None:
-    """When it could last have taken a result. In a conversation, it comes back with each message."""
+    """The last moment at which it could receive a result. In a conversation, each message resumes it."""
     if work.row["exit_reason"] in _NO_KNOWN_END or not work.ended:
         return None
     return max(work.ended, resumed_until or work.ended)
@@ -215,14 +215,14 @@ def _specifics(text: str) -> dict[str, str]:
 
 @check("intent-drift", severity="info", mast="2.4", facts=Facts(needs=(TEAM,), reads=("contracts",)))
 def intent_drift(data: Runs, *, overlap: float = 0.3) -> Iterator[Outcome]:
-    """Specifics of the task vanish on the way down.
+    """Details of the task never reach the sub-agent.
 
     An identifier or number of the root task, or a constraint of its contract, is in none of the briefs
     that the lowest agents got and in no tool call, although those briefs share `overlap` of the task's words.
 
     Why it matters: the worker solves a task like the one that was set, and its answer looks right.
     False alarms: a detail that the worker had no need of, or that was passed in other words.
-    What to do: Pass the original request down unchanged, beside each brief.
+    What to do: Give each sub-agent the original request as well as its own instructions.
     """
     for run in data.teams:
         for root in (work for work in run.works.values() if not work.parent and work.children):
@@ -259,14 +259,14 @@ def _keywords(text: str) -> set[str]:
 
 @check("lost-in-aggregation", severity="error", mast="2.5", facts=Facts(needs=(TEAM,)))
 def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
-    """A child's failure or result is missing from what its parent reports.
+    """An agent's answer leaves out a sub-agent's failure or result.
 
     A sub-agent failed, was not run again or replaced, and the parent's answer admits to no problem. As
     `info`: the answer quotes figures from some of its children and none from another.
 
-    Why it matters: a partial result passes for a whole one.
+    Why it matters: a partial result looks complete.
     False alarms: a child whose result was optional.
-    What to do: Have children return a status, and list the failed ones in code, outside the model's summary.
+    What to do: Have sub-agents return a status, and list the failed ones in code, outside the model's summary.
     """
     for run in data.teams:
         for work in run.works.values():
@@ -307,7 +307,7 @@ def lost_in_aggregation(data: Runs) -> Iterator[Outcome]:
 
 
 def _unrepaired(children: list[Invocation], parent: Invocation) -> list[Invocation]:
-    """Those that failed, and whose work nobody did: not with the same brief, nor with a like one afterwards."""
+    """The failed sub-agents whose task was not completed by another, with the same or a similar request."""
     failed = [child for child in children if child.row["exit_reason"] in _FAILURES]
     done = [other for other in parent.children if other.row["exit_reason"] == "completed"] if failed else []
     briefs, last_of = {(other.agent, other.request) for other in done}, {other.agent: other for other in done}

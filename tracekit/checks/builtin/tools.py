@@ -1,4 +1,4 @@
-"""Tools that fail, are misused, go unused, or run without leave."""
+"""Tools that fail, are misused, go unused, or run without approval."""
 
 from __future__ import annotations
 
@@ -54,14 +54,14 @@ def _with_failed_call(_: pl.DataFrame, steps: pl.DataFrame) -> pl.DataFrame:
 def failing_tool(
     agent: AgentRuns, *, share: rates.Share = 0.2, min_calls: int = 10, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
-    """A tool fails a fifth or more of its calls.
+    """A tool fails often.
 
     Of at least `min_calls` calls, `share` or more failed, in three runs or more. A shell or a test runner
     is `info`, because failing commands are part of its work.
 
     Why it matters: each failure costs a turn, and tempts the model to claim a success.
     False alarms: a tool whose errors are ordinary answers, such as a search that finds nothing.
-    What to do: Read its errors. Fix the tool, or its description if the model keeps calling it wrongly.
+    What to do: Read the tool's errors. Repair it, or improve its description if the model calls it wrongly.
     """
     calls = agent.steps.filter(pl.col("status") != "requested", kind="tool")
     if calls.is_empty():
@@ -203,7 +203,7 @@ def invalid_tool_call(data: Runs) -> Iterator[Outcome]:
     columns = ("run_id", "agent", "step", "turn", "name", "status", "arguments", "definitions")
     for call in calls.select(*columns, unknown=is_unknown).iter_rows(named=True):
         if call["unknown"]:
-            fault = None if HANDOFF.match(call["name"]) else "is not among the tools on offer"
+            fault = None if HANDOFF.match(call["name"]) else "was called, but the agent has no such tool"
         else:
             fault = _schema_fault(call["definitions"], call["name"], call["arguments"])
         if fault:
