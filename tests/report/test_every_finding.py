@@ -146,4 +146,4 @@ def test_a_finding_without_a_figure_per_run_is_not_called_unchanged(monkeypatch)
 
 def test_a_weak_verifier_shows_under_its_family():
     store_of(*traces(reviews, "critic", [True])).report().write("page.html")
-    assert "3.3 incorrect verification (indicative, over many runs)" in Path("page.html").read_text()
+    assert "incorrect verification (mode 3.3, not validated, over many runs)" in Path("page.html").read_text()
