@@ -62,7 +62,10 @@ TABLE = {
         "keys-fenced": (worker('```json\n{"total": 0, "currency": "EUR"}\n```', contract=KEYS), None),
         "not-json": (agent("solo", "Three.", contract=JSON), "error: does not match its contract"),
         "long-json": (worker(str(list(range(30_000))), contract=JSON), None),
-        "pattern-missed": (worker("Looks fine.", contract={"result": "^(PASS|FAIL)"}), "error: form"),
+        "pattern-missed": (
+            worker("Looks fine.", contract={"result": "^(PASS|FAIL)"}),
+            "error: does not match its contract",
+        ),
         "pattern-met": (worker("PASS", contract={"result": "^(PASS|FAIL)"}), None),
         "from-settings": (agent("pricer", "Three."), "error: does not match its contract"),
     },

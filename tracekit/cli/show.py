@@ -125,5 +125,5 @@ def _lines(step: dict[str, Any], room: int) -> list[str]:
 
 def _print_finding(finding: dict[str, Any], margin: str) -> None:
     text = f"{margin}▲ {finding['severity'].upper()} {finding['check']}: {clip(finding['message'], 600)}"
-    text += f" [finding {finding['finding_id']}]"
+    text += f" [{finding['finding_id']}]"
     output.say(text, colour=output.COLOURS[finding["severity"]], bold=True)
