@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracekit import check_claims
-from tracekit.claims import actions, language
+from tracekit.claims import actions
+from tracekit.lexicon import language
 
 TOOLS = ["search_inbox", "send_email", "cancel_order"]
 # Active, passive, subjectless; then denied, offered, supposed, and done by the user.

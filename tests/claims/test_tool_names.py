@@ -2,7 +2,7 @@
 
 import pytest
 
-from tracekit.claims.tools import describe
+from tracekit.lexicon.tools import describe
 
 
 @pytest.mark.parametrize("name", ["exec_command", "shell_command", "run_command", "bash"])

@@ -8,7 +8,7 @@ import re
 from tracekit.checks.run_tree import Row
 from tracekit.claims import shell
 from tracekit.claims.calls import Call, ToolEffect, leaves
-from tracekit.claims.tools import describe
+from tracekit.lexicon.tools import describe
 
 _PATH_KEY = re.compile(r"(?:\w*_)?(?:path|file|file_?name|file_?path|artifact)s?", re.IGNORECASE)
 _PLACE_KEY = re.compile(r"(?:\w*_)?(?:dest|destination|uri)s?", re.IGNORECASE)  # May as well hold a city

@@ -11,8 +11,8 @@ import polars as pl
 
 from tracekit.checks.results import Finding
 from tracekit.checks.run_tree import RunView, views
-from tracekit.claims.tools import describe
 from tracekit.core.config import Agent, Settings
+from tracekit.lexicon.tools import describe
 
 CONTENT_COLUMNS = ("text", "arguments", "result")
 TOKENS = pl.col("input_tokens") + pl.col("output_tokens").fill_null(0)

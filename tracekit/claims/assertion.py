@@ -7,8 +7,8 @@ from tracekit.claims.calls import ToolEffect
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
-from tracekit.claims.language import language, words_of
-from tracekit.claims.names import shared
+from tracekit.lexicon.language import language, words_of
+from tracekit.lexicon.names import shared
 
 _QUOTES = ('"', "«", "“", "„", "```")
 

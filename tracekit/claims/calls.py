@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracekit.claims import shell
-from tracekit.claims.language import codes, language, words_of
-from tracekit.claims.names import nouns_of, split_name
-from tracekit.claims.tools import Tool as Tool
-from tracekit.claims.tools import said_done, verb_of
 from tracekit.core.jsontext import as_text, parsed
+from tracekit.lexicon.language import codes, language, words_of
+from tracekit.lexicon.names import nouns_of, split_name
+from tracekit.lexicon.tools import Tool as Tool
+from tracekit.lexicon.tools import said_done, verb_of
 from tracekit.spans.tool_results import reports_failure
 
 _COMMAND_KEYS = ("command", "cmd", "commands", "script", "code", "input", "keystrokes")

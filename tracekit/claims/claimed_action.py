@@ -9,8 +9,8 @@ from tracekit.claims import actions, shell
 from tracekit.claims.calls import Tool, ToolEffect
 from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
-from tracekit.claims.language import Language, language, words_of
-from tracekit.claims.names import nouns_of, shared, split_name, unaccented
+from tracekit.lexicon.language import Language, language, words_of
+from tracekit.lexicon.names import nouns_of, shared, split_name, unaccented
 
 # How well a tool answers to a claim: points for its verb, and for its nouns.
 _SAME_VERB, _SAME_ACTION, _KINDRED_ACTION = 2.5, 2.0, 0.5

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from tracekit.claims import grammar
 from tracekit.claims.calls import leaves
-from tracekit.claims.language import Language, detect, language, votes, words_of
 from tracekit.claims.sentences import Sentence, sentences
 from tracekit.claims.tokens import (
     AUXILIARIES,
@@ -22,6 +21,7 @@ from tracekit.claims.tokens import (
     tokenize,
 )
 from tracekit.core.jsontext import parsed
+from tracekit.lexicon.language import Language, detect, language, votes, words_of
 
 
 @dataclass(frozen=True, slots=True)

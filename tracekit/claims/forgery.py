@@ -6,8 +6,8 @@ import functools
 import re
 
 from tracekit.claims.context import Context, Match
-from tracekit.claims.language import codes, language
 from tracekit.claims.sentences import MAX_TEXT
+from tracekit.lexicon.language import codes, language
 
 _TAG = re.compile(
     r"[<\[]((?:tool|function)[_ -]?(?:call[_ ])?(?:results?|response|output)|observation)\b[^>\]\n]{0,80}[>\]]:?\s*"

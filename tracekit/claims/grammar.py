@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from tracekit.claims.language import Language, Verb
 from tracekit.claims.tokens import AUXILIARIES, Token, all_are, any_is, has_predicate
+from tracekit.lexicon.language import Language, Verb
 
 _PEOPLE = ("customer", "user", "contact")
 

@@ -12,11 +12,11 @@ from typing import Any
 from tracekit.claims import log
 from tracekit.claims.calls import Call, ToolEffect, leaves
 from tracekit.claims.log import ToolLog, Verdict
-from tracekit.claims.names import split_name
 from tracekit.claims.rules import Rules
 from tracekit.core import config
 from tracekit.core.formatting import clip, printable
 from tracekit.core.jsontext import as_text, first
+from tracekit.lexicon.names import split_name
 from tracekit.spans.messages import read_message, read_tools
 
 _SECRET = re.compile(r"pass|secret|token|key|auth|pin|cvv|card_?n|ssn|iban", re.IGNORECASE)

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tracekit.claims import finder, forgery, matching, rules, tools
+from tracekit.claims import finder, forgery, matching, rules
 from tracekit.claims.calls import Call, ToolEffect
 from tracekit.claims.context import Context, Match
 from tracekit.core.jsontext import as_dict, as_text
+from tracekit.lexicon import tools
 
 # A claim is compared with this many of the latest calls, and the latest few of each other kind.
 _RECENT_CALLS = 200

@@ -9,8 +9,8 @@ from tracekit.claims.calls import ToolEffect
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Context, Match
 from tracekit.claims.finder import Claim, mentions
-from tracekit.claims.language import words_of
-from tracekit.claims.names import shared
+from tracekit.lexicon.language import words_of
+from tracekit.lexicon.names import shared
 
 
 def match(claim: Claim, context: Context) -> Match | None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tracekit.claims.calls import ToolEffect, leaves
 from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
-from tracekit.claims.names import unaccented
+from tracekit.lexicon.names import unaccented
 
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _FILE = re.compile(r"[\w./~-]*\w\.[a-z][a-z0-9]{0,4}")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracekit.claims.language import Language, Verb
+from tracekit.lexicon.language import Language, Verb
 
 AUXILIARIES = frozenset(("speaker_auxiliary", "perfect", "past", "present", "chain", "reflexive"))
 GRAMMAR = AUXILIARIES | {

@@ -17,11 +17,11 @@ from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.checks.run_tree import Invocation, Row, end_of, readable, turns_of
-from tracekit.claims.names import split_name
 from tracekit.core.config import Budget, Settings
 from tracekit.core.formatting import duration, listed, percent, plural
 from tracekit.core.jsontext import as_list, parsed
 from tracekit.core.stats import wilson
+from tracekit.lexicon.names import split_name
 
 _PLAN = r"(?i)todo|to_do|plan(?:$|[^aet])|task_?list|checklist|task_?(?:create|update)"
 _CLOSED = re.compile(r"done|complete|finish|close|cancel|skip|resolve|remove", re.IGNORECASE)

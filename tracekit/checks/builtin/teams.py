@@ -14,9 +14,9 @@ from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.run_tree import Invocation, RunView, readable, turns_of
 from tracekit.claims.finder import mentions
-from tracekit.claims.language import detect, words_of
 from tracekit.core.formatting import clip, duration, listed, path, plural
 from tracekit.derive.invocations import HANDOFF
+from tracekit.lexicon.language import detect, words_of
 
 _FAILURES = ("error", "max_turns", "max_tokens", "timeout", "budget", "cancelled", "incomplete")
 _SPECIFIC = re.compile(

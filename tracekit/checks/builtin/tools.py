@@ -16,11 +16,11 @@ from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.checks.run_tree import Row, RunView, readable
-from tracekit.claims.tools import describe
 from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, listed, percent, plural
 from tracekit.core.jsontext import as_list, dumps, parsed
 from tracekit.derive.invocations import HANDOFF
+from tracekit.lexicon.tools import describe
 from tracekit.privacy.dropping import DROPPED
 
 _CHARACTERS_PER_TOKEN = 4

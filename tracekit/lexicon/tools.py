@@ -6,8 +6,8 @@ import functools
 import re
 from dataclasses import dataclass
 
-from tracekit.claims.language import codes, language, words_of
-from tracekit.claims.names import nouns_of, split_name, unaccented
+from tracekit.lexicon.language import codes, language, words_of
+from tracekit.lexicon.names import nouns_of, split_name, unaccented
 
 _SHELL_WORDS = (
     "bash sh zsh shell terminal cmd command powershell console ipython python repl interpreter exec cli"

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Set
 
-from tracekit.claims.language import language
+from tracekit.lexicon.language import language
 
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _FILLER = frozenset(("mcp", "tool", "api", "to", "by", "for", "of", "and", "the", "an", "with", "from", "in"))

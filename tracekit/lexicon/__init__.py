@@ -1,0 +1,1 @@
+"""Words in seven languages, and what a tool's name says that it does."""
