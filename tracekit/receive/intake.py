@@ -133,7 +133,7 @@ def _decoded(signal: Signal, body: bytes, media_type: str, reading: Reading) -> 
         return []
     try:
         if media_type == JSON:
-            return otlp_json.spans(Record(1, body), reading)
+            return otlp_json.spans(Record(1, body.decode(errors="replace").encode()), reading)
         return (otlp_protobuf.traces if signal == "traces" else otlp_protobuf.logs)(body, reading)
     except MALFORMED as error:
         raise Refusal(400, reading.explain(error)[:300]) from None
