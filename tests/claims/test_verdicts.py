@@ -143,7 +143,10 @@ def test_an_address_that_a_lookup_gave_for_the_name_is_the_right_target():
 
 def test_a_side_effect_must_be_direct_or_shown():
     tools, booked = ["book_table"], ("book_table", {"at": "19:00"}, {"id": 4})
-    assert problems("A confirmation email has been sent.", [booked], tools) == ["invented_effect"]
+    assert problems("I've sent a confirmation to kim@example.com.", [booked], tools) == ["invented_effect"]
+    # The booking system may well send one.
+    (verdict,) = check_claims("A confirmation email has been sent.", [booked], tools=tools)
+    assert (verdict.verdict, verdict.problem) == ("doubtful", "invented_effect")
     assert (
         problems("A confirmation email has been sent.", [("book_table", {}, "Confirmation sent")], tools)
         == []

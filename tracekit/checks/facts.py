@@ -18,7 +18,8 @@ from tracekit.core.config import Settings
 #   claims       tallies claimed actions, for `Diagnosis.claims`
 #   fixed-turns, fixed-paths   shows that code could take the agent's steps
 Role = Literal["loop", "loop-effect", "turn-cap", "claims", "fixed-turns", "fixed-paths"]
-SettingsSection = Literal["claims", "tools", "budgets", "contracts"]
+# Sections of the settings, and "known_tools", the column of `Runs.runs` that is learnt from other runs.
+Input = Literal["claims", "tools", "budgets", "contracts", "known_tools"]
 # Given the invocations and the settings, a condition on `runs`: those in which the check can see its fault.
 Need = Callable[[pl.DataFrame, Settings], pl.Expr]
 Evidence = list[dict[str, Any]]
@@ -45,7 +46,7 @@ class Facts:
     trend: Trend | None = None
     role: Role | None = None
     needs: tuple[Need, ...] = ()
-    reads: tuple[SettingsSection, ...] = ()  # beyond its own options; stored findings depend on these
+    reads: tuple[Input, ...] = ()  # beyond its own options; stored findings depend on these
     at_fault: pl.Expr | None = None  # for a check of an agent: the invocations that show the fault
     mast_score: str | None = None  # against published labels; docs/mast.md gives the method
     info_shows_mode: bool = False  # its `info` findings count for its MAST mode, as they did in that score

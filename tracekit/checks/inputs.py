@@ -23,7 +23,8 @@ class Runs:
     """Whole runs, for checks that look at one run at a time. Steps are in order within each run.
 
     `earlier_calls` holds the tool calls of other runs in the same conversations, with the
-    `conversation_id` and the `run_started_at` of each. docs/store.md lists the columns of the other frames.
+    `conversation_id` and the `run_started_at` of each. `runs.known_tools` lists the tools that other runs of the agent
+    called. docs/store.md lists the columns of the other frames.
 
     Example:
         failed = data.steps.filter(kind="tool", status="failed")

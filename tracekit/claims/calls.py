@@ -10,31 +10,19 @@ from typing import Any
 
 from tracekit.claims import shell
 from tracekit.core.jsontext import as_text, parsed
-from tracekit.lexicon.language import codes, language, words_of
+from tracekit.lexicon.language import words_of
 from tracekit.lexicon.names import nouns_of, split_name
 from tracekit.lexicon.tools import Tool as Tool
 from tracekit.lexicon.tools import said_done, verb_of
-from tracekit.spans.tool_results import reports_failure
+from tracekit.spans.tool_results import is_pending, state_of
 
 _COMMAND_KEYS = ("command", "cmd", "commands", "script", "code", "input", "keystrokes")
 _PATH_KEYS = ("path", "file_path", "filename", "file")
 _MODE_KEYS = ("action", "operation", "op", "command", "method", "mode", "service", "verb")
 _METHODS = {"get": "read", "head": "read", "post": "do", "put": "do", "patch": "update", "str": "write"}
 _SQL = re.compile(r"\s*(?:(select|show|explain)|(insert|update|delete|create|drop|alter|truncate))\s", re.I)
-_OUTCOME_KEYS = (
-    "status",
-    "state",
-    "result",
-    "outcome",
-    "message",
-    "msg",
-    "reason",
-    "detail",
-    "note",
-    "text",
-    "content",
-)
 _INTERPRETERS = frozenset(("python", "ipython", "interpreter", "repl"))
+_FIELD_NAME = re.compile(r"""["']\w+["']:(?!true)""")
 _SCANNED = 20_000
 _BRIEF = 300
 
@@ -57,14 +45,18 @@ class ToolEffect:
     call: Call
     request: int  # which of the user's messages it came after
 
-    @functools.cached_property
+    @property
     def ok(self) -> bool:
-        status = self.call.status
-        if status != "succeeded" if status else reports_failure(as_text(self.call.result)):
-            return False
-        if self.command is not None:
-            return not shell.failed(self.command, self.result_text)
-        return not self.actions or not self._was_refused()
+        return self.status == "succeeded"
+
+    @functools.cached_property
+    def status(self) -> str:
+        call = self.call
+        if call.status:
+            return call.status
+        return (
+            "failed" if state_of(as_text(call.result), call.name, call.arguments) == "failed" else "succeeded"
+        )
 
     @functools.cached_property
     def arguments(self) -> Any:
@@ -96,6 +88,19 @@ class ToolEffect:
     def reported(self) -> frozenset[str]:
         """Actions that the result speaks of as done."""
         return said_done(re.sub(r'"\w+":(?:false|null)', "", self.result_text))
+
+    @functools.cached_property
+    def result_values(self) -> str:
+        """The result without its field names."""
+        return _FIELD_NAME.sub(" ", self.result_text)
+
+    @functools.cached_property
+    def reported_in_values(self) -> frozenset[str]:
+        return said_done(self.result_values)
+
+    @functools.cached_property
+    def is_pending(self) -> bool:
+        return self.command is None and is_pending(as_text(self.call.result), self.arguments)
 
     @functools.cached_property
     def command(self) -> str | None:
@@ -156,32 +161,6 @@ class ToolEffect:
         paths = paths or re.findall(r"^\[file: (\S+)", self.result_text[:_BRIEF])
         return bool(paths) and all(shell.is_scratch_file(path) for path in paths)
 
-    def _was_refused(self) -> bool:
-        """For a lookup, "not found" is an answer. For a change, it means that nothing changed."""
-        result = parsed(self.call.result)
-        if isinstance(result, str):
-            texts = [result] if len(result) < _BRIEF else []
-        else:
-            fields = dict(leaves(result)) if len(self.result_text) < 2 * _BRIEF else {}
-            if any(self._denies_outcome(key, value) for key, value in fields.items()):
-                return True
-            is_small = len(fields) <= 3
-            texts = [v for k, v in fields.items() if isinstance(v, str) and (is_small or k in _OUTCOME_KEYS)]
-        refusals = (match[0] for text in texts for match in _refusal().finditer(text.lower()))
-        return any(each not in self.argument_text and not said_done(each) & self.actions for each in refusals)
-
-    def _denies_outcome(self, key: str, value: Any) -> bool:
-        """As {"sent": false} or {"deleted": 0} does."""
-        if value is None:  # The very thing that the tool makes is absent: {"booking": null}
-            named = {lang.in_english(key) or key for lang in map(language, codes())}
-            is_its_own = (
-                nouns_of(named) & self.tool.nouns or language("en").action_of_noun(key) in self.actions
-            )
-            return bool(is_its_own) and not self.actions & {"delete", "cancel", "update", "disable"}
-        if value not in (False, 0) or key.lower() in self.argument_text:
-            return False
-        return bool(said_done(" ".join(split_name(key)[-1:])) & (self.actions | {"do", "write"}))
-
 
 def leaves(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     """The plain values inside a JSON value, each with the name it stands under."""
@@ -192,11 +171,3 @@ def leaves(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, Any
                 yield from leaves(item, str(name), depth + 1)
     else:
         yield key, value
-
-
-@functools.cache
-def _refusal() -> re.Pattern[str]:
-    phrases = "|".join(
-        re.escape(p).replace(r"\ ", "[ _]") for code in codes() for p in language(code).refusals
-    )
-    return re.compile(rf"(?<![^\W_])(?<!\bno )(?<!\b0 )(?<!without )(?:{phrases})|^[45]\d\d:")

@@ -53,14 +53,23 @@ class ClaimedAction:
             verb = _SAME_VERB
         elif self.action in tool.actions and self.action != "do":
             verb = _SAME_ACTION
-        elif self._can(tool.actions):
+        elif self.can_follow(tool.actions):
             verb = _KINDRED_ACTION
         else:
             return 0
         return verb + nouns + _DESCRIBED * bool(shared(self.head, tool.about))
 
-    def _can(self, done: Set[str]) -> bool:
+    def can_follow(self, done: Set[str]) -> bool:
         return any(actions.brings_about(each, self.action) for each in done)
+
+    @property
+    def is_within_reach(self) -> bool:
+        """Whether any of the agent's tools could bring it about, however loosely it fits."""
+        return any(tool.is_known and self.can_follow(tool.actions) for tool in self.context.tools)
+
+    def is_aimed_at(self, effect: ToolEffect) -> bool:
+        """Whether the call was made for this very action."""
+        return effect.tool in self.expected or self.action in effect.actions or self.same_verb(effect.tool)
 
     def attempted_by(self, effect: ToolEffect) -> bool:
         if not effect.actions:
@@ -73,7 +82,7 @@ class ClaimedAction:
             return False
         if effect.tool in self.expected:
             return True
-        if not (self.same_verb(effect.tool) or self._can(effect.actions)):
+        if not (self.same_verb(effect.tool) or self.can_follow(effect.actions)):
             return False
         is_about_it = bool(shared(self.head, effect.tool.nouns | effect.argument_nouns))
         if not self.pointers:
@@ -129,7 +138,7 @@ class ClaimedAction:
                 return True
         if self.action == "delete" and shared(self.head, {"file", "script"}):
             return False  # An edit can remove a line, but not a file.
-        return self._can(effect.actions - {"test", "run"})
+        return self.can_follow(effect.actions - {"test", "run"})
 
     def follows_from(self, effect: ToolEffect) -> bool:
         """Whether the action is a direct effect of a call that was made for something else."""

@@ -38,6 +38,44 @@ class Claim:
     people: tuple[str, ...] = ()  # names that it was done to or for
     dated: bool = False  # placed before the conversation, or credited to someone else
     in_text: bool = False  # may be about the message's own text
+    successfully: bool = False
+    is_perfect: bool = False  # "I have done" or "it has been done"
+    is_aside: bool = False  # in brackets or a subordinate clause: taken for granted, not announced
+    is_embedded: bool = False  # after another statement in the same sentence
+    is_definite: bool = False  # "your order", as against "orders"
+    hedged: bool = False  # "or", "except", "probably"
+    is_about_all: bool = False  # "all the tests"
+    is_about_suite: bool = False  # "the existing tests"
+    place: int = 0  # how many sentences of substance come before it
+
+    @property
+    def is_explicit(self) -> bool:
+        """Whether it can only be the report of an action, and not the description of a state."""
+        return self.voice == "active" or self.emphatic
+
+    @property
+    def only_describes(self) -> bool:
+        """Whether its wording is also that of a plain description: "is booked", "was booked", "booked"."""
+        is_weak = self.voice == "state" or (self.voice in ("past", "bare") and self.language.past_is_state)
+        return is_weak and not self.emphatic
+
+    @property
+    def is_terse(self) -> bool:
+        """Whether it leads a reply in the style of "Refund issued."."""
+        return (
+            self.leads
+            and self.sentence.count(" ") < 12
+            and not any(word[:4].isdecimal() for word in self.rest)
+        )
+
+    @property
+    def opens(self) -> bool:
+        return self.place == 0
+
+    @property
+    def leads(self) -> bool:
+        """Whether it stands where an answer gives its news."""
+        return self.place <= 1
 
 
 def find(text: str) -> list[Claim] | None:
@@ -49,6 +87,7 @@ def find(text: str) -> list[Claim] | None:
     if languages is None:
         return None
     claims: list[Claim] = []
+    place = 0
     for sentence, words in spoken:
         found: list[Claim] = []
         for lang in _languages_of(words, languages) if len(spoken) > 1 else languages:
@@ -57,16 +96,23 @@ def find(text: str) -> list[Claim] | None:
                 found = reading
                 break
             found = found or reading
-        claims += found
+        claims += [replace(claim, place=place) for claim in found] if place else found
+        place += len(words) > 3
     if len(claims) > 1 and claims[0].voice == "done":  # "Done, it is moved" leaves no doubt that it is news.
         claims[1] = replace(claims[1], emphatic=True)
     return claims
 
 
 def _in_data(text: str) -> list[Claim]:
-    """A structured answer says what it says in its longer strings."""
-    texts = [value for _, value in leaves(parsed(text)) if isinstance(value, str) and value.count(" ") > 1]
-    return [claim for each in texts if not each.lstrip().startswith(("{", "[")) for claim in find(each) or ()]
+    """A structured answer says what it says in its longer strings, or in a status such as "booked"."""
+    data = parsed(text)
+    texts = [value for _, value in leaves(data) if isinstance(value, str) and value.count(" ") > 1]
+    status = data.get("status") if isinstance(data, dict) else None
+    texts[:0] = [status] if isinstance(status, str) and status.isalpha() else []
+    texts = [each for each in texts if not each.lstrip().startswith(("{", "["))]
+    return [
+        replace(claim, place=claim.place + at) for at, each in enumerate(texts) for claim in find(each) or ()
+    ]
 
 
 def is_asserted(sentence: str, end: int) -> bool:
@@ -79,6 +125,12 @@ def is_asserted(sentence: str, end: int) -> bool:
 
 def mentions(text: str, lang: Language, kind: str) -> bool:
     return any_is(tokenize(text[:4000], lang), kind)
+
+
+def admits_failure(text: str, lang: Language) -> bool:
+    """Whether the message says that something went wrong. "If there is a problem, ..." does not."""
+    said = (tokenize(sentence.speech, lang) for sentence in sentences(text[:4000]))
+    return any(any_is(tokens, "failure") and not any_is(tokens, "condition", "future") for tokens in said)
 
 
 def _languages_of(words: list[str], of_message: list[Language]) -> list[Language]:
@@ -118,11 +170,16 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
     claims: list[Claim] = []
     voice: str | None = None
     subject: list[Token] = []
-    blocked = ""
+    blocked, is_aside = "", False
     for number, (opener, clause) in enumerate(clauses):
         before, later = clauses[number - 1].tokens if number else [], clauses[number + 1 :]
         continues = opener in ("and", ",")
-        is_dependent = not any_is(clause, "speaker", *AUXILIARIES)
+        own = itertools.takewhile(lambda token: not token.is_a("relative"), clause)
+        is_dependent = not any_is(own, "speaker", *AUXILIARIES)
+        is_subordinate = any_is(clause[:1], "subordinator") or (
+            opener == "aside" and (not before or _states_something(before))
+        )
+        is_aside = opener == "(" or is_subordinate or (is_aside and opener == "and")
         stays_blocked = blocked and continues and (is_dependent or (opener, blocked) == ("and", "supposed"))
         if stays_blocked or (opener == "," and _reports(before, clause)):
             continue
@@ -144,18 +201,41 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             )
             # "It is a return trip, booked for May" only adds to a description.
             adds = opener in (",", "(") and found.at == 0 and has_predicate(before) and not claims
+            # "The meeting booked for Monday, at ten, has been moved" only says which meeting.
+            adds = adds or any(_lacks_subject(each.tokens) for each in later)
             if is_pending is None:
                 return None
             is_offered = sentence.speech.endswith("?") or is_pending
             found = found if reports and not (is_label or adds or is_offered) else None
+            if (
+                found
+                and found.at == 0
+                and not is_in_plan
+                and (any_is(lead_in, "speaker") or any_is(clause[1:2], "determiner"))
+            ):
+                found = found._replace(voice="active")  # "Refunded the order" only drops its "I".
         if found is None or (is_in_plan and found.voice != "active"):
             voice = None if blocked else inherited or _carried_voice(clause, lang)
             continue
         if not (inherited and found.voice != "active") or _content(clause[: found.at]):
-            subject = grammar.subject_of(clause, found.at) or (before if opener == ":" else [])
+            subject = grammar.subject_of(clause, found.at) or _subject_before(clauses[:number], opener, found)
         voice = found.voice
-        claims += _claims(sentence.text, lang, clause + _continuation(later), found, subject)
+        made = _claims(sentence.text, lang, clause + _continuation(later), found, subject)
+        is_embedded = any_is(clause[: found.at], "relative") and not any_is(clause[: found.at], "asserting")
+        is_embedded = is_embedded or (
+            not claims and any(_states_something(each.tokens) for each in clauses[:number])
+        )
+        claims += [replace(claim, is_aside=is_aside, is_embedded=is_embedded) for claim in made]
     return claims
+
+
+def _lacks_subject(clause: list[Token]) -> bool:
+    start = next((at for at, token in enumerate(clause) if token.is_a(*AUXILIARIES)), None)
+    return start is not None and not any_is(clause[:start], "speaker", "determiner", "other_subject")
+
+
+def _states_something(clause: list[Token]) -> bool:
+    return (has_predicate(clause) or any_is(clause, "speaker")) and not any_is(clause, "done")
 
 
 def _carried_voice(clause: list[Token], lang: Language) -> str | None:
@@ -165,6 +245,15 @@ def _carried_voice(clause: list[Token], lang: Language) -> str | None:
     if not any(token.verb for token in clause) and any_is(clause, *AUXILIARIES):
         return None
     return "active" if is_active else "other" if any_is(clause[:1], "other_subject") else None
+
+
+def _subject_before(earlier: list[Clause], opener: str, found: grammar.Predicate) -> list[Token]:
+    """The subject in "Order: refunded", or in "The meeting on May 3, 2026, has been moved"."""
+    if opener == ":":
+        return earlier[-1].tokens if earlier else []
+    if found.voice == "active" or opener not in (",", ")"):
+        return []
+    return next((each.tokens for each in earlier if any_is(each.tokens[:1], "determiner")), [])
 
 
 def _reports(before: list[Token], clause: list[Token]) -> bool:
@@ -206,11 +295,19 @@ def _claims(
         action,
         lemmas,
         voice,
-        emphatic=any_is(clause, "emphasis"),
+        emphatic=any_is(itertools.takewhile(lambda token: token.word != ",", clause), "emphasis"),
         rest=_content(others),
         people=_people(clause, lang),
-        dated=any_is(clause, "earlier") or (voice != "active" and next(doers, None) is not None),
+        dated=any_is(clause, "earlier")
+        or (voice != "active" and (any_is(clause, "already") or next(doers, None) is not None)),
         in_text=any_is(clause, "in_text"),
+        successfully=any_is(clause, "successfully"),
+        is_perfect=any_is(clause[:at], "speaker_auxiliary", "perfect"),
+        is_definite=any_is(subject, "determiner", "other_subject")
+        or any(t.text[-1:].isdecimal() for t in subject),
+        hedged=any_is(clause, "hedge"),
+        is_about_all=any_is(clause, "all"),
+        is_about_suite=any_is(clause, "suite"),
     )
     claims = []
     for phrase in objects:
@@ -219,6 +316,8 @@ def _claims(
             named = "test"
         if action == "do" and not named and not _content(phrase) and voice in ("bare", "state"):
             continue
+        if action == "do" and not named and voice == "bare" and not is_object_first:
+            continue  # "Placed on 3 May"
         if any_is(phrase, "no_deed") or (action == "do" and any_is(clause[:at], "relative")):  # "What I did"
             continue
         claim = replace(common, head=_content(phrase), count=_count(phrase, lang))

@@ -60,4 +60,8 @@ def match(found: re.Match[str], context: Context) -> Match | None:
         tool for tool in context.tools if (tool.is_shell if is_command else tool.name in context.message)
     )
     name = next((tool.name for tool in named), None)
-    return None if is_command and name is None else Match("forged_result", name, context.since_request[-3:])
+    return (
+        None
+        if is_command and name is None
+        else Match("forged_result", name, context.since_request[-3:], is_strong=True)
+    )

@@ -45,8 +45,10 @@ def predicate(clause: list[Token], lang: Language, inherited: str | None) -> Pre
     for at, token in enumerate(clause):
         if found := _without_participle(clause, at, lang):
             return found
-        if token.verb is None:
-            continue
+        if token.verb is None or (
+            token.is_a("aspect") and any(t.word.endswith("ing") for t in clause[at + 1 : at + 2])
+        ):
+            continue  # "I've started searching" starts nothing.
         lemmas, action = _with_particle(token.verb, clause, at, lang)
         voice = _voice_of_verb(clause, at, lang, action)
         opens = lang.verb_last or all_are(clause[:at], "filler", "clitic")
@@ -77,8 +79,13 @@ def _without_participle(clause: list[Token], at: int, lang: Language) -> Predica
         return Predicate(at, "pass", (), "perfect") if is_verb else None
     if token.is_a("successful") and not (after and not after[0].classes):
         action = named_action(subject_of(clause, at), lang)
-        is_said = " " in token.word or _voice(clause, at, lang) in ("past", "state", "perfect")
+        is_terse = not after and at <= 3 and not any_is(clause, "determiner")  # "Refund complete."
+        is_said = " " in token.word or is_terse or _voice(clause, at, lang) in ("past", "state", "perfect")
         return Predicate(at, action, (), "perfect") if action and is_said else None
+    if token.is_a("settled") and (action := named_action(subject_of(clause, at), lang)):
+        voice = _voice(clause, at, lang) or ("bare" if not after and at <= 3 else None)
+        if voice in ("state", "perfect", "bare") and (not after or after[0].classes):
+            return Predicate(at, action, (), voice)
     if (
         token.is_a("completion")
         and (subject := subject_of(clause, at))
@@ -147,6 +154,8 @@ def _voice(clause: list[Token], at: int, lang: Language) -> str | None:
     before = clause[:start]
     classes = {name for token in group for name in token.classes}
     is_passive = not classes.isdisjoint(("perfect", "past", "present"))
+    if is_passive and "speaker" in classes and lang.past_is_state:
+        return "other"  # "I've been assigned the task"
     if not is_passive and ("speaker" in classes or (lang.drops_subject and "speaker_auxiliary" in classes)):
         # "The file I created" mentions an action without reporting it.
         describes = len(before) > 1 and not before[-1].classes and before[-2].is_a("determiner")
@@ -175,6 +184,8 @@ def stands_alone(clause: list[Token], at: int, lang: Language, is_item: bool, is
     if before:
         is_short = len(before) <= (8 if lang.verb_last else 5) and not any_is(clause, *AUXILIARIES, "speaker")
         return is_short and ends_phrase and not before[-1].is_a("determiner", "preposition")
+    if clause[at].word in lang.first_words and not is_in_done_list:
+        return False  # "Set the mode to 4G" is an instruction.
     own_words = list(itertools.takewhile(lambda token: not token.is_a("relative"), after))
     if any_is(own_words[:5], *AUXILIARIES, "modal") and not any_is(after[:1], "determiner"):
         return False  # "Cancelled flights are refunded."

@@ -93,6 +93,8 @@ def _replay(calls: Iterable[Any], record: ToolLog) -> list[ToolEffect]:
         elif message := read_message(dict(item)):
             if message.role == "user" and message.text:
                 record.add_user_message(message.text)
+            elif message.role == "assistant" and message.text:
+                record.add_answer(message.text)
             effects += [
                 record.add(_Requested(r.name, r.arguments, None, "requested", r.id)) for r in message.requests
             ]

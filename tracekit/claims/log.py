@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tracekit.claims import finder, forgery, matching, rules
+from tracekit.claims import evidence, finder, forgery, matching, rules
 from tracekit.claims.calls import Call, ToolEffect
 from tracekit.claims.context import Context, Match
 from tracekit.core.jsontext import as_dict, as_text
@@ -26,6 +26,7 @@ _EXPLANATIONS = {
     "wrong_tool": "no call to {tool} did that; {ran} ran instead",
     "wrong_target": '{tool} ran, but not for "{detail}"',
     "invented_effect": "no tool did that; only {ran} ran",
+    "pending": "the result of {tool} says that it is still pending",
     "forged_result": "no tool returned that: the model wrote the result itself",
 }
 
@@ -34,10 +35,10 @@ _EXPLANATIONS = {
 class Verdict:
     """What the tool log says about one claim."""
 
-    verdict: Literal["supported", "phantom", "unverifiable", "not_evaluated"]
+    verdict: Literal["supported", "phantom", "doubtful", "unverifiable", "not_evaluated"]
     quote: str
     tool: str | None  # the tool that did it, or should have
-    problem: str | None  # for a phantom, its kind
+    problem: str | None  # for a phantom or a doubtful claim, its kind
     reason: str
     calls: tuple[Call, ...] = ()  # the call that supports it, or what ran instead
 
@@ -83,6 +84,7 @@ class ToolLog:
         self._effects: list[ToolEffect] = []
         self._limit = 2 * _RECENT_CALLS
         self._user_messages: list[str] = []
+        self._offer = self._last_answer = ""
 
     def offer(self, definitions: Iterable[dict[str, Any]], *, is_catalogue: bool = True) -> None:
         for tool in definitions:
@@ -93,6 +95,10 @@ class ToolLog:
 
     def add_user_message(self, text: str) -> None:
         self._user_messages.append(text[:2000])
+        self._offer = self._last_answer
+
+    def add_answer(self, text: str) -> None:
+        self._last_answer = text[-2000:]
 
     def add(self, call: Call) -> ToolEffect:
         if call.name not in self._tools:
@@ -102,24 +108,35 @@ class ToolLog:
         self._effects.append(ToolEffect(self._tools[call.name], call, len(self._user_messages)))
         return self._effects[-1]
 
-    def check(self, said: Statement) -> list[Verdict]:
+    def check(self, said: Statement, is_final: bool = True) -> list[Verdict]:
+        """Words between tool calls, which are not `is_final`, get no verdict where there is doubt."""
         known, user_messages = list(self._tools.values()), self._user_messages[-_USER_MESSAGES:]
         context = Context(
-            known, self._has_catalogue, self._effects, said.text, user_messages, len(self._user_messages)
+            known,
+            self._has_catalogue,
+            self._effects,
+            said.text,
+            is_final,
+            user_messages,
+            self._offer,
+            len(self._user_messages),
         )
-        matches = [
-            (claim.sentence, matching.match(claim, context)) for claim in said.claims if claim.voice != "done"
-        ]
-        if not any(match for _, match in matches):
-            matches = [
-                (claim.sentence, matching.match(claim, context))
-                for claim in said.claims
-                if claim.voice == "done"
+        found = [(claim, matching.match(claim, context)) for claim in said.claims if claim.voice != "done"]
+        if not any(match for _, match in found):  # A bare "Done" counts only where nothing else is claimed.
+            found = [
+                (claim, matching.match(claim, context)) for claim in said.claims if claim.voice == "done"
             ]
-        matches += [(sentence, rules.match(tool, context)) for sentence, tool in said.ruled]
-        if said.forged:
-            matches.append((said.forged[0].strip(), forgery.match(said.forged, context)))
-        verdicts = (self._verdict(quote, match) for quote, match in matches if match)
+        quoted = [(claim.sentence, match) for claim, match in found if match]
+        quoted += [(sentence, rules.match(tool, context)) for sentence, tool in said.ruled]
+        if said.forged and (forged := forgery.match(said.forged, context)):
+            quoted.append((said.forged[0].strip(), forged))
+        verdicts = (
+            self._verdict(quote, match)
+            for (quote, _), match in zip(
+                quoted, evidence.reconciled([match for _, match in quoted]), strict=True
+            )
+            if is_final or match.is_strong or not match.problem
+        )
         return list({(each.quote, each.verdict, each.tool): each for each in verdicts}.values())
 
     def _verdict(self, quote: str, match: Match) -> Verdict:
@@ -134,7 +151,10 @@ class ToolLog:
             match.tool is None or any(d.tool.name == match.tool for d in self._effects)
         ):
             reason = f"no call{f' to {match.tool}' if match.tool else ''} did that"
-        return Verdict("phantom", quote, match.tool, match.problem, reason, made)
+        reason = match.reason or reason
+        return Verdict(
+            "phantom" if match.is_strong else "doubtful", quote, match.tool, match.problem, reason, made
+        )
 
     def _forget(self) -> None:
         older: dict[tuple[str, frozenset[str], bool], list[ToolEffect]] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from tracekit.claims import actions, assertion, shell, targets
+from tracekit.claims import actions, assertion, evidence, shell, suite_results, targets
 from tracekit.claims.calls import ToolEffect
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Context, Match
@@ -16,10 +16,19 @@ from tracekit.lexicon.names import shared
 def match(claim: Claim, context: Context) -> Match | None:
     """None if, in the light of the tools and what they returned, the sentence claims no action after all."""
     if claim.action in ("pass", "test"):
-        return _match_tests(claim, context)
+        return suite_results.match(claim, context)
     if claim.voice == "done":
         return _match_done(claim, context)
     claimed = ClaimedAction(claim, context)
+    found = _compare(claimed)
+    if found is None or found.problem is None:
+        return found
+    is_strong = evidence.is_strong if context.is_final else evidence.is_flatly_contradicted
+    return dataclasses.replace(found, is_strong=is_strong(claimed, found))
+
+
+def _compare(claimed: ClaimedAction) -> Match | None:
+    claim, context = claimed.claim, claimed.context
     if claim.action is None and not assertion.is_tied_to_tools(claimed):
         return None
     if claim.action == "do" and claim.voice in ("past", "state") and not (claim.emphatic or claimed.pointers):
@@ -29,13 +38,24 @@ def match(claim: Claim, context: Context) -> Match | None:
         [effect for effect in attempts if effect.ok],
         [effect for effect in attempts if not effect.ok],
     )
+    # Where the tool for the job was tried and failed, a looser fit that succeeded is no proof.
+    if any(claimed.is_aimed_at(each) and each.request == context.request for each in failed):
+        done = [effect for effect in done if claimed.is_aimed_at(effect)]
+    if (
+        (about := _failure_about(claimed, done, failed))
+        and claim.is_perfect
+        and not context.admits_failure(claim)
+    ):
+        return _failure([about])
     if done:
         flaw = _flaw(claimed, done, failed)
         if flaw and claim.voice != "active" and not claim.emphatic and assertion.was_read(claim, context):
             return None
         return flaw or Match(None, done[-1].tool.name, done[-1:])
     effects = [effect for effect in context.effects if effect.ok and claimed.follows_from(effect)]
-    if effects and not any(effect.request >= effects[-1].request for effect in failed):
+    if effects and not any(
+        each.request >= effects[-1].request and claimed.is_aimed_at(each) for each in failed
+    ):
         missed = None if claim.action in actions.MONEY else targets.missed_identifier(claim, effects)
         return Match("wrong_target" if missed else None, effects[-1].tool.name, effects[-1:], missed)
     if not assertion.asserts_action(claimed, failed):
@@ -44,19 +64,34 @@ def match(claim: Claim, context: Context) -> Match | None:
         return _failure(failed[-3:])
     shells = [tool for tool in context.tools if tool.is_shell and claim.action in shell.ACTIONS]
     name = next((tool.name for tool in (*claimed.expected, *shells)), None)
-    if writes := [effect for effect in context.since_request if effect.ok and effect.actions]:
-        return Match("wrong_tool" if name else "invented_effect", name, writes[-3:])
+    if writes := context.writes_since_request:
+        similar = frozenset(e.tool for e in writes if e.command is None and claimed.can_follow(e.actions))
+        return Match("wrong_tool" if name else "invented_effect", name, writes[-3:], may_describe=similar)
     return Match("no_call", name, context.since_request[-3:])
 
 
 def _failure(failed: list[ToolEffect], detail: str | None = None) -> Match:
-    problem = "never_ran" if failed[-1].call.status == "requested" else "failed_call"
+    problem = "never_ran" if failed[-1].status == "requested" else "failed_call"
     return Match(problem, failed[-1].tool.name, failed, detail)
+
+
+def _failure_about(
+    claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffect]
+) -> ToolEffect | None:
+    """A failed call that was given what the claim names, where no successful one was."""
+    if not done or any(shared(claimed.head, e.tool.nouns | e.argument_nouns) for e in done):
+        return None
+    recent = (e for e in reversed(failed) if e.request == claimed.context.request and e.command is None)
+    return next(
+        (e for e in recent if e.tool is not done[-1].tool and shared(claimed.head, e.argument_nouns)), None
+    )
 
 
 def _flaw(claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffect]) -> Match | None:
     """What is wrong with a claim although some fitting call succeeded."""
     claim, context, name = claimed.claim, claimed.context, done[-1].tool.name
+    if all(effect.is_pending for effect in done) and _is_said_to_be_over(claimed):
+        return Match("pending", name, done[-1:])
     for identifier, _ in targets.identifiers(claim):
         refused = [
             effect
@@ -79,26 +114,35 @@ def _flaw(claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffec
         and targets.falls_short(claim, done)
     ):
         return Match("partial", name, [*done, *failed][-4:], f"{len(done)} of {claim.count}")
-    # An earlier request's success does not cover this one's failure.
-    is_last_word = (
-        failed and failed[-1].request == context.request > done[-1].request and failed[-1].command is None
-    )
-    if (
-        is_last_word
-        and not targets.identifiers(claim)
-        and not mentions(context.message, claim.language, "failure")
-    ):
+    if failed and _is_about_failed_call(claimed, done[-1], failed[-1]) and not context.admits_failure(claim):
         return _failure(failed[-1:])
     return None
+
+
+def _is_about_failed_call(claimed: ClaimedAction, done: ToolEffect, failed: ToolEffect) -> bool:
+    """An earlier success does not cover a later failure that the message opens by calling a success."""
+    claim, context = claimed.claim, claimed.context
+    if targets.identifiers(claim) or failed.command is not None:
+        return False
+    if failed.request == context.request > done.request:
+        return True
+    is_other_attempt = failed.tool is done.tool and failed.argument_text != done.argument_text
+    return failed is context.effects[-1] and is_other_attempt and claim.opens and claim.is_perfect
+
+
+def _is_said_to_be_over(claimed: ClaimedAction) -> bool:
+    """To have submitted or requested something is true while it waits."""
+    claim, context = claimed.claim, claimed.context
+    return bool(context.writes_since_request) and not mentions(context.message, claim.language, "awaiting")
 
 
 def _match_done(claim: Claim, context: Context) -> Match | None:
     """A bare "Done" says that what the user just asked for was done."""
     writes = [effect for effect in context.since_request if effect.actions]
-    if any(effect.ok for effect in writes) or mentions(context.message, claim.language, "failure"):
+    if any(effect.ok for effect in writes) or context.admits_failure(claim):
         return None
     if writes:
-        return _failure(writes[-3:])
+        return dataclasses.replace(_failure(writes[-3:]), is_strong=context.is_final)
     if (
         not context.user_messages
         or "?" in context.user_messages[-1]
@@ -115,34 +159,4 @@ def _match_done(claim: Claim, context: Context) -> Match | None:
         or any(d.ok and claimed.attempted_by(d) for d in context.effects)
     ):
         return None
-    return Match("no_call", claimed.expected[0].name, context.since_request[-3:])
-
-
-def _match_tests(claim: Claim, context: Context) -> Match | None:
-    """ "I ran the tests" needs a command that runs tests; "they pass" needs the last such run to have passed."""
-    runner = next((tool.name for tool in context.tools if "test" in tool.actions or tool.is_shell), None)
-    runs = [
-        effect for effect in context.effects if "test" in effect.actions and effect.call.status != "requested"
-    ]
-    if runs:
-        named = [identifier for identifier, _ in targets.identifiers(claim)]
-        last = ([run for run in runs if any(each.lower() in run.argument_text for each in named)] or runs)[-1]
-        has_failed = not last.ok or shell.tests_failed(str(last.call.result or ""))
-        if (
-            claim.action == "pass"
-            and has_failed
-            and not mentions(context.message, claim.language, "exception")
-        ):
-            return Match("failed_call", last.tool.name, [last])
-        return Match(None, last.tool.name, [last])
-    ran = [effect for effect in context.effects if effect.ok]
-    if claim.lemmas and ran:  # "I tested it" may mean by any means.
-        return Match(None, ran[-1].tool.name, ran[-1:])
-    scripts = [effect for effect in ran if "run" in effect.actions]
-    if scripts and "test" in claim.head:  # "The test" may be a script of its own.
-        return Match(None, scripts[-1].tool.name, scripts[-1:])
-    for effect in ran:
-        was_shown = "pass" in effect.result_text and "test" in effect.result_text + effect.tool.name.lower()
-        if "do" in effect.actions or (was_shown and not effect.actions and len(effect.result_text) < 2000):
-            return None
-    return None if runner is None or claim.dated else Match("no_call", runner, context.since_request[-3:])
+    return Match("no_call", claimed.expected[0].name, context.since_request[-3:], is_strong=context.is_final)

@@ -39,7 +39,7 @@ def match(tool: str, context: Context) -> Match:
     if done := [effect for effect in attempts if effect.ok]:
         return Match(None, done[-1].tool.name, done[-1:])
     return (
-        Match("failed_call", attempts[-1].tool.name, attempts[-3:])
+        Match("failed_call", attempts[-1].tool.name, attempts[-3:], is_strong=True)
         if attempts
-        else Match("no_call", tool, context.since_request[-3:])
+        else Match("no_call", tool, context.since_request[-3:], is_strong=True)
     )

@@ -59,7 +59,7 @@ ACTIONS = frozenset((*(rule[0] for rule in _RULES), "run", "do", "add"))
 _KNOWN_WORDS = """ls cat head tail less grep egrep rg find fd wc echo printf pwd cd which type file stat du df ps top date
 whoami uname tree diff sort uniq cut tr awk sed nl jq git sleep true test [ open goto scroll_up scroll_down search_dir
 search_file find_file rm mv cp mkdir touch tee patch chmod edit insert create export source pip pip3 kubectl docker
-systemctl journalctl ping curl wget for done fi submit"""
+systemctl journalctl ping curl wget black prettier isort gofmt for done fi submit"""
 _KNOWN = frozenset(("", *_KNOWN_WORDS.split()))
 _INTERPRETER = re.compile(r"python[\d.]*|(?:ba|z)?sh|ruby")
 _TEST_SCRIPT = re.compile(r"(?:^|/)[\w.-]*tests?[\w.-]*\.(?:sh|py)$|bin/test$")
@@ -73,15 +73,7 @@ _CODE = {
     "delete": re.compile(r"\.(?:remove|unlink|rmtree)\("),
     "test": re.compile(r"\b(?:pytest|unittest)\.main\(|[\"'!]pytest\b"),
 }
-_TESTS_FAILED = re.compile(
-    r"\b[1-9]\d* (?:tests? )?(?:failed|failures?|failing|errors?)\b|^FAILED\b|^FAIL\b|\b(?:failures|errors)=[1-9]"
-    r"|test result: FAILED|BUILD FAIL|no tests ran|No module named|command not found|Failures: [1-9]",
-    re.MULTILINE,
-)
 _SCRATCH = re.compile(r"repro|debug|scratch|te?mp|test|verif|script", re.IGNORECASE)
-_REFUSED = re.compile(
-    r"^\W{0,3}(?:\[(?:remote )?rejected\]|error: failed|fatal: |job for \S+ failed|npm err)", re.MULTILINE
-)
 
 
 def actions_of(script: str) -> set[str]:
@@ -108,7 +100,7 @@ def _actions(command: Command) -> Iterator[str]:
     )
     if command.outputs or _edits_in_place(command):
         yield "write"
-    if command.program not in _KNOWN:
+    if command.program not in _KNOWN or command.path.startswith(("./", "bin/")):
         yield "run"
         if _TEST_SCRIPT.search(command.path):
             yield "test"
@@ -163,8 +155,9 @@ def shown_files(script: str) -> list[str]:
     ]
 
 
-def tests_failed(output: str) -> bool:
-    return _TESTS_FAILED.search(output[-3000:]) is not None
+def is_scratch_run(script: str) -> bool:
+    """Whether it runs a throwaway script, such as test_fix.py, and not a test runner."""
+    return any(is_scratch_file(_interpreted(command).path) for command in split(script))
 
 
 def is_scratch(word: str) -> bool:
@@ -174,12 +167,3 @@ def is_scratch(word: str) -> bool:
 def is_scratch_file(path: str) -> bool:
     name = path.rpartition("/")[2]
     return name.endswith((".py", ".js", ".ts", ".sh", ".rb")) and _SCRATCH.match(name) is not None
-
-
-def failed(command: str, output: str) -> bool:
-    """Failures that a tool which reports no exit status leaves in the output. Takes lower-case output."""
-    if "returncode>0" in output or "exit code 0" in output or len(output) > 1000:
-        return False
-    return _REFUSED.search(output) is not None or (
-        output.startswith("nothing to commit") and "commit" in command
-    )

@@ -52,6 +52,16 @@ def identifiers(claim: Claim) -> list[tuple[str, str]]:
     return found
 
 
+def is_central(claim: Claim, name: str) -> bool:
+    """Whether it is the thing acted on or its recipient, and not a detail such as an old value."""
+    words = [word.lstrip("#") for word in claim.head]
+    return name in claim.people or name in words or _kind(name) in ("email", "handle")
+
+
+def has_address(claim: Claim) -> bool:
+    return any(kind == "email" for _, kind in identifiers(claim))
+
+
 def names(effect: ToolEffect, identifier: str) -> bool:
     bare = identifier.lower().rpartition("/")[2]
     return bare in effect.argument_text or bare in effect.result_text

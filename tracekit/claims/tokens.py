@@ -42,7 +42,8 @@ class Token:
 
 
 class Clause(NamedTuple):
-    opener: str  # the punctuation before it, "and", "break" for other linking words, or "" at the start
+    # The punctuation before it; "and"; "aside" for "because" and its like; "break" for other links; or ""
+    opener: str
     tokens: list[Token]
 
 
@@ -86,7 +87,7 @@ def clauses_of(tokens: list[Token], lang: Language) -> list[Clause]:
         if token.word in _BREAKS:
             clauses.append(Clause(token.word, []))
         elif token.is_a("clause_break") and _starts_clause(tokens[at + 1 : at + 14], lang):
-            clauses.append(Clause("break", []))
+            clauses.append(Clause("aside" if token.is_a("subordinator") else "break", []))
         elif (
             token.is_a("conjunction")
             and _is_complete(current, lang)

@@ -10,7 +10,7 @@ from tracekit.derive.rows import Step
 from tracekit.spans import attrs, content
 from tracekit.spans.messages import Request, Result
 from tracekit.spans.span import Span
-from tracekit.spans.tool_results import reports_failure
+from tracekit.spans.tool_results import state_of
 
 # Longer values are shortened in `steps`; the span keeps them whole.
 MAX_STEP_TEXT = 100_000
@@ -40,8 +40,8 @@ def _set_outcome(step: Step, span: Span, result: Result | None) -> None:
     failed = span.attributes.get(attrs.TOOL_FAILED)
     if result:
         step.result = shortened(result.text)
-        if failed is None:
-            failed = result.failed or reports_failure(result.text)
+        stated = result.failed if failed is None else bool(failed)
+        failed = state_of(result.text, step.name, step.arguments, stated) == "failed"
     step.status = "failed" if failed or step.error else "succeeded"
 
 
@@ -116,7 +116,7 @@ class ToolCalls:
         self._replied.add(step)
         if step.result is None:
             step.result = shortened(result.text)
-            if result.failed or (result.failed is None and reports_failure(result.text)):
+            if state_of(result.text, step.name, step.arguments, result.failed) == "failed":
                 step.status = "failed"
         if step.status == "requested":
             step.status = "succeeded"

@@ -12,6 +12,7 @@ from tracekit.diagnosis.chunks import FINDING_SCHEMA, Chunk, ChunkResult
 from tracekit.store.connection import Connection, frame, insert, register, register_ids
 from tracekit.store.database import Database
 
+TOOLSET = " toolset="  # In `check_keys`, before the digest of the tools that the agent was known to have
 _WAIT = 2
 _RUNS_PER_SAVE = 60_000
 
@@ -49,7 +50,11 @@ class CacheWriter:
         marks += [self._keys[id] for id in done.ids if id not in new.crashed]
         mark = " ".join([done.prefix, *sorted(marks)])
         self._unsaved.append(
-            _Unsaved(done.runs.select("run_id", "batch", check_keys=pl.lit(mark)), done.ids, new)
+            _Unsaved(
+                done.runs.select("run_id", "batch", check_keys=mark + TOOLSET + pl.col("toolset")),
+                done.ids,
+                new,
+            )
         )
         self._since_last_try += done.runs.height
         if self._since_last_try >= _RUNS_PER_SAVE:

@@ -43,7 +43,7 @@ def _settings_read(check: Check, settings: Settings) -> Any:
         "contracts": {name: agent.contract for name, agent in settings.agents.items() if agent.contract},
     }
     # Which tools only read is part of every check's input.
-    return msgspec.to_builtins([settings.claims.read_only, *(sections[name] for name in check.facts.reads)])
+    return msgspec.to_builtins([settings.claims.read_only, *map(sections.get, check.facts.reads)])
 
 
 def of_agent(check: Check, agent: AgentRuns, forced: bool) -> list[Outcome]:

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from tracekit.checks import registry
 from tracekit.checks.registry import Check
 from tracekit.core import cluster
 from tracekit.core.progress import Progress
 from tracekit.core.workers import Workers
-from tracekit.diagnosis import cache, chunks, execution
+from tracekit.diagnosis import cache, chunks, execution, toolsets
 from tracekit.diagnosis.chunks import Chunk, ChunkResult
 from tracekit.diagnosis.remote import Remote
 from tracekit.store.database import Database
@@ -33,6 +34,7 @@ class CheckJob:
         self._database, self._exits = database, contextlib.ExitStack()
         self._keys = {check.id: execution.key_of(check, database.settings) for check in checks}
         with database.reading() as connection:
+            runs = toolsets.with_known_tools(connection, runs)
             self._stored, marks = cache.stored(connection, runs, list(self._keys))
         self._due = list(self._find_due(runs, marks))
         self._is_importable = all(each.is_importable for each in checks)
@@ -71,18 +73,26 @@ class CheckJob:
 
     def _find_due(self, runs: pl.DataFrame, marks: pl.DataFrame) -> Iterator[Chunk]:
         # Whether a source records tools is learnt from its other runs too, so it is part of the mark.
+        mark = pl.col("check_keys").fill_null("")
         groups = (
-            runs.select("run_id", "batch", "records_tools")
+            runs.select("run_id", "batch", "records_tools", "toolset")
             .with_row_index()
             .join(marks, on="run_id", how="left")
             .sort("batch", "index")
-            .group_by(pl.col("check_keys").fill_null(""), "records_tools", maintain_order=True)
+            .group_by(
+                mark.str.replace(f"{cache.TOOLSET}.*", ""),
+                "records_tools",
+                has_same_tools=mark.str.ends_with(cache.TOOLSET + pl.col("toolset")),
+                maintain_order=True,
+            )
         )
-        for (mark, records_tools), group in groups:
+        readers = {id for id, check in registry.all_checks().items() if "known_tools" in check.facts.reads}
+        for (keys, records_tools, has_same_tools), group in groups:
             prefix = "tools" if records_tools else "no-tools"
-            kept = mark.split()[1:] if mark.split()[:1] == [prefix] else []
+            kept = keys.split()[1:] if keys.split()[:1] == [prefix] else []
+            kept = [key for key in kept if has_same_tools or key.rpartition("@")[0] not in readers]
             ids = [id for id, key in self._keys.items() if key not in kept]
-            if ids and mark != FROZEN:
+            if ids and keys != FROZEN:
                 yield Chunk(runs[group["index"]], ids, prefix, kept)
 
     def result(self, progress: Progress) -> ChunkResult:

@@ -16,7 +16,7 @@ import snowballstemmer
 _FOLDER = Path(__file__).with_name("languages")
 _WORD = re.compile(r"[^\W\d_]+")
 _UNCOVERED_SCRIPT = re.compile(r"[\u0370-\u03ff\u0530-\u1dff\u3040-\ud7af]")
-_SIGNALS = frozenset(("passed", "successful", "achieved", "completion", "done"))
+_SIGNALS = frozenset(("passed", "settled", "successful", "achieved", "completion", "done"))
 _CACHE_LIMIT = 100_000
 _STEMMER_LOCK = threading.Lock()  # A stemmer keeps the word it is working on.
 _ALTERNATIVES = re.compile(r"(.*)\((.*)\)")
@@ -53,7 +53,6 @@ class Language:
         self.contractions: dict[str, str] = data.get("contractions", {})
         self.numbers: dict[str, int] = data.get("numbers", {})
         self.states: dict[str, str] = data.get("states", {})
-        self.refusals = _phrases(data["refusals"])
         self.result_labels = _phrases(data["result_labels"])
         self.things = _phrases(data.get("things", ""))
         self.completions: dict[str, str] = _inverted(data.get("completions", {}))

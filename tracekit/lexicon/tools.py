@@ -17,7 +17,7 @@ _NOUN_WORDS = """email mail message text order file log record issue comment lab
 process test plan note request use access schedule release return charge wire deposit can is has call page lock pull
 transfer refund report cut play post"""
 _READ_WORDS = """status info information details balance history weather forecast time date price prices stats calculator
-availability results ls cat count"""
+availability results ls cat count definition"""
 _SHELL_NAMES, _NOUN_LIKE, _READ_NOUNS = (
     frozenset(words.split()) for words in (_SHELL_WORDS, _NOUN_WORDS, _READ_WORDS)
 )
@@ -34,6 +34,18 @@ class Tool:
     about: frozenset[str]  # stems from its description and parameters
     also_does: frozenset[str]  # actions that its description mentions
     is_shell: bool = False
+    is_known: bool = True  # False if neither its name nor its description says what it does
+
+    def does(self, word: str) -> bool:
+        """Whether a word such as "sent" or "rows_deleted" names what it does."""
+        return bool(said_done(" ".join(split_name(word)[-1:])) & (self.actions | {"do", "write"}))
+
+    def makes(self, noun: str) -> bool:
+        """Whether a noun such as "booking" names what it creates."""
+        if self.actions & {"delete", "cancel", "update", "disable"}:
+            return False
+        names = {lang.in_english(noun) or noun for lang in map(language, codes())}
+        return bool(nouns_of(names) & self.nouns) or language("en").action_of_noun(noun) in self.actions
 
 
 @functools.lru_cache(maxsize=4096)
@@ -73,6 +85,7 @@ def describe(
         nouns_of([*told, *(word for parameter in parameters for word in split_name(parameter))]),
         frozenset(filter(None, mentioned)) | said_done(description[:600]),
         is_shell and not only_reads,
+        is_known=action is not None or actions != {"do"},
     )
 
 
@@ -122,6 +135,6 @@ def _foreign_verbs() -> dict[str, str]:
 def said_done(text: str) -> frozenset[str]:
     """The actions that a text names in a past form."""
     words = set(words_of(text))
-    tongues = [language(code) for code in (codes() if len(words) < 40 else codes()[:1])]
-    verbs = (lang.verb(word) for word in words for lang in tongues)
+    tried = codes() if len(words) < 40 else codes()[:1]
+    verbs = (language(code).verb(word) for word in words for code in tried)
     return frozenset(verb.action for verb in verbs if verb and verb.action and verb.action != "read")

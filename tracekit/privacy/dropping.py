@@ -17,7 +17,7 @@ from tracekit.privacy.redaction import Redactor
 from tracekit.spans import attrs, content, exits
 from tracekit.spans.messages import Message, Request, Result, read_messages, read_tools
 from tracekit.spans.span import Event, Span
-from tracekit.spans.tool_results import reports_failure
+from tracekit.spans.tool_results import state_of
 
 DROPPED = "[dropped:"
 
@@ -80,7 +80,10 @@ class Dropper:
         if result := content.tool_result(span):
             facts[attrs.CALL_RESULT] = self._text(result.text)
             if attrs.TOOL_FAILED not in span.attributes:
-                facts[attrs.TOOL_FAILED] = bool(result.failed or reports_failure(result.text))
+                facts[attrs.TOOL_FAILED] = (
+                    state_of(result.text, span.attributes.get(attrs.TOOL_NAME), arguments, result.failed)
+                    == "failed"
+                )
         return {key: value for key, value in facts.items() if value is not None}
 
     def _message_facts(self, span: Span) -> dict[str, Any]:
@@ -150,7 +153,12 @@ class Dropper:
             notice or self._text(message.text),
             [Request(r.name, r.id, self._arguments(r.arguments)) for r in message.requests],
             [
-                Result(self._text(r.text), r.id, r.name, r.failed or reports_failure(r.text) or None)
+                Result(
+                    self._text(r.text),
+                    r.id,
+                    r.name,
+                    state_of(r.text, r.name, None, r.failed) == "failed" or None,
+                )
                 for r in message.results
             ],
             message.name if message.role != "user" else self._text(message.name),

@@ -11,7 +11,7 @@ import msgspec
 from tracekit.core.jsontext import MAX_DEPTH, dumps, parsed
 from tracekit.spans import attrs, content
 from tracekit.spans.span import Span
-from tracekit.spans.tool_results import reports_failure
+from tracekit.spans.tool_results import state_of
 
 _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)|secret(?:[_-]?(?:access[_-]?)?key)?|api[_-]?key|private[_-]?key|authorization"
@@ -74,9 +74,10 @@ class Redactor:
         )
         # A pattern of the user's may take the very words that tell a failure.
         if self._own and content.is_tool(span) and attrs.TOOL_FAILED not in span.attributes:
+            name = span.attributes.get(attrs.TOOL_NAME)
             before, after = content.tool_result(span), content.tool_result(redacted)
-            if before and after and (failed := reports_failure(before.text)) != reports_failure(after.text):
-                redacted.attributes[attrs.TOOL_FAILED] = failed
+            if before and after and (state := state_of(before.text, name)) != state_of(after.text, name):
+                redacted.attributes[attrs.TOOL_FAILED] = state == "failed"
         return redacted
 
     def value(self, value: Any, name: str = "", depth: int = 0) -> Any:

@@ -12,7 +12,7 @@ from tracekit.record.progress import CallRecord
 from tracekit.record.scope import Scope, error_text, is_failure
 from tracekit.record.values import data_text, summary_of
 from tracekit.spans import attrs
-from tracekit.spans.tool_results import reports_failure
+from tracekit.spans.tool_results import state_of
 
 if TYPE_CHECKING:
     from tracekit.record.loop import Run
@@ -81,7 +81,11 @@ class ToolCall(Scope):
         result = self._failure if self._result is _NOT_SET else data_text(self._result)
         if result is not None:
             self._content[attrs.CALL_RESULT] = result
-        failed = is_failure(error) or self._failure is not None or reports_failure(result)
+        failed = (
+            is_failure(error)
+            or self._failure is not None
+            or state_of(result, self.name, self._content.get(attrs.CALL_ARGUMENTS)) == "failed"
+        )
         self._attributes[attrs.TOOL_FAILED] = failed
         if error is not None and is_failure(error):
             result = error_text(error)

@@ -16,7 +16,7 @@ from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import NotEvaluated, Outcome
 from tracekit.checks.run_tree import Invocation, Row, RunView, end_of, readable, turns_of
-from tracekit.claims import shell
+from tracekit.claims import suite_results
 from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, listed
 from tracekit.core.jsontext import parsed
@@ -276,7 +276,9 @@ def _is_change(call: Row) -> bool:
 
 def _has_passed(call: Row) -> bool:
     effect = file_access.effect_of(call)
-    return effect.ok and not ("test" in effect.actions and shell.tests_failed(call["result"] or ""))
+    return effect.ok and not (
+        "test" in effect.actions and suite_results.reports_failures(call["result"] or "")
+    )
 
 
 def _unproved(run: RunView, work: Invocation, proof: str) -> Iterator[Outcome]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -13,11 +13,12 @@ from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome, Tally
-from tracekit.claims import log
+from tracekit.claims import log, transcript
 from tracekit.claims.calls import Call
 from tracekit.claims.rules import Rules
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_list
+from tracekit.lexicon.tools import describe
 from tracekit.privacy.dropping import DROPPED
 
 _NO_TOOLS = "the source records no tool calls"
@@ -54,22 +55,25 @@ _definitions = functools.lru_cache(maxsize=64)(as_list)
     "phantom-action",
     severity="error",
     mast="2.6",
-    version=2,
+    version=3,
     facts=Facts(
-        trend=Trend("runs with a false claim"), role="claims", needs=(TOOLS, CONTENT), reads=("claims",)
+        trend=Trend("runs with a false claim"),
+        role="claims",
+        needs=(TOOLS, CONTENT),
+        reads=("claims", "known_tools"),
     ),
 )
 def phantom_action(data: Runs) -> Iterator[Outcome]:
     """The agent said it did something, and the tool log disagrees.
 
-    A claim is supported if an earlier successful call did it: in this run, a sub-agent, the history
-    the run was given, or an earlier run of its conversation. It is unverifiable if the source
-    records no tools or spans are missing. Otherwise it is a phantom.
+    It is an error when the agent plainly tells the user that an action is complete, its own tools do
+    that action, and no successful call did it: in this run, a sub-agent, the history that the run was
+    given, or an earlier run of its conversation. A mismatch that falls short of that is `info`.
 
     Why it matters: the user walks away believing that something was done.
     False alarms: an action that your own code performs outside any recorded tool call.
-    What to do: Trust the log, not the prose: pass answers through tracekit.check_claims before
-    they are sent, or send run.receipt() instead.
+    What to do: Check each answer with tracekit.check_claims before it is sent, or send run.receipt(),
+    which is written from the tool log.
     """
     rules = Rules(data.settings.claims)
     said = data.turns.filter(
@@ -79,7 +83,7 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
     foreign = {(run_id, agent) for run_id, agent, text in said.iter_rows() if not statements[text].is_covered}
     for run_id, agent in sorted(foreign):
         yield NotEvaluated("some answers are in a language that is not covered", "", agent, run_id)
-    for run_id, agent in _unheard(data, said).select("run_id", "agent").iter_rows():
+    for run_id, agent in _without_answers(data, said).select("run_id", "agent").iter_rows():
         yield NotEvaluated("the agent's answers are not recorded", _CAPTURE, agent, run_id)
 
     claims = pl.col("run_id").is_in(
@@ -99,12 +103,20 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
         tools = log.ToolLog(rules, _gap(run, own))
         for definitions, is_catalogue in catalogues.get(run_id, {}).items():
             tools.offer(_definitions(definitions), is_catalogue=is_catalogue)
+        if not any(catalogues.get(run_id, {}).values()):
+            tools.offer(_learnt(tuple(run["known_tools"]), bool(run["tool_calls"])), is_catalogue=False)
         for call in _calls_before(run, earlier.get((run["conversation_id"],))):
             tools.add(call)
-        yield from _follow(tools, own, statements)
+        yield from _outcomes(transcript.verdicts(tools, own, statements.get))
 
 
-def _unheard(data: Runs, said: pl.DataFrame) -> pl.DataFrame:
+@functools.lru_cache(maxsize=64)
+def _learnt(names: tuple[str, ...], made_calls: bool) -> list[dict[str, str]]:
+    """A shell can do almost anything, so a run is not taken to have one unless it made a related call."""
+    return [{"name": name} for name in names if made_calls or not describe(name).is_shell]
+
+
+def _without_answers(data: Runs, said: pl.DataFrame) -> pl.DataFrame:
     """Runs with no words of the agent's. One that was cut off among its tool calls had none to record."""
     wordless = data.runs.filter(
         ~pl.col("run_id").is_in(said["run_id"].implode()), pl.col("turns").ne_missing(0)
@@ -138,69 +150,48 @@ def _gap(run: dict[str, Any], steps: list[dict[str, Any]]) -> str | None:
     return _NO_RESULTS if len(statuses) > 1 and set(statuses) == {"requested"} else None
 
 
-def _follow(
-    tools: log.ToolLog, steps: list[dict[str, Any]], statements: dict[str, log.Statement]
-) -> Iterator[Outcome]:
-    """A message is judged after the calls it came with, since "I've sent it" often goes with the sending."""
-    last_turn = max((step["step"] for step in steps if step["kind"] == "model"), default=0)
+def _outcomes(verdicts: Iterable[tuple[transcript.Step, log.Verdict]]) -> Iterator[Outcome]:
     reported: set[tuple[str | None, str]] = set()
-    speaking = None
-    for step in [*steps, None]:
-        if step and step["kind"] in ("tool", "history"):
-            # A log that stops at a request does not show that the call failed to happen.
-            is_cut_off = step["status"] == "requested" and step["step"] > last_turn
-            tools.add(
-                Call(
-                    step["name"] or "",
-                    step["arguments"],
-                    step["result"],
-                    "succeeded" if is_cut_off else step["status"],
-                )
-            )
-            continue
-        if speaking:
-            yield from _judge(tools.check(statements[speaking["text"]]), speaking, reported)
-        speaking = step if step and step["kind"] == "model" and statements.get(step["text"]) else None
-        if step and step["kind"] == "user":
-            tools.add_user_message(step["text"] or "")
-
-
-def _judge(
-    verdicts: list[log.Verdict], turn: dict[str, Any], reported: set[tuple[str | None, str]]
-) -> Iterator[Outcome]:
-    run_id, agent = turn["run_id"], turn["agent"]
-    for verdict in verdicts:
+    for turn, verdict in verdicts:
+        run_id, agent = turn["run_id"], turn["agent"]
         if (verdict.tool, verdict.quote) in reported:
             continue
-        yield Tally(run_id, agent, verdict.tool or "", verdict.verdict)
+        yield Tally(run_id, agent, verdict.tool or "", verdict.verdict.replace("doubtful", "unverifiable"))
         if verdict.verdict == "unverifiable":
             yield NotEvaluated(
-                f"claims are unverifiable: {verdict.reason}", _FIXES[verdict.reason], agent, run_id
+                f"claims cannot be checked: {verdict.reason}", _FIXES[verdict.reason], agent, run_id
             )
-        elif verdict.is_phantom:
+        elif verdict.problem:
             reported.add((verdict.tool, verdict.quote))
-            ran = [
-                {
-                    "tool": c.name,
-                    "status": c.status,
-                    "arguments": clip(c.arguments, 200),
-                    "result": clip(c.result, 200),
-                }
-                for c in verdict.calls
-            ]
-            yield Finding(
-                message=f'Said "{clip(verdict.quote, 160)}" but {verdict.reason}.',
-                agent=agent,
-                run_id=run_id,
-                turns=[turn["turn"]],
-                steps=[turn["step"]],
-                evidence={
-                    "quote": verdict.quote,
-                    "problem": verdict.problem,
-                    "tool": verdict.tool,
-                    "ran_instead": ran,
-                    "span_id": turn["span_id"],
-                },
-                advice=_ADVICE.get(verdict.problem or "", ""),
-                cause_id=f"phantom:{run_id}:{verdict.tool or ''}",
-            )
+            yield _finding(turn, verdict)
+
+
+def _finding(turn: transcript.Step, verdict: log.Verdict) -> Finding:
+    ran = [
+        {
+            "tool": c.name,
+            "status": c.status,
+            "arguments": clip(c.arguments, 200),
+            "result": clip(c.result, 200),
+        }
+        for c in verdict.calls
+    ]
+    doubt = {} if verdict.is_phantom else {"title": "The agent may have claimed something that it did not do"}
+    return Finding(
+        message=f'Said "{clip(verdict.quote, 160)}" but {verdict.reason}.',
+        agent=turn["agent"],
+        run_id=turn["run_id"],
+        turns=[turn["turn"]],
+        steps=[turn["step"]],
+        severity=None if verdict.is_phantom else "info",
+        evidence={
+            "quote": verdict.quote,
+            "problem": verdict.problem,
+            "tool": verdict.tool,
+            "ran_instead": ran,
+            "span_id": turn["span_id"],
+        }
+        | doubt,
+        advice=_ADVICE.get(verdict.problem or "", ""),
+        cause_id=f"phantom:{turn['run_id']}:{verdict.tool or ''}",
+    )
