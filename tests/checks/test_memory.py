@@ -1,13 +1,13 @@
-"""Runs that start over, forget, or stop on a promise: each hit beside its near misses."""
+"""Runs that start over or forget: each hit beside its near misses."""
 
 import contextlib
 import json
 import re
 
 import pytest
-from builders import Trace, chat, otlp, says, store_of, user, uses, write_lines
+from builders import Trace, chat, otlp, says, store_of, user, write_lines
 
-RESET, LOST, PROMISE = "conversation-reset", "lost-history", "unkept-promise"
+RESET, LOST = "conversation-reset", "lost-history"
 OPENING = "To solve this I first need to understand how the parser treats comments."
 CHINESE = "为了解决这个问题，我首先需要了解解析器如何处理注释。"
 
@@ -45,10 +45,6 @@ def reads(*turns):
     return trace
 
 
-def ends(text):
-    return chat(user("Why is it down?"), uses("search"), says(text))
-
-
 READ = ((8000, "a"), (9000, "b"))
 # name -> the run, and the check with its turns
 CASES = {
@@ -69,13 +65,6 @@ CASES = {
     "files-changed": (reads(*READ, (2000, "a", "new"), (2500, "b", "newer")), None),
     "call-on-the-side": (reads(*READ, (200, "c"), (9500, "a"), (9900, "b")), None),
     "zero-usage": (reads(*READ, (0, "a"), (0, "b")), None),
-    "promise": (ends("The service restarted. Let me check the logs."), (PROMISE, [2])),
-    "promise-of-a-file": (ends("I\u2019ll now read config.yaml:"), (PROMISE, [2])),
-    "kept": (chat(user("Why?"), says("Let me check the logs."), uses("search"), says("Disk full.")), None),
-    "offer": (ends("The disk is full. Let me know if you need more."), None),
-    "answered": (ends("Let me check the logs. The disk is full."), None),
-    "answered-after-colon": (ends("Let me try to sum up: the disk is full."), None),
-    "waits-for-the-user": (ends("I am going to send it once you confirm."), None),
 }
 
 
@@ -91,7 +80,7 @@ def findings_in(names, **settings):
     store = store_of(*(run for run in runs if isinstance(run, dict)), **settings)
     if traces := [otlp(run.spans) for run in runs if isinstance(run, Trace)]:
         store.ingest(write_lines(traces))
-    result = store.diagnose(checks=[RESET, LOST, PROMISE])
+    result = store.diagnose(checks=[RESET, LOST])
     assert not result.not_evaluated["reason"].str.contains("crashed").any()
     return result.findings.join(store.runs().select("run_id", "task_id"), on="run_id")
 
@@ -118,11 +107,10 @@ def test_forgetting_wastes_the_turns_that_read_again(findings):
     assert findings.filter(task_id="forgets").select("severity", "wasted_tokens").row(0) == ("info", 9520)
 
 
-@pytest.mark.parametrize(("name", "quote"), [("restart", OPENING), ("promise", "Let me check the logs.")])
-def test_content_is_only_within_quotes(findings, name, quote):
-    message, evidence = findings.filter(task_id=name).select("message", "evidence").row(0)
-    assert re.findall(r'"(.*)"', message) == [quote] == [json.loads(evidence)["quote"]]
-    assert message.count(quote) == 1
+def test_content_is_only_within_quotes(findings):
+    message, evidence = findings.filter(task_id="restart").select("message", "evidence").row(0)
+    assert re.findall(r'"(.*)"', message) == [OPENING] == [json.loads(evidence)["quote"]]
+    assert message.count(OPENING) == 1
 
 
 def test_a_restart_shows_with_content_dropped():
