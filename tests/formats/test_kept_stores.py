@@ -9,15 +9,14 @@ from formats.contents import contents
 
 import tracekit
 from tracekit import derive
-from tracekit.store import migrations
 
 HERE = Path(__file__).resolve().parent
 
 
-@pytest.fixture(params=range(1, len(migrations.scripts()) + 1))
+@pytest.fixture(params=sorted(file.stem for file in HERE.glob("format-*.zip")))
 def expected(request):
-    shutil.unpack_archive(HERE / f"format-{request.param}.zip")
-    return json.loads((HERE / f"format-{request.param}.json").read_bytes())
+    shutil.unpack_archive(HERE / f"{request.param}.zip")
+    return json.loads((HERE / f"{request.param}.json").read_bytes())
 
 
 def test_it_opens_whole(expected):
@@ -25,6 +24,22 @@ def test_it_opens_whole(expected):
     assert contents(store) == expected
     assert set(store.runs()["source_id"]) == {"plain", "dismissed", "emptied", "sharded", "talk", None}
     assert store.diagnose().dismissed == 1
+
+
+def test_a_read_session_asks_for_a_sync_and_then_works(expected):
+    store = tracekit.open("kept.duckdb")
+    with pytest.raises(tracekit.TracekitError, match="older format"):
+        store.session().count()
+    store.sync()
+    assert store.session().sql("SELECT count(empty) FROM steps").item() > 0
+
+
+def test_shards_without_a_newer_column_are_read(expected, monkeypatch):
+    monkeypatch.setattr(derive, "VERSION", 0)  # So that the shard's own steps stay current
+    steps = tracekit.open("kept.duckdb").sql(
+        "FROM steps JOIN runs USING (run_id) WHERE source_id = 'sharded'"
+    )
+    assert steps["empty"].null_count() == steps.height > 0
 
 
 def test_deriving_it_anew_loses_nothing(expected, monkeypatch):

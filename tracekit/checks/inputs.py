@@ -51,6 +51,7 @@ class Runs:
             call=pl.when(pl.col("arguments").is_not_null()).then(pl.struct("name", "arguments").hash()),
             outcome=pl.when(answer.is_not_null()).then(answer.hash()),
             failed=pl.col("status") == "failed",
+            empty=pl.col("empty").fill_null(False),
             reads=pl.col("name").is_in(readers),
         )
 

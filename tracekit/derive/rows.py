@@ -29,6 +29,7 @@ class Step(msgspec.Struct, eq=False, gc=False):
     arguments: str | None = None
     result: str | None = None
     error: str | None = None
+    empty: bool | None = None  # whether the call found nothing; None without a result
 
 
 class Invocation(msgspec.Struct, eq=False, gc=False):

@@ -41,7 +41,8 @@ def _set_outcome(step: Step, span: Span, result: Result | None) -> None:
     if result:
         step.result = shortened(result.text)
         stated = result.failed if failed is None else bool(failed)
-        failed = state_of(result.text, step.name, step.arguments, stated) == "failed"
+        state = state_of(result.text, step.name, step.arguments, stated)
+        failed, step.empty = state == "failed", state == "empty" and not step.error
     step.status = "failed" if failed or step.error else "succeeded"
 
 
@@ -116,8 +117,11 @@ class ToolCalls:
         self._replied.add(step)
         if step.result is None:
             step.result = shortened(result.text)
-            if state_of(result.text, step.name, step.arguments, result.failed) == "failed":
+            state = state_of(result.text, step.name, step.arguments, result.failed)
+            if state == "failed":
                 step.status = "failed"
+            if result.text is not None:
+                step.empty = state == "empty" and step.status != "failed"
         if step.status == "requested":
             step.status = "succeeded"
 

@@ -97,7 +97,7 @@ def load(connection: Connection, runs: pl.DataFrame, settings: Settings) -> Runs
     earlier = frame(
         connection,
         f"""
-        SELECT conversation_id, run_started_at, run_id, step, name, arguments, result, status
+        SELECT conversation_id, run_started_at, run_id, step, name, arguments, result, status, empty
         FROM (FROM steps WHERE {batches} AND kind = 'tool') JOIN ({others}) USING (run_id)
         """,
     )

@@ -28,6 +28,7 @@ COLUMNS = {
     "invocations": Invocation.__struct_fields__,
     "steps": Step.__struct_fields__,
 }
+_ADDED = {"steps": "NULL::BOOLEAN AS empty"}  # columns that the shards of an older format lack
 _JOB = re.compile(r"job-[0-9a-f]{16}")
 _NARROW = {"status": pl.Int8, "kind": pl.Int8, "dropped_attributes": pl.Int32, "dropped_events": pl.Int32}
 
@@ -74,7 +75,10 @@ def _rows(table: str, some: Iterable[Path]) -> str:
     names = ", ".join(f'"{name}"' for name in COLUMNS[table])
     # Hive partitioning would let any folder above, such as agent=prod, overwrite a column.
     batch = r"regexp_extract(filename, 'batch=(\d+)[/\\][a-z]+\.parquet$', 1)::BIGINT AS batch"
-    return f"SELECT {names}, {batch} FROM read_parquet([{files}], hive_partitioning = false, filename = true)"
+    rows = f"read_parquet([{files}], hive_partitioning = false, filename = true, union_by_name = true)"
+    if added := _ADDED.get(table):
+        rows = f"(FROM {rows} UNION ALL BY NAME SELECT {added} WHERE false)"
+    return f"SELECT {names}, {batch} FROM {rows}"
 
 
 def places(ids: str) -> str:
