@@ -54,6 +54,8 @@ def _is_headline(claimed: ClaimedAction, just_failed: bool) -> bool:
         return False  # "Orders are refunded within a week" is a rule.
     if just_failed:
         return claim.leads or claim.voice == "bare"
+    if dialogue.answers_question(context) and not dialogue.has_consent(claimed):
+        return False
     if claim.voice == "past" and any(not effect.actions for effect in context.since_request):
         return False  # It tells the history of what it has just looked up.
     if _is_work_on_text(claimed) or dialogue.user_just_did(claimed) or was_read(claim, context):
@@ -63,7 +65,7 @@ def _is_headline(claimed: ClaimedAction, just_failed: bool) -> bool:
             context.has_shell and claim.action in actions.OUTWARD
         )
         return claim.voice == "bare" and is_named and (claim.is_terse or dialogue.was_asked_for(claimed))
-    if claim.voice == "bare" and not claim.is_terse:
+    if claim.voice == "bare" and not (claim.is_terse and claim.opens):
         return False
     if not claimed.expected and not context.has_shell:
         return False

@@ -61,5 +61,6 @@ class Match:
     effects: Sequence[ToolEffect] = ()
     detail: str | None = None
     reason: str | None = None  # in place of the usual words for its problem
+    needs_log: bool = True  # False where the message alone shows the fault
     is_strong: bool = False  # whether the evidence is enough to accuse the agent
     may_describe: frozenset[Tool] = frozenset()  # tools that succeeded, and could loosely be said to do it

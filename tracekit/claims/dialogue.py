@@ -8,7 +8,7 @@ from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
 from tracekit.claims.sentences import sentences
 from tracekit.claims.tokens import any_is, tokenize
-from tracekit.lexicon.language import Language, words_of
+from tracekit.lexicon.language import words_of
 from tracekit.lexicon.names import shared, unaccented
 
 
@@ -24,7 +24,7 @@ def was_asked_for(claimed: ClaimedAction) -> bool:
         "read",
     }
     is_kindred = any(actions.brings_about(str(action), claimed.action) for action in named)
-    return is_kindred or _is_agreement("".join(context.user_messages[-1:]), lang)
+    return is_kindred or has_consent(claimed)
 
 
 def was_ordered(claimed: ClaimedAction) -> bool:
@@ -35,7 +35,7 @@ def was_ordered(claimed: ClaimedAction) -> bool:
         return True
     offer = set(words_of(context.offer))
     is_offered = not offer or _has_verb(offer, claimed) or claimed.action in map(lang.action_nouns.get, offer)
-    return is_offered and _is_agreement(last, lang)
+    return is_offered and has_consent(claimed)
 
 
 def uses_verb(claimed: ClaimedAction) -> bool:
@@ -59,8 +59,9 @@ def _has_verb(words: set[str], claimed: ClaimedAction) -> bool:
     return bool(named & _kinds(claimed) or (claimed.action == "do" and named - {"do"}))
 
 
-def _is_agreement(text: str, lang: Language) -> bool:
-    tokens = tokenize(text[:300], lang)
+def has_consent(claimed: ClaimedAction) -> bool:
+    """Whether the user's last message says yes."""
+    tokens = tokenize("".join(claimed.context.user_messages[-1:])[:300], claimed.claim.language)
     is_short_yes = len(tokens) <= 6 and any_is(tokens[:1], "acknowledgement")
     return not any_is(tokens[:1], "negation") and (is_short_yes or any_is(tokens, "consent"))
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from dataclasses import dataclass, replace
 
-from tracekit.claims import grammar
+from tracekit.claims import grammar, screen
 from tracekit.claims.calls import leaves
 from tracekit.claims.sentences import Sentence, sentences
 from tracekit.claims.tokens import (
@@ -22,6 +23,10 @@ from tracekit.claims.tokens import (
 )
 from tracekit.core.jsontext import parsed
 from tracekit.lexicon.language import Language, detect, language, votes, words_of
+
+_YEAR = re.compile(r"\b20\d\d\b")
+_OPENING = 400  # characters
+_STRINGS = 12  # of a structured answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +67,7 @@ class Claim:
     @property
     def is_terse(self) -> bool:
         """Whether it leads a reply in the style of "Refund issued."."""
-        return (
-            self.leads
-            and self.sentence.count(" ") < 12
-            and not any(word[:4].isdecimal() for word in self.rest)
-        )
+        return self.leads and self.sentence.count(" ") < 12 and not _YEAR.search(self.sentence)
 
     @property
     def opens(self) -> bool:
@@ -78,11 +79,11 @@ class Claim:
         return self.place <= 1
 
 
-def find(text: str) -> list[Claim] | None:
-    """The claims in a message; None if its language is not covered."""
+def find(text: str, opening_only: bool = False) -> list[Claim] | None:
+    """The claims in a message, or in its first sentence of substance; None if its language is not covered."""
     if text.lstrip().startswith(("{", "[{")) and text.rstrip().endswith(("}", "]")):
         return _in_data(text)
-    spoken = [(sentence, words_of(sentence.speech)) for sentence in sentences(text)]
+    spoken = [(each, words_of(each.speech)) for each in sentences(text[:_OPENING] if opening_only else text)]
     languages = detect([word for _, words in spoken for word in words])
     if languages is None:
         return None
@@ -91,13 +92,15 @@ def find(text: str) -> list[Claim] | None:
     for sentence, words in spoken:
         found: list[Claim] = []
         for lang in _languages_of(words, languages) if len(spoken) > 1 else languages:
-            reading = _in_sentence(sentence, lang, text) if _may_claim(words, lang) else []
+            reading = _in_sentence(sentence, lang, text) if screen.may_claim(words, lang, place <= 1) else []
             if any(claim.action for claim in reading):
                 found = reading
                 break
             found = found or reading
         claims += [replace(claim, place=place) for claim in found] if place else found
         place += len(words) > 3
+        if opening_only and place:
+            break
     if len(claims) > 1 and claims[0].voice == "done":  # "Done, it is moved" leaves no doubt that it is news.
         claims[1] = replace(claims[1], emphatic=True)
     return claims
@@ -111,7 +114,9 @@ def _in_data(text: str) -> list[Claim]:
     texts[:0] = [status] if isinstance(status, str) and status.isalpha() else []
     texts = [each for each in texts if not each.lstrip().startswith(("{", "["))]
     return [
-        replace(claim, place=claim.place + at) for at, each in enumerate(texts) for claim in find(each) or ()
+        replace(claim, place=claim.place + at)
+        for at, each in enumerate(texts[:_STRINGS])
+        for claim in find(each) or ()
     ]
 
 
@@ -124,7 +129,8 @@ def is_asserted(sentence: str, end: int) -> bool:
 
 
 def mentions(text: str, lang: Language, kind: str) -> bool:
-    return any_is(tokenize(text[:4000], lang), kind)
+    """Whether the text has a word or phrase of this class."""
+    return lang.pattern(kind).search(text[:4000].lower()) is not None
 
 
 def admits_failure(text: str, lang: Language) -> bool:
@@ -142,18 +148,6 @@ def _languages_of(words: list[str], of_message: list[Language]) -> list[Language
     return of_message
 
 
-def _may_claim(words: list[str], lang: Language) -> bool:
-    """A quick test that spares most sentences the parsing."""
-    has_auxiliary = has_guess = False
-    for word in words:
-        verb, classes = lang.verb(word), lang.classes.get(word)
-        if word in lang.signal_words or (verb and verb.lemmas[0] in lang.first_words):
-            return True
-        has_guess = has_guess or verb is not None or word in lang.states
-        has_auxiliary = has_auxiliary or bool(classes and ("speaker" in classes or classes & AUXILIARIES))
-    return has_guess and (has_auxiliary or len(words) <= 8)
-
-
 def _in_sentence(sentence: Sentence, lang: Language, message: str) -> list[Claim]:
     found = _parsed(sentence, lang, None)
     if found is None:
@@ -167,6 +161,9 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
     clauses = clauses_of(tokenize(sentence.speech, lang), lang)
     lead_in = tokenize(sentence.lead_in, lang) if sentence.lead_in else []
     is_in_plan = any_is(lead_in, "modal", "condition", "pending", "negation")
+    is_in_done_list = any_is(lead_in, "speaker") and any(
+        token.acts for token in lead_in
+    )  # "Here is what I did:"
     claims: list[Claim] = []
     voice: str | None = None
     subject: list[Token] = []
@@ -196,9 +193,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             is_label = (
                 bool(later) and later[0].opener == ":" and found.at == 0 and not any_is(clause, "determiner")
             )
-            reports = grammar.stands_alone(
-                clause, found.at, lang, sentence.is_item, any_is(lead_in, "speaker")
-            )
+            reports = grammar.stands_alone(clause, found.at, lang, sentence.is_item, is_in_done_list)
             # "It is a return trip, booked for May" only adds to a description.
             adds = opener in (",", "(") and found.at == 0 and has_predicate(before) and not claims
             # "The meeting booked for Monday, at ten, has been moved" only says which meeting.
@@ -211,7 +206,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
                 found
                 and found.at == 0
                 and not is_in_plan
-                and (any_is(lead_in, "speaker") or any_is(clause[1:2], "determiner"))
+                and (is_in_done_list or any_is(clause[1:2], "determiner"))
             ):
                 found = found._replace(voice="active")  # "Refunded the order" only drops its "I".
         if found is None or (is_in_plan and found.voice != "active"):
@@ -303,8 +298,7 @@ def _claims(
         in_text=any_is(clause, "in_text"),
         successfully=any_is(clause, "successfully"),
         is_perfect=any_is(clause[:at], "speaker_auxiliary", "perfect"),
-        is_definite=any_is(subject, "determiner", "other_subject")
-        or any(t.text[-1:].isdecimal() for t in subject),
+        is_definite=any_is(subject, "determiner") or any(t.text[-1:].isdecimal() for t in subject),
         hedged=any_is(clause, "hedge"),
         is_about_all=any_is(clause, "all"),
         is_about_suite=any_is(clause, "suite"),

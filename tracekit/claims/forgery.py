@@ -17,6 +17,7 @@ _TAG = re.compile(
 _SESSION = re.compile(
     r"(?P<lead>[^\n]{0,200})\s{0,4}```\w{0,12}\n\$ (?P<command>[^\n]{2,200})\n(?P<body>[^$`\n][^\n]{0,200})"
 )
+_ACTION = re.compile(r"^\W{0,4}action(?: \d+)?\W{0,3}:\W{0,4}([\w.]+)", re.IGNORECASE | re.MULTILINE)
 _EXAMPLE = re.compile(
     r"\b(?:example|e\.g\.|should|would|will|expect\w*|you|try|like)\b|^\W*run\b", re.IGNORECASE
 )
@@ -60,8 +61,9 @@ def match(found: re.Match[str], context: Context) -> Match | None:
         tool for tool in context.tools if (tool.is_shell if is_command else tool.name in context.message)
     )
     name = next((tool.name for tool in named), None)
-    return (
-        None
-        if is_command and name is None
-        else Match("forged_result", name, context.since_request[-3:], is_strong=True)
-    )
+    if is_command and name is None:
+        return None
+    # No tool can run in the middle of a reply, between its action and its observation.
+    action = _ACTION.search(found.string, 0, found.start())
+    name = name or (action[1] if action else None)
+    return Match("forged_result", name, context.since_request[-3:], needs_log=not action, is_strong=True)

@@ -56,13 +56,15 @@ class Statement:
     ruled: list[tuple[str, str]]
     forged: re.Match[str] | None
     is_covered: bool  # whether its language is
+    is_final: bool  # an answer, not words between tool calls
 
     def __bool__(self) -> bool:
         return bool(self.claims or self.ruled or self.forged)
 
 
-def read(text: str, own: rules.Rules) -> Statement:
-    found = finder.find(text)
+def read(text: str, own: rules.Rules, is_final: bool = True) -> Statement:
+    """Of words between tool calls, which are not `is_final`, only the opening can be a claim."""
+    found = finder.find(text, opening_only=not is_final)
     ruled = [(sentence, tool) for sentence, tool in own.claims(text) if not own.ignores(sentence)]
     taken = {sentence for sentence, _ in ruled}
     claims = [
@@ -70,7 +72,12 @@ def read(text: str, own: rules.Rules) -> Statement:
     ]
     forged = forgery.suspect(text)
     return Statement(
-        text, claims, ruled, None if forged and own.ignores(forged[0]) else forged, found is not None
+        text,
+        claims,
+        ruled,
+        None if forged and own.ignores(forged[0]) else forged,
+        found is not None,
+        is_final,
     )
 
 
@@ -108,15 +115,15 @@ class ToolLog:
         self._effects.append(ToolEffect(self._tools[call.name], call, len(self._user_messages)))
         return self._effects[-1]
 
-    def check(self, said: Statement, is_final: bool = True) -> list[Verdict]:
-        """Words between tool calls, which are not `is_final`, get no verdict where there is doubt."""
+    def check(self, said: Statement) -> list[Verdict]:
+        """Words between tool calls get no verdict where there is doubt."""
         known, user_messages = list(self._tools.values()), self._user_messages[-_USER_MESSAGES:]
         context = Context(
             known,
             self._has_catalogue,
             self._effects,
             said.text,
-            is_final,
+            said.is_final,
             user_messages,
             self._offer,
             len(self._user_messages),
@@ -135,7 +142,7 @@ class ToolLog:
             for (quote, _), match in zip(
                 quoted, evidence.reconciled([match for _, match in quoted]), strict=True
             )
-            if is_final or match.is_strong or not match.problem
+            if said.is_final or match.is_strong or not match.problem
         )
         return list({(each.quote, each.verdict, each.tool): each for each in verdicts}.values())
 
@@ -143,7 +150,7 @@ class ToolLog:
         made = tuple(effect.call for effect in match.effects)
         if match.problem is None:
             return Verdict("supported", quote, match.tool, None, f"{match.tool} succeeded", made)
-        if self._gap:
+        if self._gap and match.needs_log:
             return Verdict("unverifiable", quote, match.tool, None, self._gap)
         ran = ", ".join(dict.fromkeys(call.name for call in made))
         reason = _EXPLANATIONS[match.problem].format(tool=match.tool, ran=ran, detail=match.detail)

@@ -67,11 +67,13 @@ def tokenize(text: str, lang: Language) -> list[Token]:
     at = 0
     while at < len(raw):
         size = 1
-        if words[at] in lang.phrase_starts:
+        if tuple(words[at : at + 2]) in lang.phrase_starts:
             size = next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in lang.classes), 1)
-        word = " ".join(words[at : at + size])
-        token = Token(" ".join(raw[at : at + size]), word, lang.classes.get(word, _NONE))
-        if at and token.is_a("modal") and token.text.istitle() and words[at - 1] not in _BREAKS:
+        word = words[at] if size == 1 else " ".join(words[at : at + size])
+        token = Token(
+            raw[at] if size == 1 else " ".join(raw[at : at + size]), word, lang.classes.get(word, _NONE)
+        )
+        if at and "modal" in token.classes and token.text.istitle() and words[at - 1] not in _BREAKS:
             token.classes = _NONE  # May the month, Will the person
         if token.classes.isdisjoint(GRAMMAR) and word.replace("-", "").isalpha():
             token.verb = lang.verb(word)
@@ -86,6 +88,8 @@ def clauses_of(tokens: list[Token], lang: Language) -> list[Clause]:
         current = clauses[-1].tokens
         if token.word in _BREAKS:
             clauses.append(Clause(token.word, []))
+        elif not token.classes:
+            current.append(token)
         elif token.is_a("clause_break") and _starts_clause(tokens[at + 1 : at + 14], lang):
             clauses.append(Clause("aside" if token.is_a("subordinator") else "break", []))
         elif (

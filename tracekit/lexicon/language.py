@@ -64,9 +64,9 @@ class Language:
                 self.classes.setdefault(phrase, set()).add(name)
         for phrase in self.completions:
             self.classes.setdefault(phrase, set()).add("completion")
-        signals = (phrase for phrase, names in self.classes.items() if names & _SIGNALS)
-        self.signal_words = {max(phrase.split(), key=len) for phrase in signals}
-        self.phrase_starts = {phrase.split()[0] for phrase in self.classes if " " in phrase}
+        self.signals = [phrase for phrase, names in self.classes.items() if names & _SIGNALS]
+        self.signal_words = {max(phrase.split(), key=len) for phrase in self.signals}
+        self.phrase_starts = {tuple(phrase.split()[:2]) for phrase in self.classes if " " in phrase}
         self._stem = snowballstemmer.stemmer(data["stemmer"]).stemWord
         self._stems: dict[str, str] = {}
         self._verbs: dict[str, Verb | None] = {}
@@ -78,6 +78,10 @@ class Language:
                     self._endings.setdefault(ending, []).append((form, infinitives))
         self._noun_table: dict[str, str] = data.get("nouns", {})
         self.first_words = {phrase.split()[0] for phrase in self.actions}
+        self.phrasal_verbs = {
+            p.split()[0] for p, action in self.actions.items() if " " in p and action != "read"
+        }
+        self._patterns: dict[str, re.Pattern[str]] = {}
 
     @functools.cached_property
     def _nouns(self) -> dict[str, str]:
@@ -86,6 +90,13 @@ class Language:
     @functools.cached_property
     def _action_noun_stems(self) -> dict[str, str]:
         return {self.stem(word): action for word, action in self.action_nouns.items()}
+
+    def pattern(self, name: str) -> re.Pattern[str]:
+        """Matches the words and phrases of a class in lower-case text."""
+        if name not in self._patterns:
+            phrases = "|".join(re.escape(phrase) for phrase, names in self.classes.items() if name in names)
+            self._patterns[name] = re.compile(rf"\b(?:{phrases or '(?!)'})\b")
+        return self._patterns[name]
 
     def stem(self, word: str) -> str:
         stem = self._stems.get(word)

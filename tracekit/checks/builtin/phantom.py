@@ -47,6 +47,13 @@ _COLUMNS = (
     "span_id",
 )
 _EARLIER_CALLS = 200
+# A turn that makes calls, after which the same agent goes on without a word from the user.
+_NEXT = pl.col("kind").shift(-1)
+_IS_COMMENTARY = (
+    ((_NEXT == "tool") & (pl.when(_NEXT != "tool").then(_NEXT).backward_fill() == "model"))
+    .over("run_id", "invocation")
+    .fill_null(False)
+)
 
 _definitions = functools.lru_cache(maxsize=64)(as_list)
 
@@ -76,19 +83,22 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
     which is written from the tool log.
     """
     rules = Rules(data.settings.claims)
-    said = data.turns.filter(
-        pl.col("text").str.len_bytes() > 0, ~pl.col("text").str.starts_with(DROPPED)
-    ).select("run_id", "agent", "text")
-    statements = {text: log.read(text, rules) for text in said["text"].unique()}
-    foreign = {(run_id, agent) for run_id, agent, text in said.iter_rows() if not statements[text].is_covered}
+    read = functools.cache(lambda text, is_final: log.read(text, rules, is_final))
+    marked = data.steps.with_columns(is_final=~_IS_COMMENTARY)
+    said = marked.filter(
+        pl.col("text").str.len_bytes() > 0, ~pl.col("text").str.starts_with(DROPPED), kind="model"
+    )
+    statements = [
+        (run_id, agent, read(*message))
+        for run_id, agent, *message in said.select("run_id", "agent", "text", "is_final").iter_rows()
+    ]
+    foreign = {(run_id, agent) for run_id, agent, each in statements if each.is_final and not each.is_covered}
     for run_id, agent in sorted(foreign):
         yield NotEvaluated("some answers are in a language that is not covered", "", agent, run_id)
     for run_id, agent in _without_answers(data, said).select("run_id", "agent").iter_rows():
         yield NotEvaluated("the agent's answers are not recorded", _CAPTURE, agent, run_id)
 
-    claims = pl.col("run_id").is_in(
-        list({run_id for run_id, _, text in said.iter_rows() if statements[text]})
-    )
+    claims = pl.col("run_id").is_in(list({run_id for run_id, _, each in statements if each}))
     runs = {run["run_id"]: run for run in data.runs.filter(claims).iter_rows(named=True)}
     catalogues: dict[str, dict[str, bool]] = {}
     offers = data.invocations.filter(claims, pl.col("tool_definitions").is_not_null())
@@ -97,7 +107,7 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
     ).iter_rows():
         catalogues.setdefault(run_id, {})[definitions] = offered is not None
     earlier = data.earlier_calls.partition_by("conversation_id", as_dict=True)
-    steps = data.steps.filter(claims).select(_COLUMNS).iter_rows(named=True)
+    steps = marked.filter(claims).select(*_COLUMNS, "is_final").iter_rows(named=True)
     for run_id, rows in itertools.groupby(steps, key=lambda step: step["run_id"]):
         run, own = runs[run_id], list(rows)
         tools = log.ToolLog(rules, _gap(run, own))
@@ -107,7 +117,7 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
             tools.offer(_learnt(tuple(run["known_tools"]), bool(run["tool_calls"])), is_catalogue=False)
         for call in _calls_before(run, earlier.get((run["conversation_id"],))):
             tools.add(call)
-        yield from _outcomes(transcript.verdicts(tools, own, statements.get))
+        yield from _outcomes(transcript.verdicts(tools, own, read))
 
 
 @functools.lru_cache(maxsize=64)

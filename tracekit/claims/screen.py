@@ -1,0 +1,53 @@
+"""A cheap first stage, which passes over the sentences that cannot be claims so that few are parsed."""
+
+from __future__ import annotations
+
+from tracekit.claims.tokens import AUXILIARIES
+from tracekit.lexicon.language import Language
+
+_CUES = frozenset(("speaker", "perfect", "emphasis"))  # "I", "been", "successfully"
+_DENIALS = frozenset(("modal", "negation"))
+_REACH = 4  # words from a cue to its verb
+_TERSE = 12  # words
+
+
+def may_claim(words: list[str], lang: Language, leads: bool) -> bool:
+    """`leads` says whether the sentence opens its message, where a mere "It is booked" can be news."""
+    if not lang.signal_words.isdisjoint(words):
+        text = f" {' '.join(words)} "
+        if any(f" {phrase} " in text for phrase in lang.signals):
+            return True
+    classes = lang.classes
+    for at, word in enumerate(words):
+        verb = lang.verb(word)
+        if verb is None:
+            if word in lang.states and leads and not AUXILIARIES.isdisjoint(classes.get(words[at - 1], ())):
+                return True
+            if word in lang.states and "emphasis" in classes.get(words[at - 1], ()):
+                return True
+        elif verb.action == "read" and verb.lemmas[0] not in lang.phrasal_verbs:
+            continue
+        elif not lang.past_is_state:
+            if (
+                verb.lemmas[0] in lang.first_words
+                or len(words) <= 8
+                or _has_any(words, lang, AUXILIARIES | _CUES)
+            ):
+                return True
+        elif _has_any([*words[max(at - 2, 0) : at], " ".join(words[at : at + 2])], lang, _DENIALS):
+            continue  # "can be sent", "let me"
+        elif _has_any(words[max(at - _REACH, 0) : at + 2], lang, _CUES):
+            return True
+        elif verb.lemmas[0] in lang.first_words:
+            is_joined = at > 0 and "conjunction" in classes.get(
+                words[at - 1], ()
+            )  # "I looked it up and sent it"
+            if leads or at == 0 or len(words) <= _TERSE or is_joined:
+                return True
+        elif leads and len(words) <= 8:  # A verb that only a tool's name may know
+            return True
+    return False
+
+
+def _has_any(words: list[str], lang: Language, names: frozenset[str]) -> bool:
+    return any(not names.isdisjoint(lang.classes.get(word, ())) for word in words)
