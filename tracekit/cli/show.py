@@ -117,10 +117,12 @@ def _lines(step: dict[str, Any], room: int) -> list[str]:
         facts = ", ".join(filter(None, (clip(step["name"], 40), _tokens(step), took)))
         said = clip(step["error"] or step["text"], room * 2)
         return [f"├ turn {step['turn']}{f' ({facts})' if facts else ''}", *([f"│  {said}"] if said else [])]
-    mark = "earlier:" if step["kind"] == "history" else _MARKS[step["status"]]
+    mark = "earlier:" if step["kind"] == "history" else "∅" if step["empty"] else _MARKS[step["status"]]
     call = f"{clip(step['name'], 60)}({clip(step['arguments'], room // 2 - 10)})"
     answer = clip(step["error"] or step["result"], max(room - len(call), 20))
-    return [f"│  {mark} {call}{f' → {answer}' if answer else ''}"]
+    return [
+        f"│  {mark} {call}{f' → {answer}' if answer else ''}{' (found nothing)' if step['empty'] else ''}"
+    ]
 
 
 def _print_finding(finding: dict[str, Any], margin: str) -> None:

@@ -70,6 +70,7 @@ class InvocationBuilder:
             else:
                 self._tool(item, each, draft)
         if node and attrs.CLOSING_MESSAGES in node.span.attributes:
+            self.tool_calls.note_saved_states(node)
             self._add_messages(drafts[-1], read_messages(node.span.attributes[attrs.CLOSING_MESSAGES]))
         _close_catalogues(drafts, self.descriptions)
         return drafts
@@ -159,7 +160,10 @@ class InvocationBuilder:
 
     def _turn(self, node: Node, drafts: list[InvocationDraft], splits: bool) -> None:
         draft = drafts[-1]
-        given = [] if node.is_wordless and not node.twins else self._input(node, draft)
+        given = []
+        if node.twins or not node.is_wordless:
+            self.tool_calls.note_saved_states(node)
+            given = self._input(node, draft)
         if given or splits:
             draft = self._read_input(node, drafts, given, splits)
         step, reply, catalogue, answers = turns.read(node, self.rules)

@@ -7,10 +7,10 @@ from typing import Any
 from tracekit.core.jsontext import canonical, digest
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Step
-from tracekit.spans import attrs, content
+from tracekit.spans import content, result_states
 from tracekit.spans.messages import Request, Result
 from tracekit.spans.span import Span
-from tracekit.spans.tool_results import state_of
+from tracekit.spans.tool_results import State
 
 # Longer values are shortened in `steps`; the span keeps them whole.
 MAX_STEP_TEXT = 100_000
@@ -36,14 +36,10 @@ def duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
     return (end_ns - start_ns) / 1e6 if start_ns and end_ns and end_ns >= start_ns else None
 
 
-def _set_outcome(step: Step, span: Span, result: Result | None) -> None:
-    failed = span.attributes.get(attrs.TOOL_FAILED)
-    if result:
-        step.result = shortened(result.text)
-        stated = result.failed if failed is None else bool(failed)
-        state = state_of(result.text, step.name, step.arguments, stated)
-        failed, step.empty = state == "failed", state == "empty" and not step.error
-    step.status = "failed" if failed or step.error else "succeeded"
+def _set_outcome(step: Step, state: State | None) -> None:
+    step.status = "failed" if state == "failed" or step.error or step.status == "failed" else "succeeded"
+    if state:
+        step.empty = state == "empty" and step.status != "failed"
 
 
 class ToolCalls:
@@ -53,6 +49,13 @@ class ToolCalls:
         self._by_id: dict[str, list[Step]] = {}
         self._by_call: dict[tuple[str | None, str | None], Step] = {}
         self._replied: set[Step] = set()
+        self._saved: result_states.Saved = {}
+
+    def note_saved_states(self, node: Node) -> None:
+        """Call this before `reply` with the results in the node's messages."""
+        for each in (node, *node.twins):
+            if not each.is_wordless:
+                self._saved |= result_states.saved_on(each.span)
 
     def request(self, requests: list[Request], kind: str = "tool") -> list[Step]:
         """Open one turn's requests."""
@@ -93,14 +96,20 @@ class ToolCalls:
             step.status = "requested"  # It waits for a person, and gets another span when it resumes.
             return step, requested
         timed(step, node.span)
-        result = None
+        result, state = None, None
         for each in (node, *node.twins):
             if not each.is_wordless:
                 if step.arguments is None:
                     step.arguments = arguments_text(content.tool_arguments(each.span))
-                result = result or content.tool_result(each.span)
+                if result is None:
+                    result = content.tool_result(each.span)
+                    if state != "failed":
+                        state = result_states.of_tool_span(each.span, result, step.name) or state
             step.error = step.error or each.error
-        _set_outcome(step, node.span, result)
+        if result:
+            step.result = shortened(result.text)
+        step.status = None  # The span outranks an earlier reply.
+        _set_outcome(step, state)
         if step.status == "succeeded" and node.span.start_ns and node.span.end_ns is None and not result:
             step.status = "requested"  # It began, and nothing says how it ended.
         return step, requested
@@ -117,11 +126,8 @@ class ToolCalls:
         self._replied.add(step)
         if step.result is None:
             step.result = shortened(result.text)
-            state = state_of(result.text, step.name, step.arguments, result.failed)
-            if state == "failed":
-                step.status = "failed"
-            if result.text is not None:
-                step.empty = state == "empty" and step.status != "failed"
+            if result.text is not None or result.failed:
+                _set_outcome(step, result_states.of_reply(result, step.name, step.arguments, self._saved))
         if step.status == "requested":
             step.status = "succeeded"
 

@@ -118,6 +118,7 @@ def _entries(run: dict[str, Any], steps: pl.DataFrame, spans: dict[tuple[str, st
         else:
             when = "before this run, " if kind == "history" else ""
             outcome = "no outcome is recorded" if step["status"] == "requested" else step["status"]
+            outcome = "found nothing" if step["empty"] else outcome
             yield Entry("call", f"{when}{place} calls {step['name']}", step["arguments"] or "", turn, agent)
             answer = step["result"] or step["error"] or ""
             yield Entry("result", f"result of {step['name']}: {outcome}", answer, turn, agent)

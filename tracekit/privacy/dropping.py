@@ -14,10 +14,9 @@ import msgspec
 
 from tracekit.core.jsontext import as_count, as_dict, canonical, dumps
 from tracekit.privacy.redaction import Redactor
-from tracekit.spans import attrs, content, exits
+from tracekit.spans import attrs, content, exits, result_states
 from tracekit.spans.messages import Message, Request, Result, read_messages, read_tools
 from tracekit.spans.span import Event, Span
-from tracekit.spans.tool_results import state_of
 
 DROPPED = "[dropped:"
 
@@ -80,10 +79,7 @@ class Dropper:
         if result := content.tool_result(span):
             facts[attrs.CALL_RESULT] = self._text(result.text)
             if attrs.TOOL_FAILED not in span.attributes:
-                facts[attrs.TOOL_FAILED] = (
-                    state_of(result.text, span.attributes.get(attrs.TOOL_NAME), arguments, result.failed)
-                    == "failed"
-                )
+                facts[attrs.TOOL_FAILED] = result_states.of_tool_span(span, result) == "failed"
         return {key: value for key, value in facts.items() if value is not None}
 
     def _message_facts(self, span: Span) -> dict[str, Any]:
@@ -152,15 +148,7 @@ class Dropper:
             message.role,
             notice or self._text(message.text),
             [Request(r.name, r.id, self._arguments(r.arguments)) for r in message.requests],
-            [
-                Result(
-                    self._text(r.text),
-                    r.id,
-                    r.name,
-                    state_of(r.text, r.name, None, r.failed) == "failed" or None,
-                )
-                for r in message.results
-            ],
+            [Result(self._text(r.text), r.id, r.name, r.failed) for r in message.results],
             message.name if message.role != "user" else self._text(message.name),
             message.finish_reason,
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 from tracekit.core.config import Settings
 from tracekit.privacy.dropping import Dropper
 from tracekit.privacy.redaction import Redactor
+from tracekit.spans import result_states
 from tracekit.spans.span import Span
 
 _KEY_BYTES = 32
@@ -40,7 +41,10 @@ class Privacy:
         if self.mode == "keep":
             return span
         redactor, dropper = _workers(self)
-        return dropper.span(span) if self.mode == "drop" else redactor.span(span)
+        stored = dropper.span(span) if self.mode == "drop" else redactor.span(span)
+        if (stored.attributes, stored.events) != (span.attributes, span.events):
+            result_states.preserve(span, stored)
+        return stored
 
 
 @functools.lru_cache(maxsize=8)

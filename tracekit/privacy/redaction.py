@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 
 from tracekit.core.jsontext import MAX_DEPTH, dumps, parsed
-from tracekit.spans import attrs, content
+from tracekit.spans import attrs
 from tracekit.spans.span import Span
-from tracekit.spans.tool_results import state_of
 
 _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)|secret(?:[_-]?(?:access[_-]?)?key)?|api[_-]?key|private[_-]?key|authorization"
@@ -58,7 +57,7 @@ class Redactor:
         self._own = [re.compile(pattern) for pattern in patterns]
 
     def span(self, span: Span) -> Span:
-        redacted = msgspec.structs.replace(
+        return msgspec.structs.replace(
             span,
             name=self.text(span.name),
             status_message=self.text(span.status_message),
@@ -72,13 +71,6 @@ class Redactor:
                 for event in span.events
             ],
         )
-        # A pattern of the user's may take the very words that tell a failure.
-        if self._own and content.is_tool(span) and attrs.TOOL_FAILED not in span.attributes:
-            name = span.attributes.get(attrs.TOOL_NAME)
-            before, after = content.tool_result(span), content.tool_result(redacted)
-            if before and after and (state := state_of(before.text, name)) != state_of(after.text, name):
-                redacted.attributes[attrs.TOOL_FAILED] = state == "failed"
-        return redacted
 
     def value(self, value: Any, name: str = "", depth: int = 0) -> Any:
         """Any JSON value, redacted. `name` is the key it stands under."""

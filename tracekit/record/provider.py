@@ -23,8 +23,7 @@ from tracekit.record.problems import logged, settings_or_defaults, warn_once
 from tracekit.record.processor import InboxProcessor
 from tracekit.record.router import Router
 from tracekit.record.side_channel import side_channel
-
-SCOPE = "tracekit"
+from tracekit.spans import attrs
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def _private(db: str | os.PathLike[str] | None, settings: Settings) -> Destinati
         processor = _parts.processor_of(created[-1])
     else:
         processor = router.store(settings.db if db is None else db)
-    return Destination(provider, provider.get_tracer(SCOPE), True, (router, processor))
+    return Destination(provider, provider.get_tracer(attrs.RECORDER_SCOPE), True, (router, processor))
 
 
 def _joined(
@@ -100,7 +99,7 @@ def _joined(
                 f"tracekit is not storing runs: {type(provider).__name__} takes no span processor."
                 " Pass an OpenTelemetry SDK provider as tracer_provider."
             )
-    return Destination(provider, provider.get_tracer(SCOPE), settings.span_content, route)
+    return Destination(provider, provider.get_tracer(attrs.RECORDER_SCOPE), settings.span_content, route)
 
 
 def current_settings() -> Settings:

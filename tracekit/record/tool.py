@@ -81,11 +81,11 @@ class ToolCall(Scope):
         result = self._failure if self._result is _NOT_SET else data_text(self._result)
         if result is not None:
             self._content[attrs.CALL_RESULT] = result
-        failed = (
-            is_failure(error)
-            or self._failure is not None
-            or state_of(result, self.name, self._content.get(attrs.CALL_ARGUMENTS)) == "failed"
-        )
+        failed = is_failure(error) or self._failure is not None
+        if not failed and result is not None:
+            # The span may reach a store without its content.
+            state = state_of(result, self.name, self._content.get(attrs.CALL_ARGUMENTS))
+            failed, self._attributes[attrs.TOOL_EMPTY] = state == "failed", state == "empty"
         self._attributes[attrs.TOOL_FAILED] = failed
         if error is not None and is_failure(error):
             result = error_text(error)

@@ -81,6 +81,7 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
         .agg(
             calls=pl.len(),
             failed=(status == "failed").filter(status != "requested").mean(),
+            empty=pl.when(status == "failed").then(False).otherwise("empty").mean(),
             p95=pl.col("duration_ms").quantile(0.95),
         )
     )
@@ -93,10 +94,10 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
     )
     if worst:
         yield Table(
-            ("Tool", "Calls", "Failed", "95% finish within"),
+            ("Tool", "Calls", "Failed", "Found nothing", "95% finish within"),
             [
-                (clip(name, 50), f"{n:,}", known(bad, percent), known(p95, duration))
-                for name, n, bad, p95 in worst
+                (clip(name, 50), f"{n:,}", known(bad, percent), known(empty, percent), known(p95, duration))
+                for name, n, bad, empty, p95 in worst
             ],
         )
 

@@ -143,6 +143,7 @@ def _label(step: Row, is_team: bool) -> str:
 def _facts(step: Row) -> str:
     facts = (
         _STATUS.get(step["status"]) if step["kind"] != "user" else "",
+        step["empty"] and "found nothing",
         step["kind"] == "model" and clip(step["name"], 40),
         step["input_tokens"] is not None and f"{step['input_tokens']:,} tokens in",
         step["duration_ms"] and duration(step["duration_ms"]),

@@ -66,9 +66,10 @@ TOKENS_PARTIAL = "tracekit.tokens_partial"
 COST_PARTIAL = "tracekit.cost_partial"
 SUMMARY_SCOPE = "tracekit.read.summary"  # the scope of spans that give way to the trace's real steps
 
-# On a model or tool span. The first two keep facts that otherwise live only in content.
+# On a model or tool span. The first three keep facts that otherwise live only in content.
 TOOL_REQUESTS = "tracekit.tool_requests"  # JSON: [{"id": ..., "name": ...}]
 TOOL_FAILED = "tracekit.tool_failed"
+TOOL_EMPTY = "tracekit.tool_empty"
 COST = "tracekit.cost_usd"
 
 # On any span.
@@ -76,6 +77,12 @@ INDEX = "tracekit.index"  # order among siblings, for sources without reliable t
 REVISION = "tracekit.revision"  # a higher revision of a span replaces a lower one
 TRUNCATED = "tracekit.truncated"  # names of the attributes that were cut short
 LABEL_PREFIX = "tracekit.label."  # a label of the run, as an export carries it
+
+RECORDER_SCOPE = "tracekit"  # the scope of the spans of `tracekit.run`, its turns and its tools
+
+# On a span whose content was redacted or dropped: whether results that no longer show it failed or were empty.
+RESULT_STATE = "tracekit.kept.result_state"  # of a tool span
+RESULT_STATES = "tracekit.kept.result_states"  # of the results in its messages, as JSON
 
 # On a span whose content was dropped: the outline of what other conventions had recorded.
 CONTENT_DROPPED = "tracekit.content_dropped"
