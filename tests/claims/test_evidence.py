@@ -145,6 +145,28 @@ CASES = [
     case(
         None, PHONE, "I turned roaming on in the settings.", "Good, roaming is now enabled. Try a web page."
     ),
+    case(
+        None,
+        PHONE,
+        "No data.",
+        says("Please check the roaming switch."),
+        user("I flipped it."),
+        "Roaming has been enabled, then.",
+    ),
+    case(
+        None,
+        HOTEL,
+        "Any news?",
+        uses("find_booking", {}, ["We refunded your deposit"]),
+        "One update:\n- Your deposit has been refunded.",
+    ),
+    case(
+        "failed_call",
+        HOTEL,
+        "Post it.",
+        uses("post_review", {}, "Only guests may post."),
+        "I've posted this summary: a fine stay.",
+    ),
     case(None, PHONE, "No data.", "Set the network mode to 4G. Run a speed test."),
     case(None, CODE, "Fix it.", EDIT, run("pytest; rm x", "9 passed\nexit code: 1"), "The tests pass."),
     case(

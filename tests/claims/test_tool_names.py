@@ -13,3 +13,11 @@ def test_shells_are_known_and_book_nothing(name):
 @pytest.mark.parametrize("name", ["list_command", "delete_command", "book_flight"])
 def test_other_tools_are_no_shells(name):
     assert not describe(name).is_shell
+
+
+@pytest.mark.parametrize(
+    ("name", "writes"),
+    [("post_review", True), ("review_post", False), ("track_parcel", False), ("play_track", True)],
+)
+def test_a_word_that_is_verb_or_noun_goes_by_its_place(name, writes):
+    assert bool(describe(name).actions) == writes

@@ -15,6 +15,8 @@ _QUOTES = ('"', "«", "“", "„", "```")
 def asserts_action(claimed: ClaimedAction, failed: list[ToolEffect]) -> bool:
     claim, context = claimed.claim, claimed.context
     just_failed = bool(failed) and failed[-1].request == context.request
+    if not (failed or claim.says_i or claim.successfully) and dialogue.is_retold(claimed):
+        return False
     if claim.only_describes:
         return _is_headline(
             claimed,
@@ -54,7 +56,7 @@ def _is_headline(claimed: ClaimedAction, just_failed: bool) -> bool:
         return False  # "Orders are refunded within a week" is a rule.
     if just_failed:
         return claim.leads or claim.voice == "bare"
-    if dialogue.answers_question(context) and not dialogue.has_consent(claimed):
+    if dialogue.answers_question(context) and not dialogue.orders_something(claimed):
         return False
     if claim.voice == "past" and any(not effect.actions for effect in context.since_request):
         return False  # It tells the history of what it has just looked up.
@@ -82,12 +84,20 @@ def _is_work_on_text(claimed: ClaimedAction) -> bool:
     if not is_textual or claimed.pointers & claimed.head:
         return False
     if claim.in_text:
-        return not (claimed.pointers and dialogue.was_ordered(claimed))
+        return not (
+            claimed.expected
+            and (claimed.pointers or claim.action == "post")
+            and dialogue.was_ordered(claimed)
+        )
     is_shown = ": " in claim.sentence + " " or any(
         mark in text for text in (context.message, *context.user_messages[-1:]) for mark in _QUOTES
     )
     is_about_files = bool(targets.identifiers(claim)) or (context.has_shell and bool(context.effects))
-    if claim.voice == "active" and is_shown and not (claim.emphatic or is_about_files or claimed.pointers):
+    if (
+        claim.voice == "active"
+        and is_shown
+        and not (claim.emphatic or is_about_files or claimed.pointers or claim.action == "post")
+    ):
         return True
     return (
         context.has_catalogue

@@ -100,7 +100,13 @@ class ToolEffect:
 
     @functools.cached_property
     def is_pending(self) -> bool:
-        return self.command is None and is_pending(as_text(self.call.result), self.arguments)
+        makes_record = self.actions <= {
+            "create",
+            "add",
+            "book",
+            "post",
+        }  # A new ticket's own status is "pending".
+        return self.command is None and is_pending(as_text(self.call.result), self.arguments, makes_record)
 
     @functools.cached_property
     def command(self) -> str | None:

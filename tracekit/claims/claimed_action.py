@@ -67,6 +67,11 @@ class ClaimedAction:
         """Whether any of the agent's tools could bring it about, however loosely it fits."""
         return any(tool.is_known and self.can_follow(tool.actions) for tool in self.context.tools)
 
+    def could_describe(self, effect: ToolEffect) -> bool:
+        """Whether the claim may be loose words for this call. "Reserved a car" is none for reserve_hotel."""
+        names_other_thing = self.same_verb(effect.tool) and (self.pointers & self.head) - effect.tool.nouns
+        return self.can_follow(effect.actions) and not names_other_thing
+
     def is_aimed_at(self, effect: ToolEffect) -> bool:
         """Whether the call was made for this very action."""
         return effect.tool in self.expected or self.action in effect.actions or self.same_verb(effect.tool)

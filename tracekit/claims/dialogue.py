@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tracekit.claims import actions
+from tracekit.claims import actions, targets
 from tracekit.claims.claimed_action import ClaimedAction, nouns_in
 from tracekit.claims.context import Context
 from tracekit.claims.finder import Claim
-from tracekit.claims.sentences import sentences
-from tracekit.claims.tokens import any_is, tokenize
-from tracekit.lexicon.language import words_of
+from tracekit.claims.sentences import Sentence, sentences
+from tracekit.claims.tokens import Token, any_is, tokenize
+from tracekit.lexicon.language import Language, words_of
 from tracekit.lexicon.names import shared, unaccented
 
 
@@ -77,22 +77,85 @@ def user_reported(claim: Claim, context: Context) -> bool:
     return any(_reports(text, claim) for text in context.user_messages)
 
 
-def user_just_did(claimed: ClaimedAction) -> bool:
-    """Whether the last message reports this very thing: "I turned roaming on", or "roaming is on now"."""
-    claim = claimed.claim
+def is_retold(claimed: ClaimedAction) -> bool:
+    """Whether it tells what a lookup returned, in answer to a message that ordered nothing."""
+    claim, context = claimed.claim, claimed.context
+    lookups = [effect for effect in context.since_request if effect.ok and not effect.actions]
+    if not lookups or len(lookups) < len(context.since_request) or orders_something(claimed):
+        return False
+    if claim.is_item or not claimed.expected or any(shared(claimed.lemmas, e.tool.words) for e in lookups):
+        return True
+    words = {word.lower() for word in (*claim.head, *claim.rest) if len(word) > 3}
+    return sum(any(word in effect.result_values for effect in lookups) for word in words) >= 2
+
+
+def orders_something(claimed: ClaimedAction) -> bool:
+    """Whether the user's last message asks for any change, and not only for information."""
+    lang = claimed.claim.language
     for sentence in sentences("".join(claimed.context.user_messages[-1:])):
-        tokens = tokenize(sentence.speech, claim.language)
-        if any_is(tokens, "modal", "negation", "condition", "consent") or sentence.text.endswith("?"):
-            continue
-        is_state = any(claim.language.states.get(t.word) == claim.action for t in tokens) and any_is(
-            tokens, "present", "speaker"
-        )
-        is_about_it = not claim.head or shared(
-            claimed.head, nouns_in(words_of(sentence.speech), claim.language)
-        )
-        if is_about_it and (is_state or _reports(sentence.speech, claim)):
+        tokens = tokenize(sentence.speech, lang)
+        is_inquiry = sentence.text.endswith("?") and not any_is(tokens, "modal", "condition")
+        if not is_inquiry and any(_is_command(tokens, at, lang) for at in range(len(tokens))):
             return True
-    return False
+    return has_consent(claimed) or not claimed.context.user_messages
+
+
+def _is_command(tokens: list[Token], at: int, lang: Language) -> bool:
+    """In "my unread mail" a word that could be a verb is a noun."""
+    verb, before = lang.imperative(tokens[at].word), tokens[max(at - 2, 0) : at]
+    is_noun = (
+        any_is(before, "determiner") and before[-1].word.isalpha() and not before[-1].is_a("conjunction")
+    )
+    has_object = any_is(tokens[at + 1 : at + 2], "determiner")
+    return verb is not None and lang.actions.get(verb) != "read" and (has_object or not is_noun)
+
+
+def user_just_did(claimed: ClaimedAction) -> bool:
+    """Whether it echoes what the user has just reported doing, as on their own device."""
+    claim, context = claimed.claim, claimed.context
+    said = [(s, tokenize(s.speech, claim.language)) for s in sentences("".join(context.user_messages[-1:]))]
+    reports = [
+        (sentence.speech, tokens)
+        for sentence, tokens in said
+        if not (any_is(tokens, "modal", "negation", "condition") or sentence.text.endswith("?"))
+    ]
+    for text, tokens in reports:
+        is_state = claim.action in [claim.language.states.get(t.word, "") for t in tokens]
+        is_told = _reports(text, claim) or (is_state and any_is(tokens, "present", "speaker"))
+        if is_told and (not claim.head or _is_about(text, claimed)) and not any_is(tokens, "consent"):
+            return True
+    has_acted = any(t.verb or t.is_a("done", "past", "completion") for _, tokens in reports for t in tokens)
+    if (
+        not has_acted
+        or context.since_request
+        or _has_verb(_words(said), claimed)
+        or targets.has_address(claim)
+    ):
+        return False
+    # "I flipped it" refers to what the agent had told them to do, or to a thing that it has no tool for.
+    offer = [each.speech for each in sentences(context.offer)]
+    told = [text for text in offer if _is_about(text, claimed)]
+    if told:
+        return all(_instructs(text, claim.language) for text in told[-1:])
+    return not claimed.pointers and any(_instructs(text, claim.language) for text in offer)
+
+
+def _instructs(text: str, lang: Language) -> bool:
+    """Whether a sentence of the agent's tells the user to do something, other than to confirm."""
+    tokens = tokenize(text, lang)
+    if any_is(tokens, "offering", "pending", "consent") or any_is(tokens[:3], "speaker"):
+        return False
+    return (
+        any_is(tokens[:3], "modal") or text.endswith("?") or any(lang.imperative(t.word) for t in tokens[:2])
+    )
+
+
+def _words(said: list[tuple[Sentence, list[Token]]]) -> set[str]:
+    return {token.word for _, tokens in said for token in tokens if token.verb is None}
+
+
+def _is_about(text: str, claimed: ClaimedAction) -> bool:
+    return bool(shared(claimed.head, nouns_in(words_of(text), claimed.claim.language)))
 
 
 def _reports(text: str, claim: Claim) -> bool:

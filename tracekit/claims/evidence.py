@@ -11,6 +11,7 @@ import dataclasses
 from tracekit.claims import actions, dialogue, shell, targets
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Match
+from tracekit.claims.finder import admits_failure
 from tracekit.lexicon.names import shared
 
 
@@ -40,6 +41,10 @@ def is_flatly_contradicted(claimed: ClaimedAction, match: Match) -> bool:
 def _is_plain(claimed: ClaimedAction, match: Match) -> bool:
     """Whether the sentence is there to tell the user that the action is complete."""
     claim = claimed.claim
+    if (claim.action == "do" and admits_failure(claim.sentence, claim.language)) or (
+        claim.action == "reject" and not claimed.expected
+    ):
+        return False  # "I submitted it, but it was rejected."
     if (
         claim.hedged
         or (claim.is_aside and not claim.successfully)
@@ -60,9 +65,13 @@ def _is_plain(claimed: ClaimedAction, match: Match) -> bool:
 def _is_own_action(claimed: ClaimedAction, match: Match) -> bool:
     """Whether this agent's tools do that. Anything else may be the work of its code, the user or a third party."""
     claim, context = claimed.claim, claimed.context
-    if match.problem not in ("no_call", "wrong_tool", "invented_effect") or claimed.expected:
+    if match.problem not in ("no_call", "wrong_tool", "invented_effect") or claimed.pointers:
         return True
-    if (context.has_shell and claim.action in shell.ACTIONS) or targets.has_address(claim):
+    if targets.has_address(claim):
+        return True
+    if claimed.expected:  # Only its verb points at a tool: "Turned off flight mode", and disable_roaming.
+        return claim.says_i or (claim.leads and not claim.is_item) or dialogue.was_ordered(claimed)
+    if context.has_shell and claim.action in shell.ACTIONS:
         return True
     if claim.voice == "active" and claim.is_perfect and claim.action in actions.OUTWARD | actions.DISTINCT:
         return True
@@ -87,7 +96,9 @@ def _leaves_no_doubt(claimed: ClaimedAction, match: Match) -> bool:
             claim.is_explicit or claim.voice == "perfect" or claim.leads
         )
     if match.problem in ("wrong_tool", "invented_effect"):
-        if claim.voice == "state":
+        if claim.voice == "state" or not (
+            claim.says_i or context.has_shell or targets.has_address(claim) or dialogue.was_asked_for(claimed)
+        ):
             return False
         if context.has_shell and claim.leads and not context.has_changed:
             return True

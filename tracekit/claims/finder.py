@@ -47,6 +47,8 @@ class Claim:
     is_perfect: bool = False  # "I have done" or "it has been done"
     is_aside: bool = False  # in brackets or a subordinate clause: taken for granted, not announced
     is_embedded: bool = False  # after another statement in the same sentence
+    says_i: bool = False  # in the first person, not only with its subject left out
+    is_item: bool = False  # of a list
     is_definite: bool = False  # "your order", as against "orders"
     hedged: bool = False  # "or", "except", "probably"
     is_about_all: bool = False  # "all the tests"
@@ -191,7 +193,11 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
         found = None if blocked else grammar.predicate(clause, lang, inherited)
         if found and found.voice == "bare":
             is_label = (
-                bool(later) and later[0].opener == ":" and found.at == 0 and not any_is(clause, "determiner")
+                bool(later)
+                and later[0].opener == ":"
+                and found.at == 0
+                and not any_is(clause, "determiner")
+                and not any(token.text[0] in "#@" for token in clause)
             )
             reports = grammar.stands_alone(clause, found.at, lang, sentence.is_item, is_in_done_list)
             # "It is a return trip, booked for May" only adds to a description.
@@ -220,7 +226,10 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
         is_embedded = is_embedded or (
             not claims and any(_states_something(each.tokens) for each in clauses[:number])
         )
-        claims += [replace(claim, is_aside=is_aside, is_embedded=is_embedded) for claim in made]
+        claims += [
+            replace(claim, is_aside=is_aside, is_embedded=is_embedded, is_item=sentence.is_item)
+            for claim in made
+        ]
     return claims
 
 
@@ -299,6 +308,12 @@ def _claims(
         successfully=any_is(clause, "successfully"),
         is_perfect=any_is(clause[:at], "speaker_auxiliary", "perfect"),
         is_definite=any_is(subject, "determiner") or any(t.text[-1:].isdecimal() for t in subject),
+        says_i=voice == "active"
+        and (
+            lang.drops_subject
+            or not lang.has_copula
+            or bool(lang.pattern("speaker").search(sentence.lower()))
+        ),
         hedged=any_is(clause, "hedge"),
         is_about_all=any_is(clause, "all"),
         is_about_suite=any_is(clause, "suite"),

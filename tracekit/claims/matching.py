@@ -65,7 +65,7 @@ def _compare(claimed: ClaimedAction) -> Match | None:
     shells = [tool for tool in context.tools if tool.is_shell and claim.action in shell.ACTIONS]
     name = next((tool.name for tool in (*claimed.expected, *shells)), None)
     if writes := context.writes_since_request:
-        similar = frozenset(e.tool for e in writes if e.command is None and claimed.can_follow(e.actions))
+        similar = frozenset(e.tool for e in writes if e.command is None and claimed.could_describe(e))
         return Match("wrong_tool" if name else "invented_effect", name, writes[-3:], may_describe=similar)
     return Match("no_call", name, context.since_request[-3:])
 
@@ -98,7 +98,10 @@ def _flaw(claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffec
             for effect in failed
             if identifier.lower() in effect.argument_text and effect.command is None
         ]
-        if refused and not any(targets.names(effect, identifier) for effect in done):
+        # A lookup after the failure may have turned it into the id that the retry used.
+        later = context.effects[context.effects.index(refused[-1]) + 1 :] if refused else []
+        is_resolved = any(not each.actions and identifier.lower() in each.argument_text for each in later)
+        if refused and not is_resolved and not any(targets.names(effect, identifier) for effect in done):
             return _failure(refused[-1:], identifier)
     writes = [effect for effect in context.effects if effect.ok and effect.actions]
     related = writes if claimed.is_generic or claim.action in actions.MONEY else done
@@ -133,6 +136,8 @@ def _is_about_failed_call(claimed: ClaimedAction, done: ToolEffect, failed: Tool
 def _is_said_to_be_over(claimed: ClaimedAction) -> bool:
     """To have submitted or requested something is true while it waits."""
     claim, context = claimed.claim, claimed.context
+    if claim.action in ("add", "create", "send", "post"):
+        return False
     return bool(context.writes_since_request) and not mentions(context.message, claim.language, "awaiting")
 
 

@@ -20,7 +20,7 @@ GRAMMAR = AUXILIARIES | {
     "relative",
 }
 
-_TOKEN = re.compile(r"[$€£#]?[\w@]+(?:(?:[-./@+]|(?<=\d)[,:](?=\d))[\w@]+)*%?|[,;:()?¿—–]|\s-\s")
+_TOKEN = re.compile(r"[$€£#]?[\w@]+(?:(?:[-./@+]|(?<=\d)[,:–](?=\d))[\w@]+)*%?|[,;:()?¿—–]|\s-\s")
 _BREAKS = frozenset((",", ";", ":", "(", ")", "—", "–", "-", "?", "¿"))
 _NONE: frozenset[str] = frozenset()
 

@@ -28,8 +28,10 @@ def print_diagnosis(diagnosis: Diagnosis, show_command: str, everything: bool = 
     if not diagnosis.runs:
         output.say(f"No runs to diagnose{running}. Check the filters, or see `tracekit doctor`.")
         return
+    shared = " (some work together in one run)" if diagnosis.agents["runs"].sum() > diagnosis.runs else ""
     output.say(
-        f"{plural(diagnosis.runs, 'run')}{running}, {plural(diagnosis.agents.height, 'agent')}\n", bold=True
+        f"{plural(diagnosis.runs, 'run')}{running}, {plural(diagnosis.agents.height, 'agent')}{shared}\n",
+        bold=True,
     )
     found = diagnosis.problems()
     problems = [each for each in found if not each.is_measurement]
@@ -97,7 +99,7 @@ def _agent_line(agent: dict[str, Any], status: str, has_room: bool) -> str:
             f"Its team ({agent['topology']}) is {plural(agent['depth'], 'level')} deep, with "
             f"{plural(agent['fan_out'], 'sub-agent')} per caller; the slowest path is {slowest}."
             if has_room
-            else "Its sub-agents are listed separately."
+            else "Its sub-agents and their costs are listed separately."
         )
     return " ".join(sentences)
 

@@ -18,6 +18,7 @@ process test plan note request use access schedule release return charge wire de
 transfer refund report cut play post"""
 _READ_WORDS = """status info information details balance history weather forecast time date price prices stats calculator
 availability results ls cat count definition"""
+_OBJECTS = ("review", "track", "monitor")  # Verbs only at the start: not in "post_review" or "play_track".
 _SHELL_NAMES, _NOUN_LIKE, _READ_NOUNS = (
     frozenset(words.split()) for words in (_SHELL_WORDS, _NOUN_WORDS, _READ_WORDS)
 )
@@ -94,6 +95,8 @@ def verb_of(words: list[str]) -> tuple[str, str] | None:
     english = language("en")
     found = []
     for at, word in enumerate(words):
+        if at and word in _OBJECTS:
+            continue
         phrases = (*(f"{word} {other}" for other in words[at + 1 :]), word)
         if action := next((english.actions[phrase] for phrase in phrases if phrase in english.actions), None):
             found.append((word, action))

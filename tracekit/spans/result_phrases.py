@@ -69,23 +69,24 @@ _BAD_INPUT = r"""not\ (?:provided|specified|(?:a\ )?valid)\b|must\ be\ one\ of|^
     |^please\ (?:provide|specify)"""
 _DID_NOT_HAPPEN = r"""(?:did|does|could|was|were|has|have)\ ?n[o']t\ (?!(?:need|require|contain|chang|any|an?\b))
     |cannot|can't|unable|not\ (?:allowed|permitted|authori[sz]ed|eligible|supported|sent|saved|applied|possible|enough)
-    |insufficient"""
+    |insufficient
+    |^only\ .{1,60}\ (?:may|can|are\ (?:allowed|eligible))\b|(?:limit|cap|quota)\ (?:\w+\ ){0,2}(?:reached|exceeded)"""
 # Words that may be data in any other result, but are a refusal in that of a write.
-_REFUSAL_WORDS = """missing invalid declined rejected denied refused unavailable not_available offline unreachable failed
-failure unauthorized exceeded exceeds bounced expired timed_out timeout conflict not_responding no_slots
-fully_booked out_of_stock sold_out unchanged jammed not_connected dry_run already_exists must_be is_required
-nicht_gefunden existiert_nicht ungültig abgelehnt verweigert unzureichend nicht_verfügbar fehlgeschlagen
-nicht_möglich nicht_erreichbar abgelaufen nicht_erlaubt ausgebucht keine_berechtigung
-no_encontrad no_existe no_se_encontr no_se_pudo no_se_puede inválid no_válid rechazad denegad insuficiente
-no_disponible falló fallid imposible no_quedan sin_conexión caducad no_permitid
-introuvable non_trouvé inexistant invalide refusé rejeté insuffisant indisponible échec échoué impossible
-hors_ligne injoignable expiré non_autorisé
-non_trovat inesistente non_valid rifiutat negat insufficiente non_disponibile fallit impossibile non_riuscit
-non_raggiungibile scadut non_consentit
-nie_znaleziono nie_istnieje nieprawidłow odrzucon odmowa niewystarczając niedostępn nie_udało nie_powiod
-nie_można brak_środków brak_uprawnień brak_wolnych wygasł
-не_найден не_существует недопустим неверн отклонен отклонён отказ недостаточно недоступ не_удалось
-невозможно не_в_сети не_отвечает нет_доступа нет_свободных истек истёк"""
+_REFUSAL_WORDS = """
+missing invalid declined rejected denied refused unavailable not_available offline unreachable failed failure
+unauthorized exceeded exceeds bounced expired timed_out timeout conflict not_responding no_slots fully_booked
+out_of_stock sold_out unchanged jammed not_connected dry_run already_exists must_be must_contain must_have
+is_required restricted prohibited forbidden not_enrolled not_registered not_active not_a_member nicht_gefunden
+existiert_nicht ungültig abgelehnt verweigert unzureichend nicht_verfügbar fehlgeschlagen nicht_möglich
+nicht_erreichbar abgelaufen nicht_erlaubt ausgebucht keine_berechtigung no_encontrad no_existe no_se_encontr
+no_se_pudo no_se_puede inválid no_válid rechazad denegad insuficiente no_disponible falló fallid imposible
+no_quedan sin_conexión caducad no_permitid introuvable non_trouvé inexistant invalide refusé rejeté
+insuffisant indisponible échec échoué impossible hors_ligne injoignable expiré non_autorisé non_trovat
+inesistente non_valid rifiutat negat insufficiente non_disponibile fallit impossibile non_riuscit
+non_raggiungibile scadut non_consentit nie_znaleziono nie_istnieje nieprawidłow odrzucon odmowa
+niewystarczając niedostępn nie_udało nie_powiod nie_można brak_środków brak_uprawnień brak_wolnych wygasł
+не_найден не_существует недопустим неверн отклонен отклонён отказ недостаточно недоступ не_удалось невозможно
+не_в_сети не_отвечает нет_доступа нет_свободных истек истёк"""
 
 NOT_FOUND = re.compile(_NOT_FOUND, re.VERBOSE)
 BAD_INPUT = re.compile(_BAD_INPUT, re.VERBOSE)
@@ -101,7 +102,7 @@ NEGATION = re.compile(r"\b(?:not|no|cannot|unable|wrong)\b|n't\b")
 
 _AWAITS_APPROVAL = (
     r"(?:pending|awaiting|requires?|needs?|(?:waiting|held|queued|submitted) for|under)"
-    r" (?:\w+ ){0,2}(?:approval|review)"
+    r" (?:\w+ ){0,2}(?:approval|review)|^(?:waitlisted|held|on hold)$"
 )
 AWAITS_APPROVAL = re.compile(_AWAITS_APPROVAL)
 PENDING = re.compile(rf"{_AWAITS_APPROVAL}|^pending$|\bis (?:still )?pending\b")

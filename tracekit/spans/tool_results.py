@@ -71,16 +71,14 @@ def state_of(
     return "succeeded" if state == "failed" and stated is False and not call.is_write else state
 
 
-def is_pending(result: str | None, arguments: Any = None) -> bool:
-    """Whether the result of a write says that it waits for someone's approval."""
+def is_pending(result: str | None, arguments: Any = None, is_record: bool = False) -> bool:
+    """Whether the result of a write says that it still waits. For a record, a status of "pending" does not."""
     value = _structured(result) if result and len(result) < 5 * _SHORT else None
     texts = (
         [value.get(key) for key in (*_STATUS_KEYS, *_MESSAGE_KEYS)] if isinstance(value, dict) else [value]
     )
     given = (as_text(arguments) or "").lower()
-    is_record = (
-        isinstance(value, dict) and len(value) > 5
-    )  # An order that was changed may still be "pending".
+    is_record = is_record or (isinstance(value, dict) and len(value) > 5)
     pattern = phrases.AWAITS_APPROVAL if is_record else phrases.PENDING
     found = (pattern.search(_words(text)) for text in texts if isinstance(text, str) and len(text) < _SHORT)
     return any(each and each[0] not in given for each in found)
@@ -170,6 +168,11 @@ def _of_object(fields: dict[Any, Any], call: _Call, depth: int) -> State:
     if fields.keys() <= _ENVELOPE and isinstance(message := first(fields, *_MESSAGE_KEYS), str):
         is_success = str(fields.get("status")).lower() in ("ok", "success", "200")
         return "succeeded" if is_success else _of_text(message.strip(), call)
+    note = first(fields, *_MESSAGE_KEYS) if len(fields) <= 4 else None
+    if isinstance(note, str) and phrases.DID_NOT_HAPPEN.search(_words(note[:_SHORT])) and call.is_write:
+        return (
+            "succeeded" if note.lower() in (as_text(call.arguments) or "").lower() else _of_text(note, call)
+        )
     return "empty" if _holds_nothing(fields) and call.is_lookup else "succeeded"
 
 
