@@ -1,4 +1,4 @@
-"""How often each check fires on failed and on successful runs, and how often blame lands right.
+"""How often each check fires on failed and on successful runs, and where the first sign of trouble falls.
 
     python benchmarks/noise.py RESULTS... [--blame FILE]
 
@@ -60,7 +60,7 @@ def blame(store, path):
             agents += row["agent"] == record["mistake_agent"]
             messages += bool(row["turn"]) and turns[row["turn"] - 1] == record["mistake_message"]
     print(
-        f"\nOf {len(labelled)} runs, {len(found)} are blamed: {agents} agents and {messages} messages right."
+        f"\nOf {len(labelled)} runs, {len(found)} show a sign of trouble: {agents} agents and {messages} messages right."
     )
 
 

@@ -44,7 +44,9 @@ def command(
             "--no-mode", metavar="MODE", help="A failure mode or check id that the run does not show."
         ),
     ] = None,
-    blame: Annotated[str | None, typer.Option("--blame", metavar="AGENT", help="The agent at fault.")] = None,
+    blame: Annotated[
+        str | None, typer.Option("--blame", metavar="AGENT", help="The agent that you hold at fault.")
+    ] = None,
     file: Annotated[
         str | None,
         typer.Option("--file", metavar="FILE", help="Label many runs from CSV, JSON Lines or JSON."),

@@ -115,7 +115,7 @@ def _print_scores(rows: list[Row], by: str | None) -> None:
 
 
 def _print_blame(rows: list[Row], subject: str, within: str) -> None:
-    output.say(f"How often the right agent or turn was blamed{within}", bold=True)
+    output.say(f"How often the first sign of trouble was at the labelled agent or turn{within}", bold=True)
     over = {"answered": "runs with an answer", "labelled": "all labelled runs"}
     lines = [
         (
@@ -126,8 +126,8 @@ def _print_blame(rows: list[Row], subject: str, within: str) -> None:
         )
         for own, baseline in zip(rows[::2], rows[1::2], strict=True)
     ]
-    output.table(("blamed", "among", "runs", subject, "baseline"), lines, indent=2)
-    output.paragraph("The baseline always blames the second agent to act, at its first turn.", 2)
+    output.table(("label", "among", "runs", subject, "baseline"), lines, indent=2)
+    output.paragraph("The baseline always names the second agent to act, at its first turn.", 2)
     output.say()
 
 

@@ -83,7 +83,7 @@ def evidence(
 
 
 def blame(signs: pl.DataFrame) -> pl.DataFrame:
-    """Per run: its modes, and the earliest turn and agent at fault. What is only suggestive comes last."""
+    """Per run: its modes, and the first sign of trouble. What is only suggestive comes last."""
     ordered = signs.sort(pl.col("severity") == "info", "turn", "check", "agent", nulls_last=True)
     firsts = pl.col("turn", "agent", "check").first()
     return (

@@ -88,7 +88,10 @@ class Diagnosis:
 
     @functools.cached_property
     def blame(self) -> pl.DataFrame:
-        """For each run that shows a failure mode: its modes, and the earliest turn and agent at fault."""
+        """For each run that shows a failure mode: its modes, and the turn and agent of the first sign of trouble.
+
+        That is where a check first found something, which need not be the root cause.
+        """
         return mast.blame(self._inputs.signs)
 
     @functools.cached_property

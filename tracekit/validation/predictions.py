@@ -55,7 +55,7 @@ class Predictions:
         return _answers(self._examined(checks, mode), found)
 
     def blame(self, ids: list[str], modes: list[str]) -> Answers:
-        """The earliest turn and agent at fault, by these checks and modes, or else by all that are on."""
+        """The first sign of trouble, by these checks and modes, or else by all that are on."""
         is_wanted = pl.col("check").is_in([check.id for check in self._switched_on()])
         if ids or modes:
             is_wanted = pl.col("check").is_in(ids) | (is_wanted & pl.col("mode").is_in(modes))

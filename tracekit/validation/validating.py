@@ -56,7 +56,7 @@ class Validation:
     Attributes:
         runs: The number of finished runs selected.
         scores: Precision, recall and Matthews correlation (`mcc`), with 95% intervals.
-        blame: How often the agent or turn that was blamed is the labelled one.
+        blame: How often the first sign of trouble is at the labelled agent or turn.
         notes: What was left out, and why.
 
     Example:
