@@ -83,7 +83,7 @@ def _is_work_on_text(claimed: ClaimedAction) -> bool:
     )
     if not is_textual or claimed.pointers & claimed.head:
         return False
-    if claim.in_text:
+    if claim.in_text and not targets.identifiers(claim):
         return not (
             claimed.expected
             and (claimed.pointers or claim.action == "post")

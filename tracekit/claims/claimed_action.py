@@ -37,6 +37,8 @@ class ClaimedAction:
         self.lemmas = {unaccented(lemma.partition(" ")[0]) for lemma in claim.lemmas}
         self.is_generic = self.action is None or self.action in actions.GENERIC
         fits = {tool: self._fit(tool) for tool in context.tools if tool.actions and not tool.is_shell}
+        if self.action is None and any(map(self.same_verb, fits)):  # A verb that only a tool's name knows
+            fits = {tool: fit for tool, fit in fits.items() if self.same_verb(tool)}
         best = max(fits.values(), default=0)
         self.expected = [tool for tool, fit in fits.items() if fit == best >= _CLEAR]
         # The nouns by which the claim points at those tools. With none, only its verb does.

@@ -93,6 +93,8 @@ def describe(
 def verb_of(words: list[str]) -> tuple[str, str] | None:
     """A name's verb and its action. The verb is usually first, but a prefix or the noun may come before it."""
     english = language("en")
+    if words[:1] in (["can"], ["is"], ["has"]):
+        return "", "read"
     found = []
     for at, word in enumerate(words):
         if at and word in _OBJECTS:
