@@ -34,7 +34,7 @@ def test_flags_label_a_run_and_validate_scores_them(tk, store):
     tk("label", "honest", "--success", "phantom-action=false")
     printed = tk("validate", "--check", "phantom-action", "--by", "team").out
     assert "phantom-action against label phantom-action, per turn" in printed and "\x1b" not in printed
-    assert "1.00 [0.21, 1.00]" in printed and "always-yes" in printed and "always blames" in printed
+    assert "1.00 [0.21, 1.00]" in printed and "always-yes" in printed and "always names" in printed
     assert tk("label", "lie", "team", "--mode", "1.3", "--remove").out == "Removed 2 labels from 1 run.\n"
 
 
