@@ -247,3 +247,12 @@ def test_the_tools_of_an_agents_other_runs_count_as_its_own():
 def test_a_forged_observation_needs_no_list_of_tools():
     forged = 'Action: book_room\nAction Input: {"n": 1}\nObservation: Room 12 is yours.\nFinal Answer: Enjoy.'
     assert severities(chat(user("Book a room."), says(forged))) == ["error"]
+
+
+def test_a_dismissal_outlasts_learning_the_agents_tools():
+    lookup = uses("find_booking")
+    store = store_of(chat(user("Cancel it."), lookup, says("I have cancelled it.")))
+    store.dismiss(store.diagnose(checks="phantom-action").findings["finding_id"].item())
+    store.ingest(write_lines([chat(user("Cancel mine."), lookup, uses("cancel_booking"), says("Done."))]))
+    diagnosis = store.diagnose(checks="phantom-action")
+    assert (diagnosis.findings.height, diagnosis.dismissed) == (0, 1)

@@ -1,5 +1,6 @@
 """Programs written against a release keep working, and dismissals keep pointing at their findings."""
 
+import json
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from released.surface import surface
 
 import tracekit
 import tracekit.plugins
+from tracekit.diagnosis.execution import finding_id
+from tracekit.store import labels
 
 RELEASED = dict(line.split(" |") for line in Path(__file__).with_name("names.txt").read_text().splitlines())
 TOOLS = [
@@ -72,3 +75,16 @@ def test_known_findings_keep_their_ids(check, parts, finding_id):
     messages = numbered(chat(user("Refund order A-17."), *parts)["messages"])
     store = store_of({"id": "5b1f0c3e-7a52-4c1d-9e86-0d2f4a6b8c10", "tools": TOOLS, "messages": messages})
     assert store.diagnose(checks=check).findings["finding_id"].to_list() == [finding_id]
+
+
+def test_a_dismissed_claim_stays_dismissed_when_newer_rules_give_it_another_kind():
+    parts = [uses("cancel_order", {}, "Error: locked"), says("Your order has been cancelled.")]
+    store = store_of(chat(user("Cancel it."), *parts))
+    found = store.diagnose(checks="phantom-action").findings.row(0, named=True)
+    evidence, trace_id = json.loads(found["evidence"]), store.runs()["trace_id"].item()
+    earlier = evidence | {"problem": "no_call", "tool": None}
+    earlier_id = finding_id("phantom-action", found["agent"], (trace_id, evidence["span_id"]), earlier)
+    with store._database.writing() as connection:
+        labels.set_dismissal(connection, earlier_id, trace_id, "done by our own code")
+    assert earlier_id != found["finding_id"]
+    assert store.diagnose(checks="phantom-action").findings.is_empty()

@@ -40,6 +40,7 @@ class Finding(msgspec.Struct, kw_only=True):
     wasted_tokens: int | None = None
     wasted_usd: float | None = None
     wasted_ms: float | None = None
+    id_evidence: dict[str, Any] = {}  # replaces these keys of `evidence` in its id, which dismissals refer to
     check: str = ""
     finding_id: str = ""
 

@@ -29,6 +29,7 @@ _EXPLANATIONS = {
     "pending": "the result of {tool} says that it is still pending",
     "forged_result": "no tool returned that: the model wrote the result itself",
 }
+PROBLEMS = tuple(_EXPLANATIONS)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class ToolLog:
         self._rules, self._gap = own, gap
         self._tools: dict[str, tools.Tool] = {}
         self._has_catalogue = False
+        self._learnt: set[str] = set()
         self._effects: list[ToolEffect] = []
         self._limit = 2 * _RECENT_CALLS
         self._user_messages: list[str] = []
@@ -100,6 +102,15 @@ class ToolLog:
             self._tools[name] = tools.describe(name, description, parameters, self._rules.only_reads(name))
             self._has_catalogue |= is_catalogue
 
+    def learn(self, names: Iterable[str]) -> None:
+        """Add tools that the agent is known to have from its other runs."""
+        self._learnt = {name for name in names if name not in self._tools}
+        self.offer(({"name": name} for name in sorted(self._learnt)), is_catalogue=False)
+
+    def is_only_learnt(self, name: str | None) -> bool:
+        """Whether nothing in this run so far shows that tool."""
+        return name in self._learnt
+
     def add_user_message(self, text: str) -> None:
         self._user_messages.append(text[:2000])
         self._offer = self._last_answer
@@ -108,6 +119,7 @@ class ToolLog:
         self._last_answer = text[-2000:]
 
     def add(self, call: Call) -> ToolEffect:
+        self._learnt.discard(call.name)
         if call.name not in self._tools:
             self.offer([{"name": call.name}], is_catalogue=False)
         if len(self._effects) > self._limit:

@@ -108,19 +108,15 @@ def _completed(check: Check, finding: Finding, options: dict[str, Any], anchor: 
     finding.mast = finding.mast or check.mast
     is_measurement = finding.evidence.get("measurement") and finding.severity == "info"
     finding.advice = finding.advice or ("" if is_measurement else check.page.get("What to do", ""))
-    mark = next(filter(None, map(finding.evidence.get, ("quote", "tool", "path", "limit"))), None)
     # Anchored to a span where there is one, so that a dismissal outlasts regrouping and late spans.
     where = anchor or [finding.run_id, finding.steps[:1] or finding.turns[:1]]
     if finding.run_id and not (finding.steps or finding.turns):
         where = [finding.run_id, finding.message]  # Nothing else tells two of these apart.
-    finding.finding_id = digest(
-        check.id,
-        finding.agent,
-        where,
-        mark,
-        finding.evidence.get("problem"),
-        finding.evidence.get("tool"),
-        size=6,
-    )
+    finding.finding_id = finding_id(check.id, finding.agent, where, finding.evidence | finding.id_evidence)
     finding.cause_id = finding.cause_id or finding.finding_id
     return finding
+
+
+def finding_id(check_id: str, agent: str, where: object, evidence: dict[str, Any]) -> str:
+    mark = next(filter(None, map(evidence.get, ("quote", "tool", "path", "limit"))), None)
+    return digest(check_id, agent, where, mark, evidence.get("problem"), evidence.get("tool"), size=6)

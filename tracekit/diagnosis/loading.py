@@ -89,10 +89,6 @@ def _last_texts(database: Database, invocations: pl.DataFrame) -> pl.DataFrame:
         return frame(connection, sql)
 
 
-def dismissed(connection: Connection) -> list[str]:
-    return column(connection, "SELECT DISTINCT key FROM labels WHERE kind = 'dismissal'")
-
-
 def verdicts(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
     """The judge's latest verdict on each mode in each run."""
     stored = labels.on_runs(connection, labels.VERDICT, runs["run_id"])

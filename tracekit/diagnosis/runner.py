@@ -13,7 +13,7 @@ from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.core.config import Settings
 from tracekit.core.progress import Progress, no_progress
-from tracekit.diagnosis import causes, coverage, execution, ladder, loading, mast
+from tracekit.diagnosis import causes, coverage, dismissals, execution, ladder, loading, mast
 from tracekit.diagnosis.chunks import ChunkResult, as_frame
 from tracekit.diagnosis.result import RANK, Analysis, Diagnosis, SummaryInputs
 from tracekit.diagnosis.scheduling import CheckJob, check_runs
@@ -58,7 +58,7 @@ def analyse(
     with database.reading() as connection:
         everything = loading.select_runs(connection, selection)
         runs = loading.settled(everything, settings)
-        dismissed, verdicts = loading.dismissed(connection), loading.verdicts(connection, runs)
+        verdicts = loading.verdicts(connection, runs)
     with CheckJob(database, runs, [check for check in checks if check.scope == "run"]) as checking:
         with database.reading() as connection:
             outlines = loading.outlines(connection, runs, database)
@@ -70,7 +70,7 @@ def analyse(
         checked = ChunkResult(*(_switched_on(rows, settings) for rows in (checked.findings, checked.notes)))
 
     found = pl.concat([as_frame(agent_checks.findings), checked.findings])
-    findings = found.filter(~pl.col("finding_id").is_in(dismissed))
+    findings = _without_dismissed(database, found)
     turns = pl.concat([causes.wasted_turns(findings), *agent_checks.wasted]).unique()
     priced_turns = causes.priced(turns, outlines.steps, outlines.invocations)
     findings = ranked(causes.joined(causes.with_waste(findings, priced_turns), runs))
@@ -107,13 +107,13 @@ def findings_of(database: Database, run_id: str) -> pl.DataFrame:
     checks = [check for check in registry.chosen((), database.settings) if check.scope == "run"]
     with database.reading() as connection:
         runs = loading.select_runs(connection, Selection(where={"run_id": run_id}))
-        dismissed = loading.dismissed(connection)
     found = check_runs(database, loading.settled(runs, database.settings), checks, no_progress).findings
-    return ranked(
-        causes.joined(
-            _switched_on(found, database.settings).filter(~pl.col("finding_id").is_in(dismissed)), runs
-        )
-    )
+    return ranked(causes.joined(_without_dismissed(database, _switched_on(found, database.settings)), runs))
+
+
+def _without_dismissed(database: Database, findings: pl.DataFrame) -> pl.DataFrame:
+    with database.reading() as connection:
+        return findings.filter(~pl.col("finding_id").is_in(dismissals.load(connection, findings)))
 
 
 class _AgentChecks:

@@ -114,16 +114,13 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
         for definitions, is_catalogue in catalogues.get(run_id, {}).items():
             tools.offer(_definitions(definitions), is_catalogue=is_catalogue)
         if not any(catalogues.get(run_id, {}).values()):
-            tools.offer(_learnt(tuple(run["known_tools"]), bool(run["tool_calls"])), is_catalogue=False)
+            # A shell can do almost anything, so a run that made no call is not taken to have one.
+            tools.learn(
+                name for name in run["known_tools"] if run["tool_calls"] or not describe(name).is_shell
+            )
         for call in _calls_before(run, earlier.get((run["conversation_id"],))):
             tools.add(call)
-        yield from _outcomes(transcript.verdicts(tools, own, read))
-
-
-@functools.lru_cache(maxsize=64)
-def _learnt(names: tuple[str, ...], made_calls: bool) -> list[dict[str, str]]:
-    """A shell can do almost anything, so a run is not taken to have one unless it made a related call."""
-    return [{"name": name} for name in names if made_calls or not describe(name).is_shell]
+        yield from _outcomes(transcript.verdicts(tools, own, read), tools)
 
 
 def _without_answers(data: Runs, said: pl.DataFrame) -> pl.DataFrame:
@@ -160,7 +157,9 @@ def _gap(run: dict[str, Any], steps: list[dict[str, Any]]) -> str | None:
     return _NO_RESULTS if len(statuses) > 1 and set(statuses) == {"requested"} else None
 
 
-def _outcomes(verdicts: Iterable[tuple[transcript.Step, log.Verdict]]) -> Iterator[Outcome]:
+def _outcomes(
+    verdicts: Iterable[tuple[transcript.Step, log.Verdict]], tools: log.ToolLog
+) -> Iterator[Outcome]:
     reported: set[tuple[str | None, str]] = set()
     for turn, verdict in verdicts:
         run_id, agent = turn["run_id"], turn["agent"]
@@ -173,7 +172,13 @@ def _outcomes(verdicts: Iterable[tuple[transcript.Step, log.Verdict]]) -> Iterat
             )
         elif verdict.problem:
             reported.add((verdict.tool, verdict.quote))
-            yield _finding(turn, verdict)
+            finding = _finding(turn, verdict)
+            if tools.is_only_learnt(verdict.tool):  # Other runs must not change its id, or undo a dismissal.
+                finding.id_evidence = {
+                    "tool": None,
+                    "problem": verdict.problem.replace("wrong_tool", "invented_effect"),
+                }
+            yield finding
 
 
 def _finding(turn: transcript.Step, verdict: log.Verdict) -> Finding:
