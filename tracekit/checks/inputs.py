@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -13,9 +13,11 @@ from tracekit.checks.results import Finding
 from tracekit.checks.run_tree import RunView, views
 from tracekit.core.config import Agent, Settings
 from tracekit.lexicon.tools import describe
+from tracekit.spans.span import Span
 
 CONTENT_COLUMNS = ("text", "arguments", "result")
 TOKENS = pl.col("input_tokens") + pl.col("output_tokens").fill_null(0)
+SpanReader = Callable[[Collection[str]], dict[str, list[Span]]]  # trace ids -> the spans of each
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Runs:
     earlier_calls: pl.DataFrame
     settings: Settings
     _views: dict[str, RunView] = field(default_factory=dict)
+    earlier_requests: pl.DataFrame | None = None  # like `earlier_calls`, with the `text` of users' messages
+    read_spans: SpanReader | None = None  # slow: ask once, for a few traces
 
     @functools.cached_property
     def calls(self) -> pl.DataFrame:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from tracekit.checks import registry
-from tracekit.checks.inputs import Runs
+from tracekit.checks.inputs import Runs, SpanReader
 from tracekit.checks.registry import Check
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.core.config import Settings
@@ -17,6 +18,8 @@ from tracekit.core.jsontext import dumps
 from tracekit.core.workers import rare_collection
 from tracekit.diagnosis import causes, execution
 from tracekit.diagnosis.loading import in_order
+from tracekit.spans.span import Span
+from tracekit.store import refresh
 from tracekit.store.connection import Connection, column, frame, in_batches, register_ids
 from tracekit.store.database import Database
 
@@ -77,12 +80,19 @@ def as_frame(findings: Sequence[Finding]) -> pl.DataFrame:
 def check(due: Chunk, database: Database) -> ChunkResult:
     checks = registry.chosen(due.ids, database.settings)
     with database.reading() as connection:
-        data = load(connection, due.runs, database.settings)
+        data = load(connection, due.runs, database.settings, functools.partial(_read_spans, database))
     with rare_collection():
         return apply(checks, data)
 
 
-def load(connection: Connection, runs: pl.DataFrame, settings: Settings) -> Runs:
+def _read_spans(database: Database, trace_ids: Collection[str]) -> dict[str, list[Span]]:
+    with database.reading() as connection:
+        return refresh.load_spans(connection, trace_ids)
+
+
+def load(
+    connection: Connection, runs: pl.DataFrame, settings: Settings, read_spans: SpanReader | None = None
+) -> Runs:
     invocations = in_order(connection, runs, "invocations", "*", "invocation")
     steps = in_order(connection, runs, "steps", "*", "step")
     register_ids(connection, "conversation_ids", runs["conversation_id"].drop_nulls().unique())
@@ -97,11 +107,12 @@ def load(connection: Connection, runs: pl.DataFrame, settings: Settings) -> Runs
     earlier = frame(
         connection,
         f"""
-        SELECT conversation_id, run_started_at, run_id, step, name, arguments, result, status, empty
-        FROM (FROM steps WHERE {batches} AND kind = 'tool') JOIN ({others}) USING (run_id)
+        SELECT conversation_id, run_started_at, run_id, step, name, arguments, result, status, empty, kind, text
+        FROM (FROM steps WHERE {batches} AND kind IN ('tool', 'user')) JOIN ({others}) USING (run_id)
         """,
-    )
-    return Runs(runs, invocations, steps, earlier.sort("run_started_at", "run_id", "step"), settings)
+    ).sort("run_started_at", "run_id", "step")
+    calls, requests = earlier.filter(kind="tool").drop("kind", "text"), earlier.filter(kind="user")
+    return Runs(runs, invocations, steps, calls, settings, earlier_requests=requests, read_spans=read_spans)
 
 
 def apply(checks: list[Check], data: Runs) -> ChunkResult:

@@ -73,5 +73,7 @@ def _check(task: _Task, settings: Settings, keys: dict[str, str]) -> ChunkResult
         register(connection, "related", task.related)
         connection.execute("SET TimeZone = 'UTC'; CREATE TABLE runs AS FROM related")
         shards.expose_alone(connection, task.folders)
-        data = chunks.load(connection, task.due.runs, settings)
+        data = chunks.load(
+            connection, task.due.runs, settings, functools.partial(shards.read_spans, task.folders)
+        )
     return chunks.apply(checks, data)

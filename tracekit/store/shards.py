@@ -10,7 +10,7 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import duckdb
@@ -20,6 +20,7 @@ import polars as pl
 from tracekit.core.errors import TracekitError
 from tracekit.derive.rows import Invocation, Step
 from tracekit.record.inbox import Inbox
+from tracekit.spans.span import Span
 from tracekit.store import frames
 from tracekit.store.connection import Connection, column, in_batches, literal
 
@@ -57,6 +58,17 @@ def expose_alone(connection: Connection, some: Iterable[Path]) -> None:
     listed = list(some)
     for table in ("invocations", "steps"):
         _view(connection, table, listed, "")
+
+
+def read_spans(some: Iterable[Path], trace_ids: Collection[str]) -> dict[str, list[Span]]:
+    """Trace id -> its spans, for a worker, which has no store."""
+    traces: dict[str, list[Span]] = {}
+    for folder in some:
+        spans = pl.scan_parquet(folder / "spans.parquet", glob=False, hive_partitioning=False)
+        wanted = spans.filter(pl.col("trace_id").is_in(list(trace_ids))).select(frames.SPAN_COLUMNS)
+        for row in wanted.collect().iter_rows():
+            traces.setdefault(row[0], []).append(frames.to_span(row))
+    return traces
 
 
 def _view(connection: Connection, table: str, some: Iterable[Path], local: str) -> None:
