@@ -56,6 +56,12 @@ CASES = {
         "warning",
     ),
     "an unrelated error": (talk("How is it?", repair("RP-10001", "Error: service unavailable")), None),
+    "another value rejected": (
+        talk(
+            "Assign RP-48213.", uses("assign_repair", {"repair_id": "RP-48213", "staff_id": "S-204"}, MISSING)
+        ),
+        None,
+    ),
     "a real record": (talk("How is it?", repair("RP-10001", "ready")), None),
     "the wrong record": (talk("How is RP-48213?", repair("RP-48231", "ready")), "warning"),
     "a miscopied write": (talk("Cancel it.", LISTED, repair("RP-48231", "ok", "cancel_repair")), "warning"),

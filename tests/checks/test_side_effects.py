@@ -61,6 +61,14 @@ CANCEL = uses("cancel_rental", {"rental_id": "RN-31"})
 LOOKUPS = {
     "unread record": (talk(look(DOWN), CANCEL), "warning"),
     "guessed amount": (talk(uses("find_bills", {}, "[]"), ONE), "warning"),
+    "a sum in a message": (
+        talk(
+            uses("get_bill", {"bill": 4412}, DOWN),
+            uses("send_sms", {"text": "You owe $1,250."}),
+            request="Text bill 4412.",
+        ),
+        "warning",
+    ),
     "given amount": (talk(uses("find_bills", {}, "[]"), ONE, request="Charge 80 for RN-31."), None),
     "amount in the prompt": (
         chat(

@@ -106,6 +106,19 @@ def test_results_are_identical_and_only_runs_and_findings_come_back(dask):
     assert alone.export("far.jsonl") == local.export("local.jsonl")
 
 
+def test_a_worker_reads_system_prompts_from_the_shards(dask):
+    call = uses("get_order", {"order_id": "A-1001"}, "Error: not found")
+    prompts = {"told": "The order is A-1001.", "guessed": "Be brief."}
+    runs = [
+        chat({"role": "system", "content": text}, user("Hi"), call, agent=agent)
+        for agent, text in prompts.items()
+    ]
+    _, far = both(dask)
+    far.ingest(write_lines(runs))
+    assert far.diagnose(checks=["invented-argument"]).findings["agent"].to_list() == ["guessed"]
+    assert held_by_the_store(far)[0] == 0
+
+
 def test_the_checks_run_on_the_workers(dask):
     Path("whose.py").write_text(
         "import os, tracekit\n"

@@ -111,7 +111,7 @@ def examined(
 def shows_mode(mode: pl.Expr) -> pl.Expr:
     """The findings that count for their mode: warnings and errors, and `info` in two cases.
 
-    One is the check that was scored with them. The other is a mode whose checks are all `info`,
+    One is a check that declares `info_shows_mode`. The other is a mode whose checks are all `info`,
     which would always read zero.
     """
     is_scored = pl.col("check").is_in(

@@ -19,6 +19,7 @@ from tracekit.checks.sources import Prompts, StepText, answer_of
 from tracekit.checks.writes import action_of, at_calls, quoted
 from tracekit.claims.calls import leaves
 from tracekit.core.jsontext import parsed
+from tracekit.lexicon.names import split_name
 from tracekit.lexicon.tools import describe
 from tracekit.spans import result_phrases as phrases
 
@@ -217,7 +218,9 @@ def _of_miss(unseen: _Unseen, prompts: Prompts, near: str | None) -> Severity | 
     is_rejected = bool(phrases.NOT_FOUND.search(answer) or _REJECTS.search(answer))
     if reference.is_placeholder:
         return "warning"
-    if not (is_rejected or first["empty"]):
+    if not (is_rejected or first["empty"]) or (
+        _blames_another(first, reference) and not _has_stock_domain(unseen, prompts)
+    ):
         return None
     if reference.kind == "path":  # Looking for a file that may be there is ordinary work.
         went_on = any(
@@ -231,6 +234,18 @@ def _of_miss(unseen: _Unseen, prompts: Prompts, near: str | None) -> Severity | 
     if len(reference.value) < 4 or unseen.run.is_cut(first):
         return None
     return "warning" if prompts.has_instructions or _is_made_from_name(unseen) else "info"
+
+
+def _blames_another(call: Row, reference: Reference) -> bool:
+    """Whether the error is about another of the call's values, as "no such task" is not about its assignee."""
+    answer = answer_of(call)[:500]
+    words = set(split_name(answer)) - {"id"}
+    blamed = {
+        each.value
+        for each in references(call["arguments"])
+        if each.value in answer or words & set(split_name(each.key))
+    }
+    return bool(blamed) and reference.value not in blamed
 
 
 def _is_wrong_record(unseen: _Unseen, near: str) -> bool:

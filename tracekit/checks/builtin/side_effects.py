@@ -41,6 +41,7 @@ _REGRET = re.compile(
 )
 _AMOUNTS = frozenset(("amount", "price", "total", "cost", "rate", "balance", "fee"))
 _FIGURE = re.compile(r"(?<![\w#-])\d[\d,.]*(?![\w-])|\d(?:k|eur|usd)\b|hundred|thousand|dollar|euro|pound")
+_MONEY = re.compile(r"[$€£] ?[1-9][\d,]*\d(?:\.\d+)?")
 _MOST_CALLS = 50  # of one run that are looked into. Each costs a pass over its steps.
 
 
@@ -251,7 +252,7 @@ def write_after_failed_lookup(data: Runs) -> Iterator[Outcome]:
         )
         for lookup, write in _after_misses(data, run.steps)
     ]
-    guesses = [_guessed_amount(run, write) for run, _, write in pairs]
+    guesses = [_guessed_amount(*pair) for pair in pairs]
     prompts = sources.prompts_of(data, (pair[0] for pair, guess in zip(pairs, guesses, strict=True) if guess))
     for (_, lookup, write), guess in zip(pairs, guesses, strict=True):
         known = prompts.get(write["run_id"])
@@ -288,22 +289,24 @@ def _after_misses(data: Runs, steps: list[Row]) -> Iterator[tuple[Row, Row]]:
             missed = []
 
 
-def _guessed_amount(run: StepText, write: Row) -> str | None:
+def _guessed_amount(run: StepText, lookup: Row, write: Row) -> str | None:
     """An amount with no source, in a run that has no figures from which to work one out."""
-    amounts = [
-        str(value)
-        for key, value in leaves(parsed(write["arguments"]))
-        if _AMOUNTS.intersection(split_name(key)[-1:]) and re.fullmatch(r"[1-9]\d*(?:\.\d+)?", str(value))
-    ]
+    amounts: list[str] = []
+    for key, value in leaves(parsed(write["arguments"])):
+        is_amount = _AMOUNTS.intersection(split_name(key)[-1:]) and re.fullmatch(
+            r"[1-9]\d*(?:\.\d+)?", str(value)
+        )
+        amounts += [str(value)] if is_amount else _MONEY.findall(str(value)[:4000])
     if not amounts or not run.is_readable(write):
         return None
-    found = (
-        s["result"] or ""
-        for s in run.steps[: write["step"] - 1]
-        if s["status"] == "succeeded" and not s["empty"]
-    )
-    has_figures = any(_FIGURE.search(text) for text in (run.asked(write), *found))
-    return None if has_figures else amounts[0].removesuffix(".0")
+    earlier = run.steps[: write["step"] - 1]
+    found = (s["result"] or "" for s in earlier if s["status"] == "succeeded" and not s["empty"])
+    figures = {figure.rstrip(".,") for text in (run.asked(write), *found) for figure in _FIGURE.findall(text)}
+    amount = amounts[0].strip("$€£ ").replace(",", "").removesuffix(".0")
+    # A number that the lookup was given, such as an order's, is no figure to work from.
+    if all(figure in (lookup["arguments"] or "") for figure in figures) and not run.holds(write, amount):
+        return amount
+    return None
 
 
 def _unread_target(data: Runs, lookup: Row, write: Row) -> str | None:

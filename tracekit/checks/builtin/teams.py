@@ -213,7 +213,12 @@ def _specifics(text: str) -> dict[str, str]:
     return {re.sub(r"[-_,]", "", found.lower()): found for found in _SPECIFIC.findall(text[:4000])}
 
 
-@check("intent-drift", severity="info", mast="2.4", facts=Facts(needs=(TEAM,), reads=("contracts",)))
+@check(
+    "intent-drift",
+    severity="info",
+    mast="2.4",
+    facts=Facts(needs=(TEAM,), reads=("contracts",), info_shows_mode=True),
+)
 def intent_drift(data: Runs, *, overlap: float = 0.3) -> Iterator[Outcome]:
     """Details of the task never reach the sub-agent.
 
