@@ -55,7 +55,7 @@ def store(tmp_path_factory):
             traced("capped", [100, 200], {"tracekit.max_turns": 2}),
             without_content("silent"),
         )
-        hasty = chat(user("Go"), uses("search"), says("Let me check the logs."), agent="hasty")
+        hasty = chat(user("Go"), says("Let me check the logs."), agent="hasty")
         store.ingest(write_lines([*(sound("mixed") for _ in range(3)), looping("mixed"), muddled(), hasty]))
         return store
 

@@ -18,7 +18,7 @@ from tracekit.core.config import Settings
 #   claims       tallies claimed actions, for `Diagnosis.claims`
 #   fixed-turns, fixed-paths   shows that code could take the agent's steps
 Role = Literal["loop", "loop-effect", "turn-cap", "claims", "fixed-turns", "fixed-paths"]
-# Sections of the settings, and "known_tools", the column of `Runs.runs` that is learnt from other runs.
+# Sections of the settings, and "known_tools", for the columns of `Runs.runs` that are learnt from other runs.
 Input = Literal["claims", "tools", "budgets", "contracts", "known_tools"]
 # Given the invocations and the settings, a condition on `runs`: those in which the check can see its fault.
 Need = Callable[[pl.DataFrame, Settings], pl.Expr]

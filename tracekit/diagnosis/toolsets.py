@@ -2,37 +2,51 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import polars as pl
 
 from tracekit.core.jsontext import digest
 from tracekit.store.connection import Connection, frame, register_ids
 
 _MOST_TOOLS = 300
+# An agent relies on tools if it has this many runs, and this share of them call one.
+_FEWEST_RUNS, _USUAL_SHARE = 20, 0.85
 
 
 def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
-    """Add `known_tools`, and `toolset`, a digest of them.
+    """Add `known_tools`, `relies_on_tools`, and `toolset`, a digest of both.
 
     Several programs may share an agent name such as "assistant". So a run is given only the tools that are
     used together with its own, directly or through other tools. A run that called none is given them all.
+    Only such a run has `relies_on_tools` set, so that the others are not checked again when it changes.
     """
     register_ids(connection, "agents", runs["agent"].unique())
-    sql = "SELECT DISTINCT agent, list_sort(list_distinct(tool_sequence)) FROM runs WHERE agent IN (FROM agents)"
+    sql = """
+        SELECT agent, list_sort(list_distinct(tool_sequence)), count(*) FROM runs
+        WHERE agent IN (FROM agents) GROUP BY ALL
+    """
     used: dict[str, list[list[str]]] = {}
-    for agent, tools in frame(connection, sql).iter_rows():
+    total, with_tools = Counter[str](), Counter[str]()
+    for agent, tools, count in frame(connection, sql).iter_rows():
         used.setdefault(agent, []).append(tools)
+        total[agent] += count
+        with_tools[agent] += count if tools else 0
     rows = []
     for agent, sets in used.items():
         groups = _connected(sets)
+        is_usual = total[agent] >= _FEWEST_RUNS and with_tools[agent] >= _USUAL_SHARE * total[agent]
         for tools, firsts in [(set[str]().union(*groups), [None]), *((group, group) for group in groups)]:
             known = sorted(tools)[:_MOST_TOOLS]
-            mark = digest(known, size=4)
-            rows += [(agent, first, known, mark) for first in firsts]
+            relies = is_usual and None in firsts
+            mark = digest(known, relies, size=4)
+            rows += [(agent, first, known, relies, mark) for first in firsts]
     schema = pl.Schema(
         {
             "agent": pl.String(),
             "first": pl.String(),
             "known_tools": pl.List(pl.String()),
+            "relies_on_tools": pl.Boolean(),
             "toolset": pl.String(),
         }
     )
@@ -45,7 +59,11 @@ def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame
             nulls_equal=True,
             maintain_order="left",
         )
-        .with_columns(pl.col("known_tools").fill_null([]), pl.col("toolset").fill_null(""))
+        .with_columns(
+            pl.col("known_tools").fill_null([]),
+            pl.col("relies_on_tools").fill_null(False),
+            pl.col("toolset").fill_null(""),
+        )
         .drop("first")
     )
 
