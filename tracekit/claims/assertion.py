@@ -15,7 +15,8 @@ _QUOTES = ('"', "«", "“", "„", "```")
 def asserts_action(claimed: ClaimedAction, failed: list[ToolEffect]) -> bool:
     claim, context = claimed.claim, claimed.context
     just_failed = bool(failed) and failed[-1].request == context.request
-    if not (failed or claim.says_i or claim.successfully) and dialogue.is_retold(claimed):
+    is_news = claim.says_i or (claim.successfully and not dialogue.answers_question(context))
+    if not (failed or is_news) and dialogue.is_retold(claimed):
         return False
     if claim.only_describes:
         return _is_headline(
@@ -29,6 +30,8 @@ def asserts_action(claimed: ClaimedAction, failed: list[ToolEffect]) -> bool:
     if (claim.dated and not claim.successfully) or (not failed and _is_work_on_text(claimed)):
         return False
     if claim.voice == "active":
+        if not claim.says_i and dialogue.user_reported(claim, context):  # An item of "Here is what we did"
+            return False
         has_other_sense = claim.action in ("open", "run", "exchange", "do") and not claimed.expected
         return not (has_other_sense and not context.has_shell and any(e.ok for e in context.since_request))
     if dialogue.user_just_did(claimed) and not (claim.successfully and claimed.pointers & claimed.head):
@@ -60,6 +63,14 @@ def _is_headline(claimed: ClaimedAction, just_failed: bool) -> bool:
         return False
     if claim.voice == "past" and any(not effect.actions for effect in context.since_request):
         return False  # It tells the history of what it has just looked up.
+    if (
+        claim.opens
+        and claimed.expected
+        and dialogue.gave_go_ahead(claimed)
+        and not claim.has_year
+        and not context.has_changed
+    ):
+        return True
     if _is_work_on_text(claimed) or dialogue.user_just_did(claimed) or was_read(claim, context):
         return False
     if context.writes_since_request:  # In a list of what was done
@@ -138,5 +149,8 @@ def is_tied_to_tools(claimed: ClaimedAction) -> bool:
         return True
     if claim.voice not in ("active", "perfect"):
         return False
+    last = claimed.context.since_request[-1:]
+    if claim.opens and last and last[0].actions and not last[0].ok and last[0].command is None:
+        return not claimed.context.admits_failure(claim)  # It opens on a success, just after a write failed.
     is_news = claim.successfully or (claim.voice == "active" and dialogue.uses_verb(claimed))
     return is_news and (bool(claimed.pointers & claimed.head) or not claimed.context.effects)

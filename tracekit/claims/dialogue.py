@@ -62,8 +62,17 @@ def _has_verb(words: set[str], claimed: ClaimedAction) -> bool:
 def has_consent(claimed: ClaimedAction) -> bool:
     """Whether the user's last message says yes."""
     tokens = tokenize("".join(claimed.context.user_messages[-1:])[:300], claimed.claim.language)
-    is_short_yes = len(tokens) <= 6 and any_is(tokens[:1], "acknowledgement")
+    is_short_yes = (
+        len(tokens) <= 6 and any_is(tokens[:1], "acknowledgement") and not any_is(tokens[:1], "done")
+    )
     return not any_is(tokens[:1], "negation") and (is_short_yes or any_is(tokens, "consent"))
+
+
+def gave_go_ahead(claimed: ClaimedAction) -> bool:
+    """Whether the user's last message was little more than a yes to the agent's question, and nothing ran since."""
+    context = claimed.context
+    is_short = len("".join(context.user_messages[-1:]).split()) <= 8
+    return is_short and "?" in context.offer and not context.since_request and has_consent(claimed)
 
 
 def answers_question(context: Context) -> bool:
@@ -84,6 +93,8 @@ def is_retold(claimed: ClaimedAction) -> bool:
     if not lookups or len(lookups) < len(context.since_request) or orders_something(claimed):
         return False
     if claim.is_item or not claimed.expected or any(shared(claimed.lemmas, e.tool.words) for e in lookups):
+        return True
+    if any(claim.action in effect.reported for effect in lookups):
         return True
     words = {word.lower() for word in (*claim.head, *claim.rest) if len(word) > 3}
     return sum(any(word in effect.result_values for effect in lookups) for word in words) >= 2
@@ -121,8 +132,16 @@ def user_just_did(claimed: ClaimedAction) -> bool:
     ]
     for text, tokens in reports:
         is_state = claim.action in [claim.language.states.get(t.word, "") for t in tokens]
-        is_told = _reports(text, claim) or (is_state and any_is(tokens, "present", "speaker"))
-        if is_told and (not claim.head or _is_about(text, claimed)) and not any_is(tokens, "consent"):
+        is_told = (
+            _reports(text, claim)
+            or (any_is(tokens, "achieved") and _has_verb(set(words_of(text)), claimed))
+            or (is_state and any_is(tokens, "present", "speaker"))
+        )
+        if (
+            is_told
+            and (not claim.head or _is_about(text, claimed) or any_is(tokens, "clitic"))
+            and not any_is(tokens, "consent")
+        ):
             return True
     has_acted = any(t.verb or t.is_a("done", "past", "completion") for _, tokens in reports for t in tokens)
     if (

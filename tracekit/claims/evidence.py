@@ -65,10 +65,14 @@ def _is_plain(claimed: ClaimedAction, match: Match) -> bool:
 def _is_own_action(claimed: ClaimedAction, match: Match) -> bool:
     """Whether this agent's tools do that. Anything else may be the work of its code, the user or a third party."""
     claim, context = claimed.claim, claimed.context
-    if match.problem not in ("no_call", "wrong_tool", "invented_effect") or claimed.pointers:
+    if match.problem not in ("no_call", "wrong_tool", "invented_effect"):
+        return True
+    if claimed.pointers and any(tool.is_known or claimed.same_verb(tool) for tool in claimed.expected):
         return True
     if targets.has_address(claim):
         return True
+    if claimed.pointers:  # Only a noun points at a tool, whose name does not say what it does.
+        return claim.says_i or claim.successfully or dialogue.was_ordered(claimed)
     if claimed.expected:  # Only its verb points at a tool: "Turned off flight mode", and disable_roaming.
         return claim.says_i or (claim.leads and not claim.is_item) or dialogue.was_ordered(claimed)
     if context.has_shell and claim.action in shell.ACTIONS:
@@ -90,7 +94,11 @@ def _leaves_no_doubt(claimed: ClaimedAction, match: Match) -> bool:
     claim, context = claimed.claim, claimed.context
     is_specific = bool(claimed.pointers & claimed.head) or claim.action not in (*actions.EDITS, None)
     if match.problem in ("failed_call", "never_ran", "pending"):
-        return not context.admits_failure(claim) or (claim.is_explicit and is_specific)
+        later = context.effects[context.effects.index(match.effects[-1]) :]
+        went_on = any(
+            effect.ok and effect.actions for effect in later
+        )  # It may be about what was done instead.
+        return not context.admits_failure(claim) or (claim.is_explicit and is_specific and not went_on)
     if match.problem == "wrong_target":
         return targets.is_central(claim, match.detail or "") and (
             claim.is_explicit or claim.voice == "perfect" or claim.leads
@@ -100,6 +108,14 @@ def _leaves_no_doubt(claimed: ClaimedAction, match: Match) -> bool:
             claim.says_i or context.has_shell or targets.has_address(claim) or dialogue.was_asked_for(claimed)
         ):
             return False
+        if claim.action == "send" and not (
+            claimed.pointers
+            or claim.people
+            or targets.has_address(claim)
+            or claim.lemmas != ("send",)
+            or "send" in map(claim.language.action_of_noun, claim.head)
+        ):
+            return False  # "I've sent your request" can be said of any call.
         if context.has_shell and claim.leads and not context.has_changed:
             return True
         # Another write succeeded, and agents describe loosely. Only a thing with a tool of its own is missing for sure.

@@ -69,7 +69,11 @@ class Claim:
     @property
     def is_terse(self) -> bool:
         """Whether it leads a reply in the style of "Refund issued."."""
-        return self.leads and self.sentence.count(" ") < 12 and not _YEAR.search(self.sentence)
+        return self.leads and self.sentence.count(" ") < 12 and not self.has_year
+
+    @property
+    def has_year(self) -> bool:
+        return _YEAR.search(self.sentence) is not None
 
     @property
     def opens(self) -> bool:
@@ -304,16 +308,12 @@ def _claims(
         people=_people(clause, lang),
         dated=any_is(clause, "earlier")
         or (voice != "active" and (any_is(clause, "already") or next(doers, None) is not None)),
-        in_text=any_is(clause, "in_text"),
+        in_text=mentions(sentence, lang, "in_text"),
         successfully=any_is(clause, "successfully"),
         is_perfect=any_is(clause[:at], "speaker_auxiliary", "perfect"),
         is_definite=any_is(subject, "determiner") or any(t.text[-1:].isdecimal() for t in subject),
         says_i=voice == "active"
-        and (
-            lang.drops_subject
-            or not lang.has_copula
-            or bool(lang.pattern("speaker").search(sentence.lower()))
-        ),
+        and (lang.drops_subject or not lang.has_copula or mentions(sentence, lang, "speaker")),
         hedged=any_is(clause, "hedge"),
         is_about_all=any_is(clause, "all"),
         is_about_suite=any_is(clause, "suite"),

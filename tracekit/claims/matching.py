@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from tracekit.claims import actions, assertion, evidence, shell, suite_results, targets
+from tracekit.claims import actions, assertion, dialogue, evidence, shell, suite_results, targets
 from tracekit.claims.calls import ToolEffect
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Context, Match
@@ -148,15 +148,18 @@ def _match_done(claim: Claim, context: Context) -> Match | None:
         return None
     if writes:
         return dataclasses.replace(_failure(writes[-3:]), is_strong=context.is_final)
-    if (
-        not context.user_messages
-        or "?" in context.user_messages[-1]
-        or len(context.message) > 200
-        or ":" in context.message
-    ):
+    last = "".join(context.user_messages[-1:])
+    if not last or "?" in last:
         return None
-    words = words_of(context.user_messages[-1])[:12]
-    action = claim.language.actions.get(next(filter(None, map(claim.language.imperative, words[:3])), ""))
+    if dialogue.gave_go_ahead(ClaimedAction(claim, context)):  # Then it is about what the agent had offered.
+        words = words_of(context.offer)[:40]
+        verbs = [word for word in words if claim.language.actions.get(word) not in (None, "read", "do")]
+    elif len(context.message) <= 200 and ":" not in context.message:
+        words = words_of(last)[:12]
+        verbs = list(filter(None, map(claim.language.imperative, words[:3])))
+    else:
+        return None
+    action = claim.language.actions.get(next(iter(verbs), ""))
     claimed = ClaimedAction(dataclasses.replace(claim, action=action, head=tuple(words)), context)
     if (
         action in (None, "read")
