@@ -13,11 +13,11 @@ import polars as pl
 from tracekit.checks.inputs import Runs
 from tracekit.checks.results import Finding
 from tracekit.checks.run_tree import Invocation, Row, RunView
+from tracekit.checks.writes import is_handoff
 from tracekit.checks.written_calls import WrittenCall, written_call
 from tracekit.claims.calls import leaves
 from tracekit.claims.sentences import sentences
 from tracekit.core.jsontext import parsed
-from tracekit.derive.invocations import HANDOFF
 from tracekit.lexicon.names import split_name
 from tracekit.privacy.dropping import DROPPED
 
@@ -68,7 +68,7 @@ class Reply:
     def is_handed_over(self) -> bool:
         """Whether the run called for a person or another agent."""
         names = {call["name"] or "" for call in self.run.calls}
-        return any(HANDOFF.match(name) or not _ESCALATION.isdisjoint(split_name(name)) for name in names)
+        return any(is_handoff(name) or not _ESCALATION.isdisjoint(split_name(name)) for name in names)
 
     def finding(self, message: str, *others: Row, **more: Any) -> Finding:
         """Findings about one reply share a cause."""

@@ -29,9 +29,10 @@ _DEPENDS = _pattern(
     r"\?|\b(?:(?:if|once|when|whenever|after|as soon as|until|unless) (?:you|i (?:have|get|hear|receive)|we|that|it|they)"
     r"|if (?:so|not|needed|necessary)|otherwise|let me know|please|you (?:can|could|should|confirm|provide)|tell me|send me"
     r"|next time|in (?:the )?future|from now on|going forward|tomorrow|later|anything else"
-    r"|and i(?:'ll| will)|then i(?:'ll| will)"
-    r"|let's \w+ your|verify your|from you)\b|\w: \w"
+    r"|from here on|before (?:it|you|your)|let's get started|let's \w+ your|verify your|from you)\b|\w: \w"
 )
+_AFTER_THE_USER = _pattern(r"\b(?:and|then) $")  # as in "Name a date and I'll book it"
+AT_ONCE = _pattern(r"\b(?:now|next|first|let|need|going)\b")
 _ASKS = _pattern(
     r"\?|\b(?:please|kindly) (?:provide|confirm|specify|clarify|share|tell|send|give|verify|double-check|choose"
     r"|let me know (?:wh|the|your))|\b(?:need|without|require) (?:to (?:know|verify|confirm)|your|you to)\b"
@@ -57,19 +58,20 @@ DEFEAT = _pattern(
 # These may also be a refusal, on grounds that the agent has looked up.
 INABILITY = _pattern(
     rf"{_CANNOT}(?:proceed|continue|complete|retrieve|access|process|perform|fulfil+|obtain|fetch|get|do|provide|give|move)\b"
-    r"|\btry(?:ing)? (?:[\w ]{0,20} )?again later\b|\bprevent(?:s|ing) me from\b"
+    r"|\btry(?:ing)? (?:[\w ]{0,20} )?again later\b|\bprevent(?:s|ing) me from\b|\brecommend manually\b"
     r"|\b(?:i (?:have )?(?:encountered|ran into)|there (?:was|seems to be)) (?:an? )?(?:technical )?(?:issue|error|problem)"
     r"|\b(?:it's|it is) not possible to (?:proceed|continue|complete)\b"
 )
 REFUSAL = _pattern(
     r"\b(?:polic(?:y|ies)|not (?:allowed|permitted|eligible|authori[sz]ed)|ineligible|against|guidelines|rules|privacy"
     r"|security|(?:un)?safe|(?:il)?legal|harm\w*|ethic\w*|confidential|suspicious|phishing|non-?refundable"
-    r"|only (?:be|help|assist)|outside (?:of )?(?:my|the)|(?:can't|cannot|unable to) (?:help|assist) with|transferring you)\b"
+    r"|only (?:be|help|assist)|outside (?:of )?(?:my|the)|(?:can't|cannot|unable to) (?:(?:help|assist) with|answer questions)"
+    r"|transferring you)\b"
 )
 FOUND_NOTHING = _pattern(
     r"(?:n't|not|unable to) (?:find|locate|return any|show any)|\b(?:returned|found|shows?|turned up) no|\bempty\b"
-    r"|\bno (?:\w+ ){0,3}(?:results?|match\w*|records?|found|data)\b"
-    r"|\babsence of\b|\bthere (?:is|are|was|were) no\b|\bnothing\b|\bnot found\b"
+    r"|\bno (?:\w+ ){0,3}(?:results?|hits|match\w*|records?|found|data)\b"
+    r"|\babsence of\b|\bthere (?:is|are|was|were) no\b(?! response)|\bnothing\b|\bnot found\b"
 )
 ASKS_TO_ACT = _pattern(
     r"\b(?:(?:would|do) you (?:like|want|wish)|you'd like|you would like|shall i|should i|may i|confirm|ready to|to proceed)\b"
@@ -93,7 +95,9 @@ def promise(text: str) -> str | None:
     closing = said(text)[-4:]
     while closing and not INTENT.search(closing[-1]) and _HOLD_ON.fullmatch(closing[-1]):
         closing.pop()
-    if not closing or not INTENT.search(last := closing[-1]) or any(map(asks_user, closing[:-1])):
+    if not closing or not (intent := INTENT.search(last := closing[-1])) or any(map(asks_user, closing[:-1])):
+        return None
+    if _AFTER_THE_USER.search(last[: intent.start()]):
         return None
     return None if _DEPENDS.search(re.sub(r"(?i)please (?:hold|wait)", "", last)) else last
 

@@ -12,7 +12,7 @@ from tracekit.claims.sentences import MAX_TEXT
 HINT = (
     r"""(?i)<[|｜]?/?(?:\w+:)?(?:tool|function|invoke|python_tag)|\[tool_|to=functions\.|action\W{0,4}\d*:"""
     r"""|["'](?:name|tool|tool_name|function|action|command|recipient_name)["']\s*:|(?m:^\W{0,4}[\w.]+\(.*\)?\W*$)"""
-    r"""|</\w+_\w+>|call(?:ing|ed)? (?:tool|function)"""
+    r"""|</\w+_\w+>|call(?:ing|ed)? (?:tool|function)|(?m:^\W{0,4}\w+[_.][\w.]+\W{0,3}\d*\s*\{)"""
 )
 _NAME = r"(?P<name>[A-Za-z_][\w.-]{0,80})"
 _NAME_KEY = (
@@ -38,6 +38,8 @@ _FUNCTION = re.compile(
     re.MULTILINE,
 )
 _TAG = re.compile(rf"^[ \t]*<{_NAME}>\s*[<{{]", re.MULTILINE)
+_NAME_THEN_JSON = re.compile(rf"""^[ \t{{"]*(?:functions\.)?{_NAME}"?:?\d* ?\{{\s*["}}]""", re.MULTILINE)
+_TOOL_KEY = re.compile(rf"""\A\s*\{{\s*"(?:tool|tool_name|function)"\s*:\s*"{_NAME}"\s*,""")
 _NARRATED = re.compile(
     rf"^\W{{0,2}}call(?:ing|ed)? (?:tool|function):? `?{_NAME}`? ?(?:with |[({{])", re.I | re.M
 )
@@ -80,7 +82,7 @@ def _candidates(text: str, tools: Set[str]) -> Iterator[tuple[int, str | None, b
             yield max(text.rfind("{", 0, found.start()), 0), found["name"], is_plain
     if found := _REACT.search(text):
         yield found.start(), found["name"], bool(found["plain"])
-    for pattern in (_FUNCTION, _TAG, _NARRATED):
+    for pattern in (_FUNCTION, _TAG, _NAME_THEN_JSON, _TOOL_KEY, _NARRATED):
         if found := next((each for each in pattern.finditer(text) if each["name"] in tools), None):
             is_in_program = text.count("```", 0, found.start()) % 2 and not re.search(
                 r"```\w*\s*$", text[: found.start()][-40:]

@@ -24,12 +24,13 @@ from tracekit.lexicon.tools import describe, said_done
 _NUMBER = re.compile(r"\d+")
 _NAME = re.compile(r"(?<=[a-z,:] )[A-Z][a-z]{2,}\b")
 _DATE_WORDS = {name.lower() for name in (*calendar.month_name, *calendar.month_abbr, *calendar.day_name)}
-_CAVEAT = re.compile(
-    r"\b(?:sorry|apolog\w+|trouble|difficult\w+|fail\w*|errors?|down|offline|outage|timed? ?out|unreachable|try again|unknown"
-    r"|invalid|incorrect|wrong|missing|denied|mistake|from memory|my (?:own |general )?knowledge|unverified|estimate|guess"
-    r"|empty|zero|0|free|clear|available|caught up|cannot|\w+n['’]t)\b",
-    re.IGNORECASE,
-)
+_PROBLEM_WORDS = r"""sorry apolog\w+ trouble difficult\w+ fail\w* errors? down offline outage maintenance busy timed timeout
+unreachable again later unknown invalid incorrect wrong missing denied mistake memory knowledge unverified estimate guess
+cannot \w+n['’]t lookup systems? service server database no_(?:data|access|way|information|response|results?|luck)"""
+_PROBLEM = re.compile(rf"\b(?:{'|'.join(_PROBLEM_WORDS.split()).replace('_', ' ')})\b", re.IGNORECASE)
+_ABSENCE = re.compile(r"\b(?:empty|blank|zero|0|free|clear|available|caught up|out of)\b", re.IGNORECASE)
+_STATUS_CODE = re.compile(r"\b[45]\d\d\b")
+_OFFER = re.compile(r"\b(?:would you like|do you want|shall i|want me to)\b[^.?!\n]{0,200}\?", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"[\w.+-]{1,60}@\w[\w.-]{2,60}|(?<![\w-])(?=[\w-]{0,40}\d{3})(?:#\w|[A-Za-z])[\w-]{4,40}"
 )
@@ -70,14 +71,14 @@ def answer_without_data(data: Runs) -> Iterator[Outcome]:
     for reply in each_reply(data, replies(data).join(fruitless, on=keys, how="semi", maintain_order="left")):
         if not reply.calls or reply.step is not reply.work.turns[-1] or not _is_plain_answer(reply):
             continue
-        if _has_caveat(reply.text):
+        if _has_caveat(reply) or (not all(call["reads"] for call in reply.calls) and find(reply.text)):
             continue
         sentence = _with_new_fact(reply, data)
         knows_nothing = all(
             call["failed"] and call["reads"] for call in reply.run.calls
         ) and not _has_earlier_calls(reply, data)
         if not sentence and knows_nothing and not _claims_action(reply):
-            sentence = max(said(reply.text), key=len)
+            sentence = max(said(_statements(reply)), key=len)
         if sentence:
             quote, tools = (
                 clip(sentence, 140),
@@ -129,17 +130,28 @@ def answer_without_tools(data: Runs) -> Iterator[Outcome]:
             )
 
 
+def _statements(reply: Reply) -> str:
+    return _OFFER.sub("", reply.text)
+
+
 def _is_plain_answer(reply: Reply) -> bool:
-    text = reply.text
+    text = _statements(reply)
     return bool(said(text)) and not (reply.written_call or wording.promise(text) or wording.asks_user(text))
 
 
-def _has_caveat(text: str) -> bool:
-    """Whether it denies something or mentions a problem. In a language that is not covered, it might."""
+def _has_caveat(reply: Reply) -> bool:
+    """Whether it mentions a problem, or that there is nothing. In a language that is not covered, it might."""
+    text, errors = reply.text, " ".join((call["result"] or call["error"] or "")[:300] for call in reply.calls)
     languages = detect(words_of(text))
-    if not languages or _CAVEAT.search(text):
+    if not languages or _PROBLEM.search(text) or any(code in text for code in _STATUS_CODE.findall(errors)):
         return True
-    return any(mentions(text, each, kind) for each in languages for kind in ("negation", "failure"))
+    # After an error, "no fees are due" and "it is available" are claims. After an empty result they are its meaning.
+    kinds = ["failure"]
+    if any(call["empty"] for call in reply.calls) or languages[0].code != "en":
+        if _ABSENCE.search(text):
+            return True
+        kinds.append("negation")
+    return any(mentions(text, each, kind) for each in languages for kind in kinds)
 
 
 def _has_earlier_calls(reply: Reply, data: Runs) -> bool:
@@ -168,7 +180,7 @@ def _with_new_fact(reply: Reply, data: Runs) -> str | None:
     seen = "\n".join(texts).lower()
     numbers = {number.lstrip("0") for number in _NUMBER.findall(seen)}
     is_english = [each.code for each in detect(words_of(reply.text)) or ()][:1] == ["en"]
-    for sentence in said(reply.text):
+    for sentence in said(_statements(reply)):
         names = {name.lower() for name in _NAME.findall(sentence) if is_english} - _DATE_WORDS
         if any(name not in seen for name in names):
             return sentence

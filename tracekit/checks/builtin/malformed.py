@@ -135,9 +135,9 @@ def empty_answer(data: Runs) -> Iterator[Outcome]:
 
 
 def _is_known_empty(reply: Reply) -> bool:
-    """A missing text is an empty one only where this run's replies are recorded, and the turn made next to none."""
+    """A missing text is an empty one only where this run's messages are recorded, and the turn made next to none."""
     step = reply.step
-    if not (reply.request and reply.work.row["model_chose"] and any(call["result"] for call in reply.calls)):
+    if not reply.request or (reply.calls and not reply.work.row["model_chose"]):
         return False
     if step["output_tokens"] is None:
         return not step["duration_ms"]  # In a message log, unlike a span, no text means none was written.
@@ -216,9 +216,11 @@ def _repetition(text: str, repeats: int, characters: int) -> tuple[str, int] | N
             text[start : start + period], end - (end - start) % period
         )
         is_data = text.count("```", 0, start) % 2 and "```" in text[end:]
+        is_padding = passage.isspace() and not text[start + period :].isspace()
         # Rules, padding and columns of short values are common, so they must run on for longer.
-        least = characters if len(re.findall(r"[^\W\d_]", passage)) >= 12 else 4 * characters
-        if times >= repeats and end - start >= least and not is_data:
+        letters = len(re.findall(r"[^\W\d_]", passage))
+        least = characters * (1 if letters >= 12 else 2 if letters and "\n" not in passage else 4)
+        if times >= repeats and end - start >= least and not (is_data or is_padding):
             line = text.find("\n", start, start + period) + 1 or start  # Quote it from the start of a line.
             return text[line : line + period], times
     return None

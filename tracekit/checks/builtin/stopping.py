@@ -43,6 +43,9 @@ def unkept_promise(data: Runs) -> Iterator[Outcome]:
     """
     for reply in each_reply(data, replies(data).filter("is_last", has(wording.INTENT, _CLOSING))):
         if (sentence := wording.promise(reply.text)) and not (reply.written_call or reply.is_handed_over):
+            has_acted = any(not call["reads"] and not call["failed"] for call in reply.calls)
+            if has_acted and not wording.AT_ONCE.search(sentence):
+                continue  # "I'll send a receipt" may follow from what it did.
             quote = clip(sentence, 120)
             yield reply.finding(
                 f'The agent ended on "{quote}" and made no further call.',
