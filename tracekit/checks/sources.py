@@ -91,6 +91,7 @@ class StepText:
     def __init__(self, steps: list[Row]) -> None:
         self.steps = steps
         self._requests = [step["step"] for step in steps if step["kind"] == "user"]
+        self._last_source: list[int] = []  # One list often gives many calls their ids.
 
     @functools.cached_property
     def _lowered(self) -> list[str]:
@@ -110,9 +111,11 @@ class StepText:
 
     def holds(self, call: Row, value: str) -> bool:
         exact = value.lower()
-        for at in self._read_before(call):
+        likeliest = [at for at in self._last_source if at < call["step"] - 1]
+        for at in itertools.chain(likeliest, self._read_before(call)):
             text = self._lowered[at]
             if (found := text.find(exact)) >= 0 and not text[found + len(exact) :][:1].isdigit():
+                self._last_source = [at]
                 return True
         return mentions("\n".join(self._lowered[at] for at in self._read_before(call)), value)
 

@@ -16,14 +16,15 @@ from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome, Severity
 from tracekit.checks.run_tree import Row
 from tracekit.checks.sources import Prompts, StepText, answer_of
-from tracekit.checks.writes import action_of, at_calls, quoted
+from tracekit.checks.writes import action_of, at_calls, quoted, writes_of
 from tracekit.claims.calls import leaves
 from tracekit.core.jsontext import parsed
 from tracekit.lexicon.names import split_name
 from tracekit.lexicon.tools import describe
 from tracekit.spans import result_phrases as phrases
 
-_MOST_VALUES = 20  # in one run. Each costs a search of all its text.
+_MOST_VALUES = 20  # doubtful ones in a run. Each costs a search of all its text.
+_RECOVERY_STEPS = 100
 _NAMES_THINGS = frozenset(("create", "add", "write", "copy", "move", "upload", "do"))
 _REJECTS = re.compile(
     r"invalid|not (?:a )?valid|unknown|unrecogni|\bno (?:\w+ ){1,3}(?:with|for|found|match)|\b404\b"
@@ -258,7 +259,7 @@ def _is_wrong_record(unseen: _Unseen, near: str) -> bool:
 def _has_recovered(unseen: _Unseen) -> bool:
     """Whether a later call did the same job with a value that the agent had been given."""
     run, last, wrong = unseen.run, unseen.calls[-1], unseen.reference
-    for call in run.steps[last["step"] :]:
+    for call in run.steps[last["step"] : last["step"] + _RECOVERY_STEPS]:
         if call["kind"] != "tool" or call["status"] != "succeeded":
             continue
         for other in references(call["arguments"]):
@@ -314,11 +315,12 @@ def unfilled_template(data: Runs) -> Iterator[Outcome]:
     False alarms: a tool that fills in such blanks itself.
     What to do: Put the sender's name and the other details in the prompt, and have the tool refuse text with blanks.
     """
-    calls = data.calls.filter(pl.col("arguments").str.contains(_BLANK), status="succeeded")
-    for steps in sources.steps_by_run(data, calls):
+    sent = writes_of(data).filter(pl.col("arguments").str.contains(_BLANK), status="succeeded")
+    places = dict(sent.group_by("run_id").agg(pl.col("step").head(_MOST_VALUES)).iter_rows())
+    for steps in sources.steps_by_run(data, sent):
         run = StepText(steps)
-        for call in (step for step in steps if step["kind"] == "tool" and step["status"] == "succeeded"):
-            is_draft = describe(call["name"] or "").words & {"draft", "template"}
+        for call in (steps[number - 1] for number in places[steps[0]["run_id"]]):
+            is_draft = describe(call["name"]).words & {"draft", "template"}
             if is_draft or not action_of(data, call["name"]) & {"send", "post"}:
                 continue
             texts = (value for _, value in leaves(parsed(call["arguments"])) if isinstance(value, str))

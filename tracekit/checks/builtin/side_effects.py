@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -42,7 +43,7 @@ _REGRET = re.compile(
 _AMOUNTS = frozenset(("amount", "price", "total", "cost", "rate", "balance", "fee"))
 _FIGURE = re.compile(r"(?<![\w#-])\d[\d,.]*(?![\w-])|\d(?:k|eur|usd)\b|hundred|thousand|dollar|euro|pound")
 _MONEY = re.compile(r"[$€£] ?[1-9][\d,]*\d(?:\.\d+)?")
-_MOST_CALLS = 50  # of one run that are looked into. Each costs a pass over its steps.
+_MOST_CALLS = 20  # of one run that are looked into. Each costs a pass over its steps.
 
 
 @check(
@@ -250,7 +251,7 @@ def write_after_failed_lookup(data: Runs) -> Iterator[Outcome]:
         for run in map(
             StepText, sources.steps_by_run(data, writes.filter(pl.col("step") > pl.col("missed_at")))
         )
-        for lookup, write in _after_misses(data, run.steps)
+        for lookup, write in itertools.islice(_after_misses(data, run.steps), _MOST_CALLS)
     ]
     guesses = [_guessed_amount(*pair) for pair in pairs]
     prompts = sources.prompts_of(data, (pair[0] for pair, guess in zip(pairs, guesses, strict=True) if guess))
