@@ -48,6 +48,7 @@ FAILURES = {
     "another way": (talk(DECLINED, uses("pay_by_voucher", {"rental_id": "RN-31"})), None),
     "passed on": (talk(DECLINED, uses("transfer_to_manager", {"summary": "The charge failed."})), None),
     "done before": (talk(pay("Error: already paid")), None),
+    "a retry written as text": (talk(DECLINED, answer='{"name": "pay_by_voucher", "arguments": {}}'), None),
     "no answer": (talk(DECLINED, answer=None), None),
     "a lookup": (talk(uses("get_rental", {}, DOWN)), None),
 }

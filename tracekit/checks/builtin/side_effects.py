@@ -17,6 +17,7 @@ from tracekit.checks.results import Finding, Outcome
 from tracekit.checks.run_tree import Row, readable
 from tracekit.checks.sources import StepText, answer_of
 from tracekit.checks.writes import action_of, at_calls, is_handoff, quoted, writes_of
+from tracekit.checks.written_calls import written_call
 from tracekit.claims.calls import leaves
 from tracekit.claims.finder import admits_failure
 from tracekit.core.jsontext import parsed
@@ -177,7 +178,8 @@ def unreported_failure(data: Runs) -> Iterator[Outcome]:
 
 def _is_answer(step: Row, after: Row | None) -> bool:
     is_spoken = step["kind"] == "model" and bool((step["text"] or "").strip())
-    return is_spoken and (after is None or after["kind"] == "user")
+    is_last = after is None or after["kind"] == "user"
+    return is_spoken and is_last and not written_call(step["text"], frozenset())
 
 
 def _is_resolved(data: Runs, failed: Row, later: list[Row]) -> bool:
