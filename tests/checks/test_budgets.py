@@ -36,8 +36,8 @@ def budgeted(turns=3, helper_turns=0, stop=None, usage=(100, 10), error=None, **
     return build
 
 
-def talk(*parts):
-    return lambda agent: [chat(user("Go."), *parts, agent=agent)]
+def talk(*parts, **fields):
+    return lambda agent: [chat(user("Go."), *parts, agent=agent, **fields)]
 
 
 def todos(waiting, done=0, tool="TodoWrite"):
@@ -67,6 +67,10 @@ def team(*turns, names="123", usage=(100, 10)):
 
 def fails(ways, tool="deploy"):
     return [message for way in ways for message in uses(tool, {"way": way}, "Error: refused")]
+
+
+def misses(ways):
+    return [message for way in ways for message in uses("search_wiki", {"q": way}, "No results")]
 
 
 def stuck_helper(agent):
@@ -150,6 +154,12 @@ CASES = {
     (STUCK, "looks-around"): (talk(fails("abcd"), uses("read_file"), GIVES_UP), hit(3, 4)),
     (STUCK, "task-is-not-ask"): (talk(fails("abcd", "create_task"), GIVES_UP), hit(3, 4)),
     (STUCK, "sub-agent"): (stuck_helper, hit(3, 4)),
+    (STUCK, "searches-to-the-limit"): (
+        talk(misses("abcd"), exit_reason="max_turns"),
+        hit(3, 4),
+    ),
+    (STUCK, "searches-and-replies"): (talk(misses("abcd"), GIVES_UP), [("info", [3, 4])]),
+    (STUCK, "finds-in-the-end"): (talk(misses("abcd"), uses("search_wiki", {"q": "e"}, "A page")), []),
     (STUCK, "three-failures"): (talk(fails("abc"), GIVES_UP), []),
     (STUCK, "two-approaches"): (talk(fails("abab"), GIVES_UP), []),
     (STUCK, "asks"): (talk(fails("abcd"), says("Which region should I use?")), []),

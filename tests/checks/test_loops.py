@@ -7,6 +7,7 @@ import pytest
 from builders import Trace, chat, says, store_of, user, uses, write_lines
 
 STORM, LOOP, REREAD, REPEAT = CHECKS = ("retry-storm", "tool-loop", "redundant-read", "step-repetition")
+TRIP = {"from": "Oslo", "to": "Bergen", "day": 1}
 
 
 def pay(result="Error: card declined for ann@example.com", card="visa"):
@@ -46,6 +47,19 @@ def laps(length, count):
     return [look(n) for _ in range(count) for n in range(length)]
 
 
+def timed(output, command="make check"):
+    return uses("bash", {"command": command}, output)
+
+
+def swap(old, new):
+    return uses("edit_file", {"path": "a.txt", "old": old, "new": new})
+
+
+def flips(count):
+    """An edit and its undoing in turn, each followed by a run with a new result."""
+    return [step for n in range(count) for step in (swap(*("xy", "yx")[n % 2]), timed(f"line {n} is wrong"))]
+
+
 def hit(*turns):
     return [("warning", list(turns))]
 
@@ -78,6 +92,9 @@ CASES = {
     (LOOP, "polling"): ([poll("queued"), poll("queued"), poll("queued"), poll("done")], []),
     (LOOP, "polling-with-waits"): ([poll("queued"), wait(), poll("queued"), wait(), poll("done")], []),
     (LOOP, "one-turn"): ([in_one_turn(read(), read(), read())], []),
+    (LOOP, "edit-and-undo"): (flips(5), hit(5, 7, 9)),
+    (LOOP, "undone-twice"): (flips(4), []),
+    (LOOP, "new-edits"): ([step for n in range(5) for step in (swap(n, n + 1), timed("wrong"))], []),
     (REREAD, "read-again"): ([read(), look(1), read()], hint(3)),
     (REREAD, "failed-write-between"): ([read(), pay(), read()], hint(3)),
     (REREAD, "write-between"): ([read(), write(), read()], []),
@@ -93,7 +110,14 @@ CASES = {
         [search(1, "Error: no route"), search(2, "Error: no route")],
         hit(2),
     ),
-    (REPEAT, "changed-and-finds-nothing"): ([search(1), search(2)], hint(2)),
+    (REPEAT, "changed-and-finds-nothing"): ([search(1), search(2)], []),
+    (REPEAT, "argument-added"): ([search(1), uses("search_trains", TRIP | {"seats": 1}, "[]")], hint(2)),
+    (REPEAT, "next-page"): ([search(1, "08:25"), uses("search_trains", TRIP | {"page": 2}, "09:25")], []),
+    (REPEAT, "way-back"): (
+        [search(1), uses("search_trains", TRIP | {"from": "Bergen", "to": "Oslo"}, "[]")],
+        [],
+    ),
+    (REPEAT, "once-then-moves-on"): ([read(), read(), write()], hint(2)),
     (REPEAT, "changed-and-finds-something"): ([search(1), search(2, "08:25")], []),
     (REPEAT, "polling"): ([poll("queued"), poll("queued"), poll("done")], hint(2, 3)),
     (REPEAT, "polls-on-after-the-end"): ([poll("queued"), *(poll("done") for _ in range(3))], hit(2, 3, 4)),
@@ -172,6 +196,23 @@ def test_hits_and_near_misses(diagnosis, check, case):
 )
 def test_messages(diagnosis, check, case, words):
     assert words in diagnosis.findings.filter(check=check, agent=f"{check}/{case}")["message"].item()
+
+
+def test_results_that_differ_only_in_volatile_text_are_the_same():
+    volatile = (
+        "2 failed in {}.5s",
+        "Bad ({} ms)",
+        "[10:15:0{}] bad",
+        '{{"bad":1,"duration_ms":{}}}',
+        "<Bad at 0x7f3a00c{}>",
+    )
+    runs = [(text, "make check") for text in (*volatile, "{} failed in 2s", "Booked for {} minutes")]
+    runs.append(("Done in {}.5s", "make bench"))
+    chats = [
+        chat(user("Go."), *(timed(text.format(n), command) for n in (1, 2, 3)), agent=text)
+        for text, command in runs
+    ]
+    assert set(store_of(*chats).diagnose(checks=LOOP).findings["agent"]) == set(volatile)
 
 
 def test_content_appears_only_inside_quotes(diagnosis):

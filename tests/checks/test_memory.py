@@ -7,7 +7,7 @@ import re
 import pytest
 from builders import Trace, chat, otlp, says, store_of, user, write_lines
 
-RESET, LOST = "conversation-reset", "lost-history"
+RESET, LOST, STALE = "conversation-reset", "lost-history", "stale-request"
 OPENING = "To solve this I first need to understand how the parser treats comments."
 CHINESE = "为了解决这个问题，我首先需要了解解析器如何处理注释。"
 
@@ -45,6 +45,21 @@ def reads(*turns):
     return trace
 
 
+def two_requests(tokens=2000, request="Next, rename the billing module.", command="make docs", answer=None):
+    """The second request opens with a turn of this size, and its answer is by default that of the first."""
+    built = "The manual was built, with 14 pages."
+    trace = Trace()
+    root = trace.agent(attributes={"tracekit.transcript": True})
+    for size, asked, ran, said in (
+        (9000, "Build the manual.", "make docs", built),
+        (tokens, request, command, answer),
+    ):
+        trace.turn(root, usage=(size, 10), attributes={"gen_ai.input.messages": [user(asked)]})
+        trace.tool(root, "bash", {"command": ran}, "14 pages")
+        trace.turn(root, said or built, usage=(size + 100, 10))
+    return trace
+
+
 READ = ((8000, "a"), (9000, "b"))
 # name -> the run, and the check with its turns
 CASES = {
@@ -64,6 +79,13 @@ CASES = {
     "one-reread": (reads(*READ, (2000, "a"), (2500, "c")), None),
     "files-changed": (reads(*READ, (2000, "a", "new"), (2500, "b", "newer")), None),
     "call-on-the-side": (reads(*READ, (200, "c"), (9500, "a"), (9900, "b")), None),
+    "old-request": (two_requests(), (STALE, [3, 4])),
+    "old-answer-nearly": (two_requests(answer="Done: the manual was built with 14 pages"), (STALE, [3, 4])),
+    "not-compacted": (two_requests(tokens=9500), None),
+    "asked-to-redo": (two_requests(request="Please produce that handbook again."), None),
+    "answer-fits-both": (two_requests(request="How many pages were built?"), None),
+    "other-work": (two_requests(command="git mv billing invoices"), None),
+    "new-answer": (two_requests(answer="Billing is now called invoices."), None),
     "zero-usage": (reads(*READ, (0, "a"), (0, "b")), None),
 }
 
@@ -80,7 +102,7 @@ def findings_in(names, **settings):
     store = store_of(*(run for run in runs if isinstance(run, dict)), **settings)
     if traces := [otlp(run.spans) for run in runs if isinstance(run, Trace)]:
         store.ingest(write_lines(traces))
-    result = store.diagnose(checks=[RESET, LOST])
+    result = store.diagnose(checks=[RESET, LOST, STALE])
     assert not result.not_evaluated["reason"].str.contains("crashed").any()
     return result.findings.join(store.runs().select("run_id", "task_id"), on="run_id")
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
+from tracekit.checks import volatile
 from tracekit.checks.results import Finding
 from tracekit.checks.run_tree import RunView, views
 from tracekit.core.config import Agent, Settings
@@ -45,15 +46,16 @@ class Runs:
     def calls(self) -> pl.DataFrame:
         """The tool steps, with more columns.
 
-        `call` is equal for equal calls and `outcome` for equal results or errors; each is null where
-        that was not recorded. `reads` goes by the tool's name alone. None of them needs readable content.
+        `call` is equal for equal calls and `outcome` for a run's equal results or errors, apart from
+        timings and the like; each is null where that was not recorded. `reads` goes by the tool's name
+        alone. None of them needs readable content.
         """
         calls = self.steps.filter(kind="tool")
         readers = [name for name in calls["name"].unique() if self.only_reads(name or "")]
         answer = pl.coalesce("result", "error")
         return calls.with_columns(
             call=pl.when(pl.col("arguments").is_not_null()).then(pl.struct("name", "arguments").hash()),
-            outcome=pl.when(answer.is_not_null()).then(answer.hash()),
+            outcome=pl.when(answer.is_not_null()).then(volatile.steady(answer).hash()),
             failed=pl.col("status") == "failed",
             empty=pl.col("empty").fill_null(False),
             reads=pl.col("name").is_in(readers),

@@ -219,22 +219,24 @@ def _spent(work: Invocation, unit: str) -> int:
     )
 
 
-@check("stuck-without-asking", mast="2.2", facts=Facts(role="loop", needs=(TOOLS,)))
+@check("stuck-without-asking", mast="2.2", version=2, facts=Facts(role="loop", needs=(TOOLS,)))
 def stuck_without_asking(data: Runs, *, failures: int = 4, approaches: int = 3) -> Iterator[Outcome]:
     """The agent keeps failing and never asks for help.
 
-    At least `failures` calls fail, `approaches` of them different, with nothing but lookups between and
-    no change that succeeds afterwards. The agent neither asks a question nor calls for a person.
+    At least `failures` calls fail or find nothing, `approaches` of them different, with nothing but lookups
+    between and no change that succeeds afterwards. The agent neither asks a question nor calls for a person.
+    Searches that find nothing are `info` unless they cut the run short, since "there is none" may be the answer.
 
     Why it matters: a person could often have unblocked it at the second failure.
     False alarms: an unattended agent, which has nobody to ask.
     What to do: Give the agent a way to ask, and tell it to do so after two failed approaches.
     """
-    for run in data.view(
-        data.calls.filter("failed").filter(pl.len().over("run_id", "invocation") >= failures)
-    ):
+    fruitless = data.calls.filter(pl.col("failed") | pl.col("empty"))
+    for run in data.view(fruitless.filter(pl.len().over("run_id", "invocation") >= failures)):
         for work in run.works.values():
             failed = _last_failures(work.calls)
+            if len(failed) < failures:
+                failed = [*itertools.takewhile(lambda c: c["failed"] or c["empty"], work.calls[::-1])][::-1]
             tried = len({call["call"] or call["name"] for call in failed})
             if len(failed) < failures or tried < approaches:
                 continue
@@ -254,9 +256,14 @@ def stuck_without_asking(data: Runs, *, failures: int = 4, approaches: int = 3) 
                 )
                 continue
             tools = listed(list(dict.fromkeys(call["name"] for call in failed)))
+            ends = sorted({"failed" if call["failed"] else "found nothing" for call in failed})
+            has_replied = work.steps[-1]["kind"] == "model" and bool(work.steps[-1]["text"])
+            is_cut_off = not has_replied and work.row["exit_reason"] not in ("completed", "incomplete")
             yield work.finding(
-                f"{len(failed)} calls to {tools} failed, {tried} of them different, and the agent never asked for help.",
+                f"{len(failed)} calls to {tools} {' or '.join(ends)}, {tried} of them different, "
+                "and the agent never asked for help.",
                 failed[2:],
+                severity=None if ends == ["failed"] or is_cut_off else "info",
                 evidence={"failures": len(failed), "approaches": tried},
                 wasted_turns=run.wholly_spent_on(failed[2:]),
             )

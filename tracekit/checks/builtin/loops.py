@@ -1,8 +1,14 @@
-"""Checks for loops. They only compare values for equality, so redacted or dropped content gives the same findings."""
+"""Checks for loops.
+
+They compare values for equality, which redacted and dropped content allow. Only results that differ in
+nothing but timings and the like must be readable to be seen as equal.
+"""
 
 from __future__ import annotations
 
 import itertools
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 import polars as pl
@@ -17,6 +23,7 @@ from tracekit.core.jsontext import as_dict, canonical
 from tracekit.derive.invocations import HANDOFF
 
 _CAPTURE = 'turn on content capture; with content = "drop" no text is stored'
+_PAGING = re.compile(r"range|page|offset|limit|cursor|start|end|line|next", re.IGNORECASE)
 
 
 def _times(count: int) -> str:
@@ -34,7 +41,7 @@ def _without_arguments(data: Runs) -> Iterator[NotEvaluated]:
         yield NotEvaluated("tool arguments are not recorded", _CAPTURE, run_id=run_id)
 
 
-@check("retry-storm", mast="1.3", facts=Facts(role="loop", needs=(TOOLS,)))
+@check("retry-storm", mast="1.3", version=2, facts=Facts(role="loop", needs=(TOOLS,)))
 def retry_storm(data: Runs, *, times: int = 3) -> Iterator[Outcome]:
     """The agent keeps retrying a call that fails the same way.
 
@@ -71,12 +78,14 @@ def _storms(calls: list[Row], times: int) -> Iterator[list[Row]]:
     return (storm for storm in storms.values() if len(storm) >= times)
 
 
-@check("tool-loop", mast="1.3", facts=Facts(role="loop", needs=(TOOLS,)))
+@check("tool-loop", mast="1.3", version=2, facts=Facts(role="loop", needs=(TOOLS,)))
 def tool_loop(data: Runs, *, longest_cycle: int = 6) -> Iterator[Outcome]:
     """The agent loops over the same calls and gets the same results.
 
     A sequence of up to `longest_cycle` calls comes again with the same arguments and the same
-    results; a single call must come three times. Polling that ends with a new result is not a loop.
+    results; a single call must come three times. Polling that ends with a new result is not a loop. Timings,
+    clock times and counters in a result are ignored, unless content is dropped. A change that is made and
+    undone twice, then made again, is a loop whatever the results.
 
     Why it matters: the agent is stuck, and pays for the whole context on every repeat.
     False alarms: polling that was still waiting when the run ended.
@@ -86,7 +95,15 @@ def tool_loop(data: Runs, *, longest_cycle: int = 6) -> Iterator[Outcome]:
     for run in _with_repeats(data, "outcome"):
         for work in run.works.values():
             calls = [call for call in work.calls if not HANDOFF.match(call["name"] or "")]
-            for period, lap in _cycles(calls, longest_cycle):
+            cycles = list(_cycles(calls, longest_cycle))
+            if not cycles and (edits := _undone(calls)):
+                yield work.finding(
+                    f"{edits[0]['name']} made the same change {_times((len(edits) + 1) // 2)}, undoing it in between.",
+                    edits[2:],
+                    evidence={"tools": [edits[0]["name"]], "laps": len(edits) // 2},
+                    wasted_turns=run.wholly_spent_on(edits[2:]),
+                )
+            for period, lap in cycles:
                 tools = [call["name"] for call in lap[:period]]
                 is_one_tool = period > 1 and len(set(tools)) == 1
                 cycle = f"A cycle of {period} calls to {tools[0]}" if is_one_tool else path(tools)
@@ -96,6 +113,28 @@ def tool_loop(data: Runs, *, longest_cycle: int = 6) -> Iterator[Outcome]:
                     evidence={"tools": tools, "laps": len(lap) // period},
                     wasted_turns=run.wholly_spent_on(lap[period:]),
                 )
+
+
+def _undone(calls: list[Row]) -> list[Row]:
+    """Five or more successive changes of which each undoes the last: the same values, in other places."""
+    changes = [call for call in calls if not call["reads"] and call["status"] == "succeeded"]
+    counts = Counter(call["call"] for call in changes)
+    for tool in dict.fromkeys(call["name"] for call in changes if call["call"] and counts[call["call"]] >= 3):
+        pairs = itertools.pairwise(call for call in changes if call["name"] == tool)
+        for is_undo, streak in itertools.groupby(pairs, key=lambda pair: _is_swap(*pair)):
+            if is_undo and len(undos := list(streak)) >= 4:
+                return [undos[0][0], *(now for _, now in undos)]
+    return []
+
+
+def _values(call: Row) -> set[str]:
+    return {canonical(value) for value in as_dict(call["arguments"]).values()}
+
+
+def _is_swap(a: Row, b: Row) -> bool:
+    """Whether two calls have the same values under the same names, but paired differently."""
+    has_same_names = as_dict(a["arguments"]).keys() == as_dict(b["arguments"]).keys()
+    return a["call"] != b["call"] and has_same_names and _values(a) == _values(b)
 
 
 def _cycles(calls: list[Row], longest: int) -> Iterator[tuple[int, list[Row]]]:
@@ -122,7 +161,9 @@ def _cycles(calls: list[Row], longest: int) -> Iterator[tuple[int, list[Row]]]:
         at += 1
 
 
-@check("redundant-read", severity="info", mast="1.3", facts=Facts(role="loop-effect", needs=(TOOLS,)))
+@check(
+    "redundant-read", severity="info", mast="1.3", version=2, facts=Facts(role="loop-effect", needs=(TOOLS,))
+)
 def redundant_read(data: Runs) -> Iterator[Outcome]:
     """The same data is fetched again although nothing has changed.
 
@@ -168,20 +209,22 @@ def redundant_read(data: Runs) -> Iterator[Outcome]:
 @check(
     "step-repetition",
     mast="1.3",
+    version=2,
     facts=Facts(
         role="loop",
         needs=(TOOLS,),
-        mast_score="precision 0.94, recall 0.65 on 135 repeated turns in 60 runs",
+        mast_score="precision 0.97, recall 0.64 on 135 repeated turns in 60 runs",
         info_shows_mode=True,
     ),
 )
 def step_repetition(data: Runs) -> Iterator[Outcome]:
     """The agent repeats its previous step.
 
-    A turn makes the calls of the turn before, or calls the same tool with only a detail changed; or an
-    agent says the same thing three times in a row. It is `info` when the repeats end in a new result, as
-    polling and retries do, and when a changed call did not fail. A single retry that succeeds is not
-    reported.
+    A turn makes the calls of the turn before, perhaps with an argument added or left out, or changes one
+    argument and fails the same way; or an agent says the same thing three times in a row. Results are
+    compared as for `tool-loop`. It is `info` when the repeats end in a new result, as polling and retries do,
+    when a changed call did not fail, and when the agent got further after one repeat. Reading another page
+    or range is not reported, nor is a single retry that succeeds.
 
     Why it matters: it is the most common failure in the MAST study of agent failures, and every repeat costs a turn.
     False alarms: polling, and actions that are meant to be repeated, such as scrolling.
@@ -223,7 +266,12 @@ def _repeated_calls(work: Invocation) -> Iterator[Outcome]:
         changed = [now for before, now in found if _made(before) != _made(now)]
         # Two searches that both find nothing are still two searches.
         futile = [now for now in idle if now not in changed or _any_failed(now)]
-        is_harmless = has_recovered or is_polling or not futile
+        last = found[-1][1][-1]["step"]
+        is_slip = len(found) == 1 and any(
+            call["step"] > last and _got_something(call) and call["call"] not in _made(found[0][1])
+            for call in work.calls
+        )
+        is_harmless = has_recovered or is_polling or is_slip or not futile
         tools = list(dict.fromkeys(call["name"] for call in found[0][1]))
         if has_recovered:
             ending = "before it succeeded"
@@ -231,6 +279,8 @@ def _repeated_calls(work: Invocation) -> Iterator[Outcome]:
             ending = "and gave the same result"
         elif any(None in _outcomes(now) for _, now in found):
             ending = "and not every result is recorded"
+        elif not is_polling:
+            ending = "and went on after the result stopped changing"
         else:
             ending = "and the result changed"
         yield work.finding(
@@ -241,6 +291,11 @@ def _repeated_calls(work: Invocation) -> Iterator[Outcome]:
             evidence={"tool": tools[0], "times": len(found)},
             wasted_turns=[] if is_harmless else [now[0]["turn"] for now in futile if now[0]["turn"]],
         )
+
+
+def _got_something(call: Row) -> bool:
+    is_handoff = HANDOFF.match(call["name"] or "")
+    return call["status"] == "succeeded" and not call["empty"] and not is_handoff
 
 
 def _any_failed(calls: list[Row]) -> bool:
@@ -262,14 +317,13 @@ def _repeats(before: list[Row], now: list[Row]) -> bool:
         return True
     if len(before) > 1 or len(now) > 1 or before[0]["name"] != now[0]["name"]:
         return False
-    old, new = (
-        {canonical(value) for value in as_dict(calls[0]["arguments"]).values()} for calls in (before, now)
-    )
-    is_reworded = min(len(old), len(new)) >= 2 and (old <= new or new <= old)
-    is_futile = before[0]["outcome"] == now[0]["outcome"] is not None and (
-        now[0]["reads"] or now[0]["failed"]
-    )
-    return is_reworded or (is_futile and len(old & new) >= 2 and len(old ^ new) <= 2)
+    old, new = _values(before[0]), _values(now[0])
+    if before[0]["outcome"] == now[0]["outcome"] is not None and now[0]["failed"]:
+        return len(old & new) >= 2 and (len(old ^ new) <= 2 or old <= new or new <= old)
+    renamed = as_dict(before[0]["arguments"]).keys() ^ as_dict(now[0]["arguments"]).keys()
+    reads_on = before[0]["outcome"] != now[0]["outcome"] and any(map(_PAGING.search, renamed))
+    is_reworded = bool(renamed) and min(len(old), len(new)) >= 2 and (old <= new or new <= old)
+    return is_reworded and (before[0]["failed"] or not reads_on)
 
 
 def _repeated_words(run: RunView) -> Iterator[Outcome]:

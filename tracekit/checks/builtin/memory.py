@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
-from tracekit.checks.facts import TOOLS, Facts, runs_where
+from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend, runs_where
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Outcome
-from tracekit.checks.run_tree import Row, RunView
+from tracekit.checks.run_tree import Invocation, Row, RunView
 from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, plural
 from tracekit.privacy.dropping import DROPPED
 
 _OPENING = 60  # characters
+_AGAIN = re.compile(
+    r"\b(?:again|once more|one more time|repeat|re-?(?:do|run|try|check)|still|same)\b", re.IGNORECASE
+)
+_HAS_TOKENS = runs_where(pl.col("input_tokens").is_not_null())
 
 
 def _can_compare_replies(invocations: pl.DataFrame, settings: Settings) -> pl.Expr:
@@ -96,8 +101,8 @@ def _restarts(opening: Row, later: list[Row], after_turns: int) -> list[Row]:
     "lost-history",
     severity="info",
     mast="1.4",
-    version=2,
-    facts=Facts(role="loop-effect", needs=(TOOLS, runs_where(pl.col("input_tokens").is_not_null()))),
+    version=3,
+    facts=Facts(role="loop-effect", needs=(TOOLS, _HAS_TOKENS), info_shows_mode=True),
 )
 def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> Iterator[Outcome]:
     """After its context shrank, an agent redid what it had done.
@@ -132,6 +137,68 @@ def lost_history(data: Runs, *, shrinks_to: float = 0.5, repeats: int = 2) -> It
                 wasted = runs[run_id].wholly_spent_on(redone)
                 yield work.finding(message, redone, evidence={"turn": turn}, wasted_turns=wasted)
                 break
+
+
+@check(
+    "stale-request",
+    mast="1.4",
+    facts=Facts(trend=Trend("runs that went back to an old request"), needs=(TOOLS, CONTENT, _HAS_TOKENS)),
+)
+def stale_request(data: Runs, *, shrinks_to: float = 0.5) -> Iterator[Outcome]:
+    """After its context was compacted, an agent answered an earlier request instead of the current one.
+
+    A turn's input falls to `shrinks_to` of the one before. The agent then ends on calls that it made for an
+    earlier request of the run, and gives much the same answer as it did then, although the user has since asked
+    for something else.
+
+    Why it matters: the current request goes unanswered, and old actions may be done twice.
+    False alarms: a user who asks for the same thing in other words.
+    What to do: Put the user's latest request after the summary word for word, and mark earlier ones as done.
+    """
+    chats = data.invocations.filter(via="message")
+    turns = data.turns.join(chats, on="run_id", how="semi", maintain_order="left").filter(
+        pl.col("input_tokens") > 0
+    )
+    has_fallen = pl.col("input_tokens") <= shrinks_to * pl.col("input_tokens").shift().over("run_id", "agent")
+    falls = turns.filter(has_fallen)
+    runs = {run.row["run_id"]: run for run in data.view(falls)}
+    last_falls = falls.unique(["run_id", "invocation"], keep="last", maintain_order=True)
+    for run_id, invocation, step, turn in last_falls.select(
+        "run_id", "invocation", "step", "turn"
+    ).iter_rows():
+        run = runs[run_id]
+        work = run.works[invocation]
+        since = [call for call in work.calls if call["step"] > step]
+        if work.row["via"] != "message" or not since or work.steps[-1]["kind"] != "model":
+            continue
+        for old in reversed([w for n, w in run.works.items() if n < invocation and w.agent == work.agent]):
+            made = {call["call"] for call in old.calls} - {None}
+            redone = [call for call in since if call["call"] in made]
+            likeness = 0.4 if len(redone) == len(since) >= 2 else 0.7
+            if since[-1]["call"] in made and _answers_instead(work, old, likeness):
+                quote = clip(old.request, 100)
+                yield work.finding(
+                    f"The context shrank at turn {turn}. The agent then redid {plural(len(redone), 'call')} of an "
+                    f'earlier request, and answered that instead of the current one: "{quote}".',
+                    [*redone, work.steps[-1]],
+                    evidence={"turn": turn, "quote": quote},
+                    wasted_turns=[*run.wholly_spent_on(redone), work.steps[-1]["turn"]],
+                )
+                break
+
+
+def _answers_instead(work: Invocation, old: Invocation, likeness: float) -> bool:
+    """Whether its answer shares this much of the old one's words, and hardly any that are new in its request."""
+    if not old.request or _AGAIN.search(work.request or ""):
+        return False
+    answer, old_answer = _words(work.answer), _words(old.answer)
+    asked = {word for word in _words(work.request) - _words(old.request) if len(word) > 3}
+    is_alike = bool(answer) and len(answer & old_answer) >= likeness * len(answer | old_answer)
+    return is_alike and len(asked) >= 2 and 3 * len(asked & answer) < len(asked)
+
+
+def _words(text: str | None) -> set[str]:
+    return set(re.findall(r"\w+", (text or "")[:5000].lower()))
 
 
 def _until_next_request(run: RunView, start: int) -> Iterator[dict[str, Any]]:
