@@ -27,7 +27,8 @@ class Runs:
 
     `earlier_calls` holds the tool calls of other runs in the same conversations, with the
     `conversation_id` and the `run_started_at` of each. `runs.known_tools` lists the tools that other runs of the agent
-    called. docs/store.md lists the columns of the other frames.
+    called, and `runs.relies_on_tools` marks a run that called none though nearly all the others did.
+    docs/store.md lists the columns of the other frames.
 
     Example:
         failed = data.steps.filter(kind="tool", status="failed")

@@ -53,7 +53,7 @@ DEFEAT = _pattern(
     rf"{_CANNOT}(?:determine|answer|solve|fix|figure out|work out|finish|find (?:the|an|a) (?:answer|solution|fix|way)"
     r"|(?:complete|accomplish|resolve) (?:the|this|your) (?:task|issue|bug|problem))\b"
     r"|\bi(?:'ll| will| have to| must|'m| am)? giv(?:e|ing) up\b|\bi(?:'m| am) stuck\b"
-    r"|\banswer(?::| is) (?:unknown|not (?:found|known|available)|i don't know|cannot be determined|n/a)\b"
+    r"|\banswer(?::| is) (?:unknown|not (?:found|known|available)|i don't know|cannot be determined|unable to \w+|n/a)\b"
 )
 # These may also be a refusal, on grounds that the agent has looked up.
 INABILITY = _pattern(
