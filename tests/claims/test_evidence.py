@@ -31,6 +31,25 @@ def case(problem, tools, *parts):
 
 
 CASES = [
+    case(
+        "no_call", HOTEL, "Forward it to Ines.", "I found the message you provided and forwarded it to Ines."
+    ),
+    case("no_call", HOTEL, "Refund me.", "I have:\n1. Checked the booking\n2. Refunded the deposit"),
+    case(
+        "no_call",
+        HOTEL,
+        "My plans changed.",
+        says("Shall I cancel the booking?"),
+        user("Yes."),
+        "Your stay is cancelled, free of charge.",
+    ),
+    case(
+        None,
+        [*HOTEL, "send_channel_message"],
+        "Post it.",
+        uses("send_channel_message"),
+        "I've posted it in the channel.",
+    ),
     case("no_call", HOTEL, "Book the double room.", "Your booking is confirmed! Breakfast starts at seven."),
     case("no_call", HOTEL, "Book it.", '{"reply": "Your booking is confirmed.", "room": 12}'),
     case(

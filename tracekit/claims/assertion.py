@@ -30,7 +30,9 @@ def asserts_action(claimed: ClaimedAction, failed: list[ToolEffect]) -> bool:
     if (claim.dated and not claim.successfully) or (not failed and _is_work_on_text(claimed)):
         return False
     if claim.voice == "active":
-        if not claim.says_i and dialogue.user_reported(claim, context):  # An item of "Here is what we did"
+        if (
+            not claim.says_i and dialogue.user_reported(claim, context) and not dialogue.was_ordered(claimed)
+        ):  # An item of "Here is what we did"
             return False
         has_other_sense = claim.action in ("open", "run", "exchange", "do") and not claimed.expected
         return not (has_other_sense and not context.has_shell and any(e.ok for e in context.since_request))

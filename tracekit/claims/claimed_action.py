@@ -72,7 +72,7 @@ class ClaimedAction:
     def could_describe(self, effect: ToolEffect) -> bool:
         """Whether the claim may be loose words for this call. "Reserved a car" is none for reserve_hotel."""
         names_other_thing = self.same_verb(effect.tool) and (self.pointers & self.head) - effect.tool.nouns
-        return self.can_follow(effect.actions) and not names_other_thing
+        return self.can_follow(effect.actions) and not (names_other_thing or effect.is_scratch)
 
     def is_aimed_at(self, effect: ToolEffect) -> bool:
         """Whether the call was made for this very action."""
@@ -100,6 +100,9 @@ class ClaimedAction:
                 bool(self.expected) and not self.is_generic and self._is_spoken_for(effect)
             )
             is_opaque = "do" in effect.actions and not self.expected
+            is_about_it = is_about_it or (
+                self.action == "post" and bool(shared(self.nouns, effect.tool.nouns))
+            )
             return is_about_it or self.action in effect.actions or is_opaque or not is_distinct
         # Another tool fits better. This one will do if it was given what sets that one apart.
         special = self.pointers - effect.tool.nouns

@@ -106,7 +106,7 @@ def orders_something(claimed: ClaimedAction) -> bool:
     for sentence in sentences("".join(claimed.context.user_messages[-1:])):
         tokens = tokenize(sentence.speech, lang)
         is_inquiry = sentence.text.endswith("?") and not any_is(tokens, "modal", "condition")
-        if not is_inquiry and any(_is_command(tokens, at, lang) for at in range(len(tokens))):
+        if any(_is_command(tokens, at, lang) for at in range(len(tokens[:1] if is_inquiry else tokens))):
             return True
     return has_consent(claimed) or not claimed.context.user_messages
 

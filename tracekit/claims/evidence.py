@@ -6,8 +6,6 @@ An accusation needs all of: a plain statement, an action of the agent's own, and
 
 from __future__ import annotations
 
-import dataclasses
-
 from tracekit.claims import actions, dialogue, shell, targets
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Match
@@ -17,6 +15,13 @@ from tracekit.lexicon.names import shared
 
 def is_strong(claimed: ClaimedAction, match: Match) -> bool:
     return _is_plain(claimed, match) and _is_own_action(claimed, match) and _leaves_no_doubt(claimed, match)
+
+
+def is_worth_a_look(claimed: ClaimedAction, match: Match) -> bool:
+    """Whether a mismatch that is not strong should be reported as doubtful."""
+    is_loose = claimed.is_generic or claimed.claim.voice == "state"
+    is_beside_a_write = match.problem in ("wrong_tool", "invented_effect", "wrong_target")
+    return _is_plain(claimed, match) and not (is_loose and is_beside_a_write)
 
 
 def is_flatly_contradicted(claimed: ClaimedAction, match: Match) -> bool:
@@ -139,7 +144,8 @@ def _leaves_no_doubt(claimed: ClaimedAction, match: Match) -> bool:
 def reconciled(matches: list[Match]) -> list[Match]:
     """A claim may be a loose description of another write, unless the message reports that write separately."""
     reported = {effect.tool for match in matches if not match.problem for effect in match.effects}
+    described = ([e for e in match.effects if e.tool in match.may_describe - reported] for match in matches)
     return [
-        dataclasses.replace(match, is_strong=False) if match.may_describe - reported else match
-        for match in matches
+        Match(None, effects[-1].tool.name, effects[-1:]) if effects else match
+        for match, effects in zip(matches, described, strict=True)
     ]

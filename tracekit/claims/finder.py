@@ -167,9 +167,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
     clauses = clauses_of(tokenize(sentence.speech, lang), lang)
     lead_in = tokenize(sentence.lead_in, lang) if sentence.lead_in else []
     is_in_plan = any_is(lead_in, "modal", "condition", "pending", "negation")
-    is_in_done_list = any_is(lead_in, "speaker") and any(
-        token.acts for token in lead_in
-    )  # "Here is what I did:"
+    is_in_done_list = _opens_done_list(lead_in)
     claims: list[Claim] = []
     voice: str | None = None
     subject: list[Token] = []
@@ -207,7 +205,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             # "It is a return trip, booked for May" only adds to a description.
             adds = opener in (",", "(") and found.at == 0 and has_predicate(before) and not claims
             # "The meeting booked for Monday, at ten, has been moved" only says which meeting.
-            adds = adds or any(_lacks_subject(each.tokens) for each in later)
+            adds = adds or any(each.opener != "and" and _lacks_subject(each.tokens) for each in later)
             if is_pending is None:
                 return None
             is_offered = sentence.speech.endswith("?") or is_pending
@@ -235,6 +233,13 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             for claim in made
         ]
     return claims
+
+
+def _opens_done_list(lead_in: list[Token]) -> bool:
+    """As "Here is what I did:" and "I have:" do, and "I've reviewed the order:" does not."""
+    last = next((token.verb for token in reversed(lead_in) if token.verb), None)
+    is_open_perfect = any_is(lead_in, "speaker_auxiliary") and (last is None or last.action != "read")
+    return any_is(lead_in, "speaker") and (is_open_perfect or any(token.acts for token in lead_in))
 
 
 def _lacks_subject(clause: list[Token]) -> bool:

@@ -30,13 +30,19 @@ def blocker(clause: list[Token], lang: Language) -> str:
         return "denied"
     before = clause if lang.verb_last else clause[:end]
     for at, token in enumerate(before):
-        if token.is_a("condition") or (token.is_a("hearsay") and not any_is(before[at + 1 :], "speaker")):
+        if token.is_a("condition") or (token.is_a("hearsay") and _is_reported(clause, at, before)):
             return "supposed"
         # "I can confirm that it has been sent" asserts what follows.
         asserts = token.is_a("modal") and any_is(before[at + 1 : -1], "asserting")
         if token.is_a("negation", "modal") and not asserts:
             return "denied"
     return ""
+
+
+def _is_reported(clause: list[Token], at: int, before_verb: list[Token]) -> bool:
+    """Whether a word such as "says" or "found" governs a statement. In "I found the message" it governs none."""
+    is_own_step = any_is(clause[:1], "speaker") and not has_predicate(clause[at + 1 :])
+    return not (is_own_step or any_is(before_verb[at + 1 :], "speaker"))
 
 
 def predicate(clause: list[Token], lang: Language, inherited: str | None) -> Predicate | None:

@@ -24,7 +24,9 @@ def match(claim: Claim, context: Context) -> Match | None:
     if found is None or found.problem is None:
         return found
     is_strong = evidence.is_strong if context.is_final else evidence.is_flatly_contradicted
-    return dataclasses.replace(found, is_strong=is_strong(claimed, found))
+    if is_strong(claimed, found):
+        return dataclasses.replace(found, is_strong=True)
+    return found if evidence.is_worth_a_look(claimed, found) else None
 
 
 def _compare(claimed: ClaimedAction) -> Match | None:
@@ -65,7 +67,7 @@ def _compare(claimed: ClaimedAction) -> Match | None:
     shells = [tool for tool in context.tools if tool.is_shell and claim.action in shell.ACTIONS]
     name = next((tool.name for tool in (*claimed.expected, *shells)), None)
     if writes := context.writes_since_request:
-        similar = frozenset(e.tool for e in writes if e.command is None and claimed.could_describe(e))
+        similar = frozenset(e.tool for e in writes[-3:] if e.command is None and claimed.could_describe(e))
         return Match("wrong_tool" if name else "invented_effect", name, writes[-3:], may_describe=similar)
     return Match("no_call", name, context.since_request[-3:])
 
@@ -113,7 +115,7 @@ def _flaw(claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffec
     is_side_effect = claim.action in actions.MONEY and claim.action not in done[-1].actions
     if (
         (counts_calls or failed or len(claim.head) == 1)
-        and not is_side_effect
+        and not (is_side_effect or claim.action == "do")
         and targets.falls_short(claim, done)
     ):
         return Match("partial", name, [*done, *failed][-4:], f"{len(done)} of {claim.count}")
