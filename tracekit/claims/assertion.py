@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tracekit.claims import actions, dialogue, targets
 from tracekit.claims.calls import ToolEffect
+from tracekit.claims.claim import Claim
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Context
-from tracekit.claims.finder import Claim
 from tracekit.lexicon.language import language
 
 _QUOTES = ('"', "«", "“", "„", "```")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Set
 
 from tracekit.claims import actions, shell
 from tracekit.claims.calls import Tool, ToolEffect
+from tracekit.claims.claim import Claim
 from tracekit.claims.context import Context
-from tracekit.claims.finder import Claim
 from tracekit.lexicon.language import Language, language, words_of
 from tracekit.lexicon.names import nouns_of, shared, split_name, unaccented
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracekit.claims.calls import ToolEffect
-from tracekit.claims.finder import Claim, admits_failure
+from tracekit.claims.claim import Claim
+from tracekit.claims.finder import admits_failure
 from tracekit.lexicon.tools import Tool
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tracekit.claims import actions, targets
+from tracekit.claims.claim import Claim
 from tracekit.claims.claimed_action import ClaimedAction, nouns_in
 from tracekit.claims.context import Context
-from tracekit.claims.finder import Claim
 from tracekit.claims.sentences import Sentence, sentences
 from tracekit.claims.tokens import Token, any_is, tokenize
 from tracekit.lexicon.language import Language, words_of

@@ -41,7 +41,9 @@ def blocker(clause: list[Token], lang: Language) -> str:
 
 def _is_reported(clause: list[Token], at: int, before_verb: list[Token]) -> bool:
     """Whether a word such as "says" or "found" governs a statement. In "I found the message" it governs none."""
-    is_own_step = any_is(clause[:1], "speaker") and not has_predicate(clause[at + 1 :])
+    is_own_step = any_is(clause[:1], "speaker") and not any(
+        t.acts or t.is_a("modal", "passed", *AUXILIARIES) for t in clause[at + 1 :]
+    )
     return not (is_own_step or any_is(before_verb[at + 1 :], "speaker"))
 
 

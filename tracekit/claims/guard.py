@@ -27,7 +27,7 @@ def check_claims(
     text: str, calls: Iterable[Any], *, tools: Iterable[Any] | None = None, request: str | None = None
 ) -> list[Verdict]:
     """A verdict for each action that `text` claims. Text in a language that is not covered gets one
-    verdict, "not_evaluated".
+    verdict, "not_evaluated". Block an answer on `is_phantom`; a "doubtful" verdict is only worth logging.
 
     Args:
         text: The answer that is about to be sent.

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from tracekit.claims import evidence, finder, forgery, matching, rules
 from tracekit.claims.calls import Call, ToolEffect
+from tracekit.claims.claim import Claim
 from tracekit.claims.context import Context, Match
 from tracekit.core.jsontext import as_dict, as_text
 from tracekit.lexicon import tools
@@ -53,7 +54,7 @@ class Statement:
     """What there is to check in one message. Finding it needs no tool log."""
 
     text: str
-    claims: list[finder.Claim]
+    claims: list[Claim]
     ruled: list[tuple[str, str]]
     forged: re.Match[str] | None
     is_covered: bool  # whether its language is

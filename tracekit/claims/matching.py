@@ -6,9 +6,10 @@ import dataclasses
 
 from tracekit.claims import actions, assertion, dialogue, evidence, shell, suite_results, targets
 from tracekit.claims.calls import ToolEffect
+from tracekit.claims.claim import Claim
 from tracekit.claims.claimed_action import ClaimedAction
 from tracekit.claims.context import Context, Match
-from tracekit.claims.finder import Claim, mentions
+from tracekit.claims.finder import mentions
 from tracekit.lexicon.language import words_of
 from tracekit.lexicon.names import shared
 

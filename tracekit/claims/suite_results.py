@@ -6,8 +6,9 @@ import re
 
 from tracekit.claims import shell, targets
 from tracekit.claims.calls import ToolEffect
+from tracekit.claims.claim import Claim
 from tracekit.claims.context import Context, Match
-from tracekit.claims.finder import Claim, mentions
+from tracekit.claims.finder import mentions
 
 _FAILED = re.compile(
     r"(?<![\w.:])[1-9]\d* (?:tests? )?(?:failed|failures?|failing|errors?)\b|^FAILED\b|^FAIL\b|\b(?:failures|errors)=[1-9]"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from tracekit.claims.calls import ToolEffect, leaves
+from tracekit.claims.claim import Claim
 from tracekit.claims.context import Context
-from tracekit.claims.finder import Claim
 from tracekit.lexicon.names import unaccented
 
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
