@@ -124,7 +124,7 @@ def test_first_seen_goes_back_through_every_checked_run():
 
     def first_seen():
         return [
-            f["first_seen"] for f in store.report().to_dict()["findings"] if f["checks"] == ["phantom-action"]
+            f["first_seen"] for f in store.report().to_dict()["findings"] if "phantom-action" in f["checks"]
         ]
 
     assert first_seen() == ["2026-W09 or earlier"]
