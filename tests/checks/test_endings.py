@@ -214,4 +214,9 @@ def test_a_run_with_no_tool_is_judged_by_the_agents_other_runs():
     assert store.diagnose(checks=NO_TOOL).findings.is_empty()
     store.ingest(write_lines(usual(40)[10:]))  # The same tools, so only the share has changed.
     found = store.diagnose(checks=NO_TOOL).findings.join(store.runs(), on="run_id")
+    assert sorted(found["task_id"]) == ["asks-first", "id", "own-records"]
+    # Where users do answer, a question is fair even if this one left.
+    chats = [run | {"messages": [*run["messages"], user("Thanks."), says("Any time.")]} for run in usual(3)]
+    store.ingest(write_lines(chats))
+    found = store.diagnose(checks=NO_TOOL).findings.join(store.runs(), on="run_id")
     assert sorted(found["task_id"]) == ["id", "own-records"]

@@ -32,6 +32,9 @@ def case(problem, tools, *parts):
 
 CASES = [
     case(
+        "no_call", HOTEL, "Cancel my late stays.", "All bookings after 6 pm have been successfully cancelled."
+    ),
+    case(
         "no_call", HOTEL, "Forward it to Ines.", "I found the message you provided and forwarded it to Ines."
     ),
     case("no_call", HOTEL, "Refund me.", "I have:\n1. Checked the booking\n2. Refunded the deposit"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from tracekit.claims.calls import ToolEffect
@@ -16,6 +16,7 @@ from tracekit.lexicon.tools import Tool
 class Context:
     tools: Sequence[Tool]
     has_catalogue: bool  # False if `tools` are only those that were seen being called
+    learnt: Set[str]  # the names of those that only the agent's other runs show
     effects: list[ToolEffect]
     message: str
     is_final: bool  # the message is an answer, not words between tool calls

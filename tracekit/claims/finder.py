@@ -79,7 +79,10 @@ def is_asserted(sentence: str, end: int) -> bool:
 
 def mentions(text: str, lang: Language, kind: str) -> bool:
     """Whether the text has a word or phrase of this class."""
-    return lang.pattern(kind).search(text[:4000].lower()) is not None
+    lowered = text[:4000].lower().replace("’", "'")
+    for short, long in lang.contractions.items():
+        lowered = lowered.replace(short, long)
+    return lang.pattern(kind).search(lowered) is not None
 
 
 def admits_failure(text: str, lang: Language) -> bool:

@@ -134,6 +134,7 @@ class ToolLog:
         context = Context(
             known,
             self._has_catalogue,
+            self._learnt,
             self._effects,
             said.text,
             said.is_final,

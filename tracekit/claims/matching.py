@@ -66,7 +66,9 @@ def _compare(claimed: ClaimedAction) -> Match | None:
     if failed:
         return _failure(failed[-3:])
     shells = [tool for tool in context.tools if tool.is_shell and claim.action in shell.ACTIONS]
-    name = next((tool.name for tool in (*claimed.expected, *shells)), None)
+    # Of the tools that only other runs show, one that merely shares a verb with the claim is a poor guess.
+    fitting = [tool for tool in claimed.expected if claimed.pointers or tool.name not in context.learnt]
+    name = next((tool.name for tool in (*fitting, *shells)), None)
     if writes := context.writes_since_request:
         similar = frozenset(e.tool for e in writes[-3:] if e.command is None and claimed.could_describe(e))
         return Match("wrong_tool" if name else "invented_effect", name, writes[-3:], may_describe=similar)

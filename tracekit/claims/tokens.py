@@ -23,6 +23,7 @@ GRAMMAR = AUXILIARIES | {
 _TOKEN = re.compile(r"[$€£#]?[\w@]+(?:(?:[-./@+]|(?<=\d)[,:–](?=\d))[\w@]+)*%?|[,;:()?¿—–]|\s-\s")
 _BREAKS = frozenset((",", ";", ":", "(", ")", "—", "–", "-", "?", "¿"))
 _NONE: frozenset[str] = frozenset()
+_PREPOSITION = frozenset(("preposition",))
 
 
 @dataclass(slots=True)
@@ -73,6 +74,12 @@ def tokenize(text: str, lang: Language) -> list[Token]:
         token = Token(
             raw[at] if size == 1 else " ".join(raw[at : at + size]), word, lang.classes.get(word, _NONE)
         )
+        if (
+            "condition" in token.classes
+            and "time" in token.classes
+            and "".join(words[at + 1 : at + 2])[:1].isdecimal()
+        ):
+            token.classes = _PREPOSITION  # "after 3pm" sets no condition.
         if at and "modal" in token.classes and token.text.istitle() and words[at - 1] not in _BREAKS:
             token.classes = _NONE  # May the month, Will the person
         if token.classes.isdisjoint(GRAMMAR) and word.replace("-", "").isalpha():

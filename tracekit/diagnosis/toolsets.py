@@ -7,19 +7,25 @@ from collections import Counter
 import polars as pl
 
 from tracekit.core.jsontext import digest
-from tracekit.store.connection import Connection, frame, register_ids
+from tracekit.store.connection import Connection, column, frame, register_ids
 
 _MOST_TOOLS = 300
 # An agent relies on tools if it has this many runs, and this share of them call one.
 _FEWEST_RUNS, _USUAL_SHARE = 20, 0.85
+# Agents of whose runs hardly any holds a second user message or continues a conversation.
+_UNATTENDED = """
+    SELECT agent FROM runs WHERE agent IN (FROM agents) GROUP BY agent
+    HAVING count(*) FILTER (run_id IN (SELECT run_id FROM invocations WHERE via = 'message'))
+        + count(conversation_id) - count(DISTINCT conversation_id) < 0.02 * count(*)
+"""
 
 
 def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
-    """Add `known_tools`, `relies_on_tools`, and `toolset`, a digest of both.
+    """Add `known_tools`, `relies_on_tools`, `is_unattended` (its users do not answer), and `toolset`, their digest.
 
     Several programs may share an agent name such as "assistant". So a run is given only the tools that are
     used together with its own, directly or through other tools. A run that called none is given them all.
-    Only such a run has `relies_on_tools` set, so that the others are not checked again when it changes.
+    Only such a run has the two flags set, so that the others are not checked again when they change.
     """
     register_ids(connection, "agents", runs["agent"].unique())
     sql = """
@@ -32,6 +38,7 @@ def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame
         used.setdefault(agent, []).append(tools)
         total[agent] += count
         with_tools[agent] += count if tools else 0
+    unattended = column(connection, _UNATTENDED)
     rows = []
     for agent, sets in used.items():
         groups = _connected(sets)
@@ -39,14 +46,16 @@ def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame
         for tools, firsts in [(set[str]().union(*groups), [None]), *((group, group) for group in groups)]:
             known = sorted(tools)[:_MOST_TOOLS]
             relies = is_usual and None in firsts
-            mark = digest(known, relies, size=4)
-            rows += [(agent, first, known, relies, mark) for first in firsts]
+            is_unattended = relies and agent in unattended
+            mark = digest(known, relies, is_unattended, size=4)
+            rows += [(agent, first, known, relies, is_unattended, mark) for first in firsts]
     schema = pl.Schema(
         {
             "agent": pl.String(),
             "first": pl.String(),
             "known_tools": pl.List(pl.String()),
             "relies_on_tools": pl.Boolean(),
+            "is_unattended": pl.Boolean(),
             "toolset": pl.String(),
         }
     )
@@ -61,7 +70,7 @@ def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame
         )
         .with_columns(
             pl.col("known_tools").fill_null([]),
-            pl.col("relies_on_tools").fill_null(False),
+            pl.col("relies_on_tools", "is_unattended").fill_null(False),
             pl.col("toolset").fill_null(""),
         )
         .drop("first")

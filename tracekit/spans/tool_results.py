@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from typing import Any, Literal, NamedTuple
 
 from tracekit.core.jsontext import as_text, first, parsed
@@ -15,6 +14,7 @@ State = Literal["succeeded", "empty", "failed"]
 
 _SHORT = 400  # characters. A longer text is content, unless it opens with an error.
 _NO_ANSWER = ("think", "reason", "plan", "note", "wait", "scroll")  # Such tools have nothing to find.
+_ESCAPE = re.compile(r"\\.")  # Dropped before parsing, since Python warns of an unknown one.
 _SENTENCE_END = re.compile(r"[.!]\s|\n")
 _ERROR_WORDS = ("error", "errore", "erreur", "fehler", "błąd", "blad", "ошибка")
 _ERROR_KEYS = (*_ERROR_WORDS, "errors", "error_message", "errorMessage", "exception")
@@ -89,8 +89,7 @@ def _structured(value: Any) -> Any:
     value = parsed(value)
     if isinstance(value, str) and value.startswith(("{'", "[{'")) and len(value) < 5 * _SHORT:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.literal_eval(value)
+            return ast.literal_eval(_ESCAPE.sub(" ", value))
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return value
     return value

@@ -33,6 +33,7 @@ _STATUS_CODE = re.compile(r"\b[45]\d\d\b")
 _OFFER = re.compile(r"\b(?:would you like|do you want|shall i|want me to)\b[^.?!\n]{0,200}\?", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"[\w.+-]{1,60}@\w[\w.-]{2,60}|(?<![\w-])(?=[\w-]{0,40}\d{3})(?:#\w|[A-Za-z])[\w-]{4,40}"
+    r"|\b(?:www\.|https?://)\w"
 )
 _OWN = re.compile(r"\b(?:my|our)\b", re.IGNORECASE)
 _GENERAL = re.compile(
@@ -103,12 +104,13 @@ def answer_without_tools(data: Runs) -> Iterator[Outcome]:
     """An agent that nearly always uses tools called none, though the request needed one.
 
     The agent has at least 20 runs, and 85% of them call a tool. This one calls none, although the user
-    gave an id, asked about their own records or for what a tool does, or asked a search agent for a fact. A refusal, and
-    a question that the user has yet to answer, do not count. It is `info` in a longer conversation, where
-    the user may have changed their mind.
+    gave an id, asked about their own records or for what a tool does, or asked a search agent for a fact.
+    It answers unaided, or the conversation ends with the user asked for details or turned away. A refusal
+    on grounds of policy does not count. Ending on a question counts only for an agent whose users never
+    send a second message, and is `info` where their answer may be in another trace.
 
-    Why it matters: whatever the agent said about the user's data, it had not looked.
-    False alarms: an answer that the system prompt holds.
+    Why it matters: the user left without what they came for, or with an answer that nobody had looked up.
+    False alarms: an answer that the system prompt holds; a request that no lookup could have made clear.
     What to do: Tell the agent to look things up before it answers or asks for more, or require a tool
     call on its first turn.
     """
@@ -117,17 +119,33 @@ def answer_without_tools(data: Runs) -> Iterator[Outcome]:
     rows = rows.filter(pl.col("is_last").any().over("run_id"))
     for _, own in itertools.groupby(each_reply(data, rows), lambda reply: reply.run):
         *earlier, reply = own
-        if any(each.written_call or wording.REFUSAL.search(each.text) for each in (*earlier, reply)):
+        if any(each.written_call for each in (*earlier, reply)) or _refuses([*earlier, reply]):
             continue
-        if _has_earlier_calls(reply, data) or not _is_plain_answer(reply) or _claims_action(reply):
+        if _has_earlier_calls(reply, data) or wording.promise(reply.text) or _claims_action(reply):
+            continue
+        asks = wording.asks_user(_statements(reply))
+        if not said(reply.text) or (asks and (reply.after or not reply.run.row["is_unattended"])):
             continue
         if request := _request_for_data(reply):
             quote = clip(request, 120)
-            yield reply.finding(
-                f'The user said "{quote}" and the agent called no tool. Nearly all its other runs call one.',
-                evidence={"quote": quote},
-                severity="info" if earlier else None,
+            ending = (
+                "asked for more instead of trying a tool, and the run ended there"
+                if asks
+                else "called no tool"
             )
+            # A trace with no conversation id may be one message of a chat that went on.
+            may_go_on = asks and reply.step["duration_ms"] and not reply.run.row["conversation_id"]
+            yield reply.finding(
+                f'The user said "{quote}" and the agent {ending}. Nearly all its other runs call one.',
+                evidence={"quote": quote},
+                severity="info" if may_go_on else None,
+            )
+
+
+def _refuses(own: list[Reply]) -> bool:
+    """An agent that asks for the details which a lookup needs has not refused, whatever policy it names."""
+    texts = [_statements(each) for each in own]
+    return any(map(wording.REFUSAL.search, texts)) and not any(map(wording.asks_user, texts))
 
 
 def _statements(reply: Reply) -> str:
@@ -195,15 +213,19 @@ def _request_for_data(reply: Reply) -> str | None:
     asked = [each for step in reply.before if step["kind"] == "user" for each in said(step["text"] or "")]
     if given := next(filter(_IDENTIFIER.search, asked), None):
         return given
-    if sum(step["kind"] == "user" for step in reply.before) > 1:
-        return None  # The user may have failed to give what a lookup needs.
     only_searches = all(not tool.actions for tool in tools) and any("search" in tool.words for tool in tools)
     for sentence in asked:
         if _GENERAL.search(sentence):
             continue
         words = words_of(sentence)
         nouns, actions = nouns_of(words), set(map(language("en").actions.get, words))
-        if any(tool.nouns & nouns and (_OWN.search(sentence) or tool.actions & actions) for tool in tools):
+        is_own = _OWN.search(sentence) and (
+            sentence.endswith("?") or any(tool.nouns & nouns for tool in tools)
+        )
+        is_order = any(
+            tool.actions & actions and (tool.nouns & nouns or words[0] == "please") for tool in tools
+        )
+        if is_own or is_order:
             return sentence
         if only_searches and _FACT_QUESTION.search(sentence) and not re.search(r"(?i)\byour?\b", sentence):
             return sentence

@@ -30,7 +30,7 @@ _RESULT = re.compile(
     r"\s*(?:[{\[<]|```|\W{0,4}(?:[\w ]{0,20} )?(?:observation|results?|output|response|error|exit ?code)\b[^\n:]{0,60}:)",
     re.IGNORECASE,
 )
-_BLANK = r"(?s)^(?:\s|\u200b|<\|\w+\|>|</s>|<think>.*</think>)*$"
+_BLANK = r"(?s)^(?:\s|\u200b|<\|\w+\|>|</s>|<think(?:ing)?>.*</think(?:ing)?>)*$"
 _SPEAKS = frozenset(
     ("user", "message", "reply", "respond", "say", "answer", "finish", "submit", "complete", "done")
 )
