@@ -32,6 +32,8 @@ def find(text: str, opening_only: bool = False) -> list[Claim] | None:
     """The claims in a message, or in its first sentence of substance; None if its language is not covered."""
     if text.lstrip().startswith(("{", "[{")) and text.rstrip().endswith(("}", "]")):
         return _in_data(text)
+    if opening_only and not screen.may_open_with_news(text[:_OPENING]):
+        return []
     spoken = [(each, words_of(each.speech)) for each in sentences(text[:_OPENING] if opening_only else text)]
     languages = detect([word for _, words in spoken for word in words])
     if languages is None:
@@ -50,6 +52,8 @@ def find(text: str, opening_only: bool = False) -> list[Claim] | None:
         place += len(words) > 3
         if opening_only and place:
             break
+    if opening_only:
+        return [claim for claim in claims if claim.is_perfect or claim.action == "pass"]
     if len(claims) > 1 and claims[0].voice == "done":  # "Done, it is moved" leaves no doubt that it is news.
         claims[1] = replace(claims[1], emphatic=True)
     return claims

@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
+import functools
+import re
+
 from tracekit.claims.tokens import AUXILIARIES
-from tracekit.lexicon.language import Language
+from tracekit.lexicon.language import Language, codes, language
 
 _CUES = frozenset(("speaker", "perfect", "emphasis"))  # "I", "been", "successfully"
 _DENIALS = frozenset(("modal", "negation"))
 _REACH = 4  # words from a cue to its verb
 _TERSE = 12  # words
+
+
+def may_open_with_news(opening: str) -> bool:
+    """Whether words between tool calls say "I have", "has been" or "passed", without which they claim nothing."""
+    return _news().search(opening.lower()) is not None
+
+
+@functools.cache
+def _news() -> re.Pattern[str]:
+    kinds = {"speaker_auxiliary", "perfect", "passed"}
+    words = {word for code in codes() for word, names in language(code).classes.items() if names & kinds}
+    return re.compile(rf"['’]ve\b|\b(?:{'|'.join(map(re.escape, sorted(words)))})\b")
 
 
 def may_claim(words: list[str], lang: Language, leads: bool) -> bool:
