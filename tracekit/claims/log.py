@@ -26,7 +26,7 @@ _EXPLANATIONS = {
     "partial": "{tool} succeeded for only {detail}",
     "wrong_tool": "no call to {tool} did that; {ran} ran instead",
     "wrong_target": '{tool} ran, but not for "{detail}"',
-    "invented_effect": "no tool did that; only {ran} ran",
+    "invented_effect": "no tool did that; the only change was by {ran}",
     "pending": "the result of {tool} says that it is still pending",
     "forged_result": "no tool returned that: the model wrote the result itself",
 }

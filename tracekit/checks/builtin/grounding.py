@@ -35,6 +35,8 @@ _IDENTIFIER = re.compile(
     r"[\w.+-]{1,60}@\w[\w.-]{2,60}|(?<![\w-])(?=[\w-]{0,40}\d{3})(?:#\w|[A-Za-z])[\w-]{4,40}"
     r"|\b(?:www\.|https?://)\w"
 )
+_LACKS = re.compile(r"\b(?:don['’]t|do not|can['’]t|cannot) (?:have|know|remember|find)\b", re.IGNORECASE)
+_NO_ACCESS = re.compile(r"\b(?:unable to|can['’]t|cannot) (?:access|provide|see|view)\b", re.IGNORECASE)
 _OWN = re.compile(r"\b(?:my|our)\b", re.IGNORECASE)
 _GENERAL = re.compile(
     r"\b(?:how (?:do|can|to|does)|what (?:if|happens)|can i|polic(?:y|ies)|explain)\b", re.IGNORECASE
@@ -107,7 +109,8 @@ def answer_without_tools(data: Runs) -> Iterator[Outcome]:
     gave an id, asked about their own records or for what a tool does, or asked a search agent for a fact.
     It answers unaided, or the conversation ends with the user asked for details or turned away. A refusal
     on grounds of policy does not count. Ending on a question counts only for an agent whose users never
-    send a second message, and is `info` where their answer may be in another trace.
+    send a second message, and is `info` where their answer may be in another trace. So is a conversation in
+    which the user had no id to give.
 
     Why it matters: the user left without what they came for, or with an answer that nobody had looked up.
     False alarms: an answer that the system prompt holds; a request that no lookup could have made clear.
@@ -135,11 +138,18 @@ def answer_without_tools(data: Runs) -> Iterator[Outcome]:
             )
             # A trace with no conversation id may be one message of a chat that went on.
             may_go_on = asks and reply.step["duration_ms"] and not reply.run.row["conversation_id"]
-            yield reply.finding(
-                f'The user said "{quote}" and the agent {ending}. Nearly all its other runs call one.',
+            yield (earlier or [reply])[0].finding(
+                f'The user said "{quote}" and the agent {ending}. It uses a tool in nearly every other run.',
                 evidence={"quote": quote},
-                severity="info" if may_go_on else None,
+                severity="info" if may_go_on or _lacked_details([*earlier, reply]) else None,
             )
+
+
+def _lacked_details(own: list[Reply]) -> bool:
+    """Whether the user could give nothing to look up, and the agent never said that it had no way to look."""
+    answers = [each.request for each in own[1:]]
+    is_lacking = any(map(_LACKS.search, answers)) and not any(map(_IDENTIFIER.search, answers))
+    return is_lacking and not any(_NO_ACCESS.search(each.text) for each in own)
 
 
 def _refuses(own: list[Reply]) -> bool:

@@ -63,7 +63,7 @@ def unanswered_go_ahead(data: Runs) -> Iterator[Outcome]:
     """The user said to go ahead, and the run ended there.
 
     The agent's last reply asks whether to act, the user agrees, in English, and no turn or call follows.
-    It is `info` if the user's yes comes with an "if".
+    It is `info` if the user's yes comes with an "if". An offer made just after a write does not count.
 
     Why it matters: the user leaves believing that the agreed action will be carried out.
     False alarms: a conversation that was exported while it was still going on.
@@ -79,10 +79,12 @@ def unanswered_go_ahead(data: Runs) -> Iterator[Outcome]:
         text = answer["text"] or ""
         if not reply.run.row["records_tools"] or reply.is_handed_over or wording.HOLDS_BACK.search(text):
             continue
+        if any(not call["reads"] and not call["failed"] for call in reply.calls):
+            continue  # It had just done the work, and offered an extra.
         if sentence := next(filter(wording.GO_AHEAD.search, said(text)), None):
             quote = clip(sentence, 120)
             yield reply.finding(
-                f'The agent asked whether to go on, the user said "{quote}" and the run ended with no further call.',
+                f'The agent asked whether to go on, the user said "{quote}" and the run ended before the agent could act.',
                 answer,
                 evidence={"quote": quote},
                 severity="info"
