@@ -120,8 +120,10 @@ def empty_answer(data: Runs) -> Iterator[Outcome]:
     output, raise the token limit.
     """
     text = pl.col("text")
+    asked = data.steps.filter(text.is_not_null(), kind="user")
+    blank = replies(data).filter("is_last", text.str.contains(_BLANK).fill_null(_wrote_next_to_nothing()))
     for reply in each_reply(
-        data, replies(data).filter("is_last", text.is_null() | text.str.contains(_BLANK))
+        data, blank.filter(text.is_not_null() | pl.col("run_id").is_in(asked["run_id"].implode()))
     ):
         if reply.work.contract and reply.work.contract.result:
             continue  # empty-deliverable holds it to its contract.
@@ -134,14 +136,15 @@ def empty_answer(data: Runs) -> Iterator[Outcome]:
         )
 
 
+def _wrote_next_to_nothing() -> pl.Expr:
+    tokens = pl.col("output_tokens") - pl.col("reasoning_tokens").fill_null(0)
+    # Without tokens or a duration it is a message log, where no text means that none was written.
+    return (tokens <= 3).fill_null(pl.col("duration_ms").fill_null(0) == 0)
+
+
 def _is_known_empty(reply: Reply) -> bool:
-    """A missing text is an empty one only where this run's messages are recorded, and the turn made next to none."""
-    step = reply.step
-    if not reply.request or (reply.calls and not reply.work.row["model_chose"]):
-        return False
-    if step["output_tokens"] is None:
-        return not step["duration_ms"]  # In a message log, unlike a span, no text means none was written.
-    return bool(step["output_tokens"] - (step["reasoning_tokens"] or 0) <= 3)
+    """A missing text is an empty one only where this run's messages are recorded."""
+    return bool(reply.request) and (not reply.calls or bool(reply.work.row["model_chose"]))
 
 
 def _had_no_more_to_say(reply: Reply) -> bool:
