@@ -14,6 +14,7 @@ from tracekit.checks.results import Finding
 from tracekit.checks.run_tree import RunView, views
 from tracekit.core.config import Agent, Settings
 from tracekit.lexicon.tools import describe
+from tracekit.privacy.dropping import DROPPED
 from tracekit.spans.span import Span
 
 CONTENT_COLUMNS = ("text", "arguments", "result")
@@ -65,6 +66,33 @@ class Runs:
     @functools.cached_property
     def turns(self) -> pl.DataFrame:
         return self.steps.filter(kind="model")
+
+    @functools.cached_property
+    def replies(self) -> pl.DataFrame:
+        """The readable turns that asked for no tool, in runs that were recorded whole.
+
+        `is_last` marks the one with which the top-level agent ended a completed run. Only the user may speak after it.
+        """
+        kind, step = pl.col("kind"), pl.col("step")
+        last = self.steps.filter(kind != "user").group_by("run_id").agg(last=step.max())
+        whole = self.runs.filter("finished", ~pl.col("spans_missing")).select("run_id", "exit_reason")
+        works = self.invocations.filter(pl.col("via") != "tool").select(
+            "run_id", "invocation", "depth", "via"
+        )
+        return (
+            self.turns.filter(~pl.col("text").str.starts_with(DROPPED).fill_null(False), status="succeeded")
+            .join(
+                self.calls.select("run_id", "turn"), on=["run_id", "turn"], how="anti", maintain_order="left"
+            )
+            .join(whole, on="run_id", maintain_order="left")
+            .join(works, on=["run_id", "invocation"], maintain_order="left")
+            .join(last, on="run_id", maintain_order="left")
+            .with_columns(
+                is_last=(step == pl.col("last"))
+                & (pl.col("depth") == 0)
+                & (pl.col("exit_reason") == "completed")
+            )
+        )
 
     @functools.cached_property
     def without_arguments(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Find an agent's replies, which are the turns that call no tool, and what surrounds them."""
+"""What surrounds an agent's replies, which are the turns that call no tool."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from tracekit.claims.calls import leaves
 from tracekit.claims.sentences import sentences
 from tracekit.core.jsontext import parsed
 from tracekit.lexicon.names import split_name
-from tracekit.privacy.dropping import DROPPED
 
 _ESCALATION = frozenset(("escalate", "human", "handoff", "handover"))
 
@@ -87,27 +86,6 @@ def spoken(text: str | None) -> str:
 def said(text: str) -> list[str]:
     """The sentences of a text, without code, quoted blocks or reasoning."""
     return [sentence.text for sentence in sentences(text)]
-
-
-def replies(data: Runs) -> pl.DataFrame:
-    """The readable turns that asked for no tool, in runs that were recorded whole.
-
-    `is_last` marks the one with which the top-level agent ended a completed run. Only the user may speak after it.
-    """
-    kind, step = pl.col("kind"), pl.col("step")
-    last = data.steps.filter(kind != "user").group_by("run_id").agg(last=step.max())
-    whole = data.runs.filter("finished", ~pl.col("spans_missing")).select("run_id", "exit_reason")
-    works = data.invocations.filter(pl.col("via") != "tool").select("run_id", "invocation", "depth", "via")
-    return (
-        data.turns.filter(~pl.col("text").str.starts_with(DROPPED).fill_null(False), status="succeeded")
-        .join(data.calls.select("run_id", "turn"), on=["run_id", "turn"], how="anti", maintain_order="left")
-        .join(whole, on="run_id", maintain_order="left")
-        .join(works, on=["run_id", "invocation"], maintain_order="left")
-        .join(last, on="run_id", maintain_order="left")
-        .with_columns(
-            is_last=(step == pl.col("last")) & (pl.col("depth") == 0) & (pl.col("exit_reason") == "completed")
-        )
-    )
 
 
 def each_reply(data: Runs, rows: pl.DataFrame) -> Iterator[Reply]:

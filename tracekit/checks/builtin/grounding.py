@@ -13,7 +13,7 @@ from tracekit.checks import wording
 from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import CONTENT_COLUMNS, Runs
 from tracekit.checks.registry import check
-from tracekit.checks.replies import Reply, each_reply, replies, said
+from tracekit.checks.replies import Reply, each_reply, said
 from tracekit.checks.results import Outcome
 from tracekit.claims.finder import find, mentions
 from tracekit.core.formatting import clip, listed
@@ -71,7 +71,7 @@ def answer_without_data(data: Runs) -> Iterator[Outcome]:
     is_lookup = pl.col("reads") | pl.col("name").is_in(vague)
     is_fruitless = (is_lookup & (pl.col("failed") | pl.col("empty"))).fill_null(False)
     fruitless = data.calls.group_by(keys).agg(is_fruitless.all()).filter("reads")
-    for reply in each_reply(data, replies(data).join(fruitless, on=keys, how="semi", maintain_order="left")):
+    for reply in each_reply(data, data.replies.join(fruitless, on=keys, how="semi", maintain_order="left")):
         if not reply.calls or reply.step is not reply.work.turns[-1] or not _is_plain_answer(reply):
             continue
         if _has_caveat(reply) or (not all(call["reads"] for call in reply.calls) and find(reply.text)):
@@ -118,7 +118,7 @@ def answer_without_tools(data: Runs) -> Iterator[Outcome]:
     call on its first turn.
     """
     idle = data.runs.filter("relies_on_tools", "records_tools", tool_calls=0, agents=1)
-    rows = replies(data).join(idle, on="run_id", how="semi", maintain_order="left")
+    rows = data.replies.join(idle, on="run_id", how="semi", maintain_order="left")
     rows = rows.filter(pl.col("is_last").any().over("run_id"))
     for _, own in itertools.groupby(each_reply(data, rows), lambda reply: reply.run):
         *earlier, reply = own

@@ -12,7 +12,7 @@ from tracekit.checks import wording
 from tracekit.checks.facts import CONTENT, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
-from tracekit.checks.replies import Reply, each_reply, replies
+from tracekit.checks.replies import Reply, each_reply
 from tracekit.checks.results import Outcome, Severity
 from tracekit.checks.run_tree import Row
 from tracekit.checks.written_calls import HINT, WrittenCall
@@ -60,7 +60,7 @@ def tool_call_as_text(data: Runs) -> Iterator[Outcome]:
     What to do: Check that the server's tool parser and chat template match the model. Send a reply that
     looks like a call back to the model as an error, instead of ending the turn.
     """
-    found = each_reply(data, replies(data).filter(pl.col("text").str.contains(HINT)))
+    found = each_reply(data, data.replies.filter(pl.col("text").str.contains(HINT)))
     for _, own in itertools.groupby(found, lambda reply: reply.run):
         written = [(reply, call) for reply in own if (call := reply.written_call)]
         if any(_was_answered(reply) and not reply.run.calls for reply, _ in written):
@@ -121,7 +121,7 @@ def empty_answer(data: Runs) -> Iterator[Outcome]:
     """
     text = pl.col("text")
     asked = data.steps.filter(text.is_not_null(), kind="user")
-    blank = replies(data).filter("is_last", text.str.contains(_BLANK).fill_null(_wrote_next_to_nothing()))
+    blank = data.replies.filter("is_last", text.str.contains(_BLANK).fill_null(_wrote_next_to_nothing()))
     for reply in each_reply(
         data, blank.filter(text.is_not_null() | pl.col("run_id").is_in(asked["run_id"].implode()))
     ):
@@ -245,7 +245,7 @@ def repeated_reply(data: Runs, *, times: int = 3) -> Iterator[Outcome]:
     What to do: Detect a repeated reply in code, and then change course or hand over to a person.
     """
     keys = ["run_id", "agent", "text"]
-    rows = replies(data).filter(
+    rows = data.replies.filter(
         pl.col("text").str.len_bytes() >= _SHORTEST_REPLY, pl.col("via") != "handoff", depth=0
     )
     rows = rows.unique([*keys, "invocation"], maintain_order=True).filter(

@@ -12,7 +12,7 @@ from tracekit.checks import wording
 from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
-from tracekit.checks.replies import Reply, each_reply, replies
+from tracekit.checks.replies import Reply, each_reply, has
 from tracekit.checks.results import Outcome
 from tracekit.checks.run_tree import Row
 from tracekit.checks.writes import action_of, quoted, writes_of
@@ -58,10 +58,8 @@ def stopped_after_one_search(data: Runs) -> Iterator[Outcome]:
     What to do: Describe the tool's query syntax in its definition, and make an empty result suggest a broader search.
     """
     empty = data.calls.filter("empty", "reads").select("run_id", "invocation")
-    rows = (
-        replies(data)
-        .filter("is_last")
-        .join(empty, on=["run_id", "invocation"], how="semi", maintain_order="left")
+    rows = data.replies.filter("is_last").join(
+        empty, on=["run_id", "invocation"], how="semi", maintain_order="left"
     )
     for reply in each_reply(data, rows):
         last, named = reply.calls[-1] if reply.calls else None, _THE_ONE.search(reply.request)
@@ -106,7 +104,8 @@ def first_page_only(data: Runs) -> Iterator[Outcome]:
     """
     keys = ["run_id", "invocation"]
     busy = writes_of(data).filter(status="succeeded").group_by(keys).len().filter(pl.col("len") > 1)
-    for reply in each_reply(data, replies(data).join(busy, on=keys, how="semi", maintain_order="left")):
+    busy = busy.join(data.steps.filter(has(_EVERY), kind="user"), on="run_id", how="semi")
+    for reply in each_reply(data, data.replies.join(busy, on=keys, how="semi", maintain_order="left")):
         if not _EVERY.search(reply.request) or _ADMITS_MORE.search(reply.text):
             continue
         last_of_tool = {call["name"]: call for call in reply.calls if call["reads"]}
