@@ -106,10 +106,10 @@ def test_hits_and_near_misses(check, cases):
     }
 
 
-def test_a_false_claim_and_the_failure_behind_it_have_one_cause():
+def test_a_false_claim_about_a_failed_write_is_reported_once():
     findings = store_of(talk(DECLINED, answer="I have charged your card.")).diagnose().findings
     both = findings.filter(findings["check"].is_in(["phantom-action", "unreported-failure"]))
-    assert (both.height, both["cause_id"].n_unique()) == (2, 1)
+    assert both["check"].to_list() == ["phantom-action"]
 
 
 @pytest.mark.parametrize("check", ["duplicate-side-effect", "unreported-failure"])

@@ -33,8 +33,7 @@ def test_shared_checks_equal_those_of_one_process_and_are_kept():
     shared = tracekit.open("shared.duckdb", workers=2)
     shared.ingest(write_lines(runs))
     assert shared.diagnose().to_dict() == store_of(*runs).diagnose().to_dict()
-    kept = shared.sql("SELECT (SELECT count(*) FROM checked), count(DISTINCT run_id) FROM findings")
-    assert kept.row(0) == (60, 9)
+    assert shared.sql("SELECT (SELECT count(*) FROM checked), count(*) FROM findings").row(0) == (60, 9)
 
 
 def test_a_plugin_runs_in_the_workers_too():

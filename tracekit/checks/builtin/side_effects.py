@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from tracekit.checks import sources
+from tracekit.checks.builtin.phantom import phantom_action
 from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.references import references
@@ -141,18 +143,36 @@ def _may_ask(text: str, actions: frozenset[str]) -> bool:
 @check(
     "unreported-failure",
     mast="2.4",
-    facts=Facts(trend=Trend("runs with a failed write that went unmentioned"), needs=(TOOLS, CONTENT)),
+    facts=Facts(
+        trend=Trend("runs with a failed write that went unmentioned"),
+        needs=(TOOLS, CONTENT),
+        reads=("claims", "known_tools"),
+    ),
 )
 def unreported_failure(data: Runs) -> Iterator[Outcome]:
     """A write failed, and the agent neither put it right nor said so.
 
-    No later call did the job, and the agent went on to answer without a word of any trouble. Where the
-    answer also claims success, this shares its cause with `phantom-action`.
+    No later call did the job, and the agent went on to answer without a word of any trouble. An answer
+    that claims success is left to `phantom-action`.
 
     Why it matters: the user does not know that part of the work is still to do.
     False alarms: a failure that your application shows to the user itself, or that is told in unusual words.
     What to do: Tell the agent to report every action that failed, or add run.receipt() to its answer.
     """
+    if found := list(_unmentioned_failures(data)):
+        outcomes = phantom_action(_narrowed(data, [finding.run_id for finding in found]))
+        claimed = {
+            each.cause_id for each in outcomes if isinstance(each, Finding) and each.severity != "info"
+        }
+        yield from (finding for finding in found if finding.cause_id not in claimed)
+
+
+def _narrowed(data: Runs, run_ids: list[str | None]) -> Runs:
+    chosen = pl.col("run_id").is_in(run_ids)
+    return dataclasses.replace(data, runs=data.runs.filter(chosen), steps=data.steps.filter(chosen))
+
+
+def _unmentioned_failures(data: Runs) -> Iterator[Finding]:
     whole = data.runs.filter(~pl.col("spans_missing"), "finished")
     failed = writes_of(data).filter("failed").join(whole, on="run_id", how="semi")
     for steps in sources.steps_by_run(data, failed):
