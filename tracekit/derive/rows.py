@@ -114,6 +114,8 @@ class Run(msgspec.Struct, kw_only=True, gc=False):
     has_content: bool = False
     records_tools: bool
     sampled: bool = False
+    expected: str | None = None
+    outcome_source: str | None = None  # log, label, feedback or evaluation
 
 
 class Derived(msgspec.Struct):

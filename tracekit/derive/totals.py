@@ -12,6 +12,7 @@ from tracekit.derive.rows import Run
 from tracekit.derive.tool_calls import duration_ms
 from tracekit.derive.tree import Tree, head, is_agent
 from tracekit.spans import attrs
+from tracekit.spans.expected import calls_text
 from tracekit.spans.span import Span
 
 # Column -> the attributes that give it, unless a label does.
@@ -130,10 +131,13 @@ def _describe(run: Run, tree: Tree, values: dict[str, Any], given: dict[str, Any
         outcome |= node.span.attributes
     run.score = as_float(given.get("score", outcome.get(attrs.SCORE)))
     run.success = as_bool(given.get("success", outcome.get(attrs.SUCCESS)))
+    if run.success is not None:
+        run.outcome_source = "label" if "success" in given else "log"
+    run.expected = calls_text(given.get(attrs.EXPECTED, outcome.get(attrs.EXPECTED)))
     tags = {
         key[len(attrs.TAG_PREFIX) :]: tag for key, tag in values.items() if key.startswith(attrs.TAG_PREFIX)
     }
-    tags |= {key: value for key, value in given.items() if key not in LABEL_COLUMNS}
+    tags |= {key: value for key, value in given.items() if key not in (*LABEL_COLUMNS, attrs.EXPECTED)}
     run.tags = canonical({key: as_text(value) for key, value in tags.items()})
     run.source_id = as_text(values.get(attrs.SOURCE_ID))
     run.has_content = run.has_content and attrs.CONTENT_DROPPED not in values

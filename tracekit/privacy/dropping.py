@@ -15,6 +15,7 @@ import msgspec
 from tracekit.core.jsontext import as_count, as_dict, canonical, dumps
 from tracekit.privacy.redaction import Redactor
 from tracekit.spans import attrs, content, exits, result_states
+from tracekit.spans.expected import read_calls
 from tracekit.spans.messages import Message, Request, Result, read_messages, read_tools
 from tracekit.spans.span import Event, Span
 
@@ -41,6 +42,7 @@ _MESSAGE_LISTS = {
     attrs.KEPT_INPUT: "user",
     attrs.KEPT_OUTPUT: "assistant",
 }
+_EXPECTED_CALLS = (attrs.EXPECTED, attrs.LABEL_PREFIX + attrs.EXPECTED)
 _METADATA = re.compile(
     r"lc_(?:agent_name|tool_call_id)|langgraph_node|ls_(?:integration|provider|model_name)"
 )
@@ -108,6 +110,8 @@ class Dropper:
             return value
         if key in _MESSAGE_LISTS:
             return self._messages(read_messages(value, _MESSAGE_LISTS[key]))
+        if key in _EXPECTED_CALLS:
+            return self._expected(value)
         if _KEPT.fullmatch(key):
             return self._redactor.value(value, key)
         if key in (attrs.TOOL_DEFINITIONS, "gen_ai.agent.tools", "smolagents.tools_names"):
@@ -151,6 +155,16 @@ class Dropper:
             [Result(self._text(r.text), r.id, r.name, r.failed) for r in message.results],
             message.name if message.role != "user" else self._text(message.name),
             message.finish_reason,
+        )
+
+    def _expected(self, value: Any) -> str | None:
+        """Expected calls, with their arguments hashed like those of real calls, so that the two still compare."""
+        try:
+            calls = read_calls(value)
+        except ValueError:
+            return None
+        return canonical(
+            [c | {"arguments": self._arguments(c["arguments"])} if "arguments" in c else c for c in calls]
         )
 
     def _arguments(self, value: Any, depth: int = 0) -> Any:

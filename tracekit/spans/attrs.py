@@ -50,6 +50,7 @@ TASK_ID = "tracekit.task_id"
 VARIANT = "tracekit.variant"
 SCORE = "tracekit.score"
 SUCCESS = "tracekit.success"
+EXPECTED = "tracekit.expected"  # JSON: the tool calls that the task expects; also the key of that label
 TAG_PREFIX = "tracekit.tag."
 SOURCE_ID = "tracekit.source_id"
 RECORDS_TOOLS = "tracekit.records_tools"  # true: a tool call would have left a trace

@@ -11,6 +11,7 @@ from tracekit.read.formats.messages import feed, outcome
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
+from tracekit.spans.expected import calls_text
 from tracekit.spans.messages import read_message, read_tools
 from tracekit.spans.span import Span
 
@@ -36,6 +37,7 @@ def _episode(episode: dict[str, Any], reading: Reading) -> list[Span]:
     feed(transcript, episode["traj"])
     error = as_text(info.get("error"))
     values = _identity(episode) | outcome(episode)
+    values[attrs.EXPECTED] = calls_text(as_dict(info.get("task")).get("actions"))
     if info.get("reward_info"):
         values[attrs.EXIT_REASON] = "completed"
     elif "reward_info" in info and transcript.turns and not error:
@@ -55,10 +57,15 @@ def _read_tau2(record: Record, reading: Reading) -> Iterator[Span]:
     value = record.value
     setup = as_dict(value.get("info"))
     simulations = value.get("simulations", [value])
-    yield from reading.each(simulations, lambda each, _: _simulation(each, setup, reading), "simulation")
+    tasks = {as_id(task.get("id")): task for task in map(as_dict, as_list(value.get("tasks")))}
+    yield from reading.each(
+        simulations, lambda each, _: _simulation(each, setup, tasks, reading), "simulation"
+    )
 
 
-def _simulation(simulation: dict[str, Any], setup: dict[str, Any], reading: Reading) -> list[Span]:
+def _simulation(
+    simulation: dict[str, Any], setup: dict[str, Any], tasks: dict[str | None, Any], reading: Reading
+) -> list[Span]:
     transcript = Transcript(reading.trace_id(simulation.get("id"), simulation), reading.name)
     transcript.root.start_ns = to_ns(simulation.get("start_time"))
     transcript.root.end_ns = to_ns(simulation.get("end_time"))
@@ -82,9 +89,28 @@ def _simulation(simulation: dict[str, Any], setup: dict[str, Any], reading: Read
     tools = read_tools(list(definitions.values()) if isinstance(definitions, dict) else definitions)
     values = _identity(simulation) | outcome(as_dict(simulation.get("reward_info")))
     values |= {attrs.EXIT_REASON: reason, attrs.TOOL_DEFINITIONS: dumps(tools) if tools else None}
+    values[attrs.EXPECTED] = _tau2_expected(simulation, tasks.get(values[attrs.TASK_ID], {}))
     if reason == "max_turns":  # Its own limit counts the user's and the tools' messages too.
         values |= {attrs.MAX_TURNS: transcript.turns, attrs.CAP_SCOPE: "run"}
     return transcript.spans(values)
+
+
+def _tau2_expected(simulation: dict[str, Any], task: dict[str, Any]) -> str | None:
+    """The assistant's actions in the task's criteria or, in a file without its tasks, in the checks."""
+    actions = as_dict(task.get("evaluation_criteria")).get("actions")
+    if not isinstance(actions, list):
+        checks = as_list(as_dict(simulation.get("reward_info")).get("action_checks"))
+        if not checks:  # A simulation that was cut short has none, whatever its task expects.
+            return None
+        actions = [as_dict(check).get("action") for check in checks]
+    calls = []
+    for action in map(as_dict, actions):
+        arguments, compared = as_dict(action.get("arguments")), action.get("compare_args")
+        if isinstance(compared, list):
+            arguments = {name: value for name, value in arguments.items() if name in compared}
+        if action.get("requestor") != "user":
+            calls.append({"tool": action.get("name"), "arguments": arguments})
+    return calls_text(calls)
 
 
 def _identity(episode: dict[str, Any]) -> dict[str, Any]:
