@@ -48,17 +48,17 @@ def test_the_page_works_offline_on_a_phone_and_keeps_markup_as_text(store, tmp_p
             page.on(event, lambda happening: complaints.append(happening))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(file.as_uri())
-        links = page.locator('a[href^="#run-"]').all()
+        links = page.locator('main a[href^="#example-"]:visible').all()
         assert len(links) >= 3
         for link in links:
             link.click()
-            page.locator(f"{link.get_attribute('href')} .step.marked").first.wait_for(timeout=10_000)
+            page.locator(link.get_attribute("href")).wait_for(timeout=10_000)
         assert page.evaluate(
             "[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))"
         )
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
         assert all(text in page.inner_text("main") for text in (MARKUP, "<b>tool</b>"))
-        assert page.locator("[role=img][aria-label] svg").count() == page.locator("svg").count() > 0
+        assert page.locator("[role=img][aria-label] svg").count() == page.locator("figure").count() > 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         browser.close()
     assert (complaints, requests) == ([], [file.as_uri()])
@@ -84,7 +84,7 @@ def test_one_run_makes_a_page_that_links_to_the_trace_viewer(store, tmp_path):
     store.write_run(row["run_id"], tmp_path / "run.html")
     page = (tmp_path / "run.html").read_text()
     assert f'href="https://viewer.test/t/{row["trace_id"]}"' in page
-    assert page.count('class="step marked"') == 1
+    assert page.count(' marked">') == 1
 
 
 def test_charts_are_available_to_notebooks(store):

@@ -195,3 +195,8 @@ class Analysis:
     outlines: Outlines
     unchecked: pl.DataFrame  # run_id, check
     settings: Settings
+
+    @property
+    def wasted_turns(self) -> pl.DataFrame:
+        """The turns that each finding counts as wasted: finding_id, run_id, turn."""
+        return self.diagnosis._inputs.priced_turns

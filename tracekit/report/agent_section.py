@@ -13,18 +13,12 @@ from tracekit.core.formatting import clip, duration, listed, money, path, percen
 from tracekit.diagnosis import ladder
 from tracekit.diagnosis.result import RANK
 from tracekit.report import whatifs
-from tracekit.report.document import Block, Heading, Link, Piece, Table, Text, known
+from tracekit.report.document import Block, Heading, Table, Text, known
 from tracekit.report.weekly import Weekly, quotes
 
 _ROWS = 6
 _TREE_LINES = 20
 _BASES = {"measured": "validated", "indicative": "not validated", "judge only": "from the judge"}
-
-
-def example(weekly: Weekly, run_id: str | None) -> Piece:
-    if run_id in weekly.examples:
-        return Link(f"run\u00a0{run_id[:8]}", f"#run-{run_id}")
-    return f"run {run_id[:12]}" if run_id else ""
 
 
 def verdict(row: dict[str, Any]) -> str:
@@ -112,7 +106,10 @@ def _false_claims(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
             f"{'was' if phantom == 1 else 'were'} false, according to the tool log."
         )
     for found in quotes(weekly.diagnosis).filter(agent=agent.agent).iter_rows(named=True):
-        yield Text([f"{clip(weekly.screen.finding(found), 300)} ", example(weekly, found["run_id"])], "quote")
+        yield Text(
+            [f"{clip(weekly.screen.finding(found), 300)} ", weekly.examples.link(found["finding_id"])],
+            "quote",
+        )
 
 
 def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:

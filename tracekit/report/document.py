@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from tracekit.report.charts import AnyChart
@@ -31,8 +31,17 @@ class Strong:
     text: str
 
 
-Piece = str | Link | Badge | Strong
+@dataclass(frozen=True)
+class More:
+    """A few words that open to show a longer line. Only HTML has it."""
+
+    text: str
+    line: Line
+
+
+Piece = str | Link | Badge | Strong | More
 Line = Piece | Sequence[Piece]
+Role = Literal["user", "agent", "tool", "input"]  # input: what a program, not a person, gave the agent
 
 
 @dataclass(frozen=True)
@@ -79,16 +88,29 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """Names what is wrong with the step below it. A link to it gets a way back."""
+
+    line: Line
+    anchor: str
+    tone: str = ""
+    footer: Line = ()
+
+
+@dataclass(frozen=True)
 class Step:
     """A row of a transcript. `bar` gives its start and length as shares of the run."""
 
-    label: str
+    role: Role
+    speaker: str
     facts: str
     body: Sequence[str]
+    colour: int = 0  # tells the agents of one run apart
     depth: int = 0
     bar: tuple[float, float] | None = None
     failed: bool = False
-    marks: Sequence[Line] = ()
+    faults: Sequence[Fault] = ()
+    part_of: Sequence[str] = ()  # faults that are named at another step
 
 
 @dataclass(frozen=True)
@@ -100,7 +122,7 @@ class Fold:
     anchor: str | None = None
 
 
-Block = Heading | Text | Items | Table | Figures | Picture | Step | Fold
+Block = Heading | Text | Items | Table | Figures | Picture | Fault | Step | Fold
 
 
 @dataclass
@@ -110,11 +132,12 @@ class Document:
 
 
 def pieces(line: Line) -> Sequence[Piece]:
-    return [line] if isinstance(line, str | Link | Badge | Strong) else line
+    return [line] if isinstance(line, str | Link | Badge | Strong | More) else line
 
 
 def plain(line: Line) -> str:
-    return "".join(piece if isinstance(piece, str) else piece.text for piece in pieces(line))
+    shown = (piece for piece in pieces(line) if not isinstance(piece, More))
+    return "".join(piece if isinstance(piece, str) else piece.text for piece in shown)
 
 
 def numeric_columns(table: Table) -> list[bool]:

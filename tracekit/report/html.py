@@ -6,33 +6,40 @@ import base64
 import hashlib
 import html
 import itertools
+import re
 from collections.abc import Sequence
 from importlib import resources
 
 from tracekit.core.formatting import printable
 from tracekit.report import document as d
 
-# Opens the fold that a link leads to, and every fold for printing.
-_SCRIPT = """
-const reveal = () => { const to = document.getElementById(location.hash.slice(1)); if (to) to.open = true; };
-addEventListener("hashchange", reveal);
-addEventListener("beforeprint", () => document.querySelectorAll("details").forEach(each => each.open = true));
-reveal();
-"""
+_LONG_CHARACTERS, _LONG_LINES = 600, 7  # Longer texts start folded.
+_COLOURS, _DEPTHS = 5, 4  # As many as page.css has classes for.
 
 
 def render(document: d.Document) -> str:
-    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'"
-    title = _text(document.title)
+    style, script = (
+        resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+        for name in ("page.css", "page.js")
+    )
+    policy = (
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    title, writer = _text(document.title), Writer()
+    body = writer.blocks(document.blocks)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">\n'
         f"<title>{title}</title><style>{style}</style></head>\n"
-        f"<body><main><h1>{title}</h1>\n{_blocks(document.blocks)}</main><script>{_SCRIPT}</script></body></html>\n"
+        f'<body>{writer.contents()}<main><h1 id="top">{title}</h1>\n{body}</main>'
+        f"<script>{script}</script></body></html>\n"
     )
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 def _text(text: str) -> str:
@@ -43,90 +50,154 @@ def _id(anchor: str | None) -> str:
     return f' id="{_text(anchor)}"' if anchor else ""
 
 
-def _line(line: d.Line) -> str:
-    return "".join(map(_piece, d.pieces(line)))
+class Writer:
+    """Writes the blocks of one page, and keeps track of its headings and of the links within it."""
+
+    def __init__(self) -> None:
+        self._headings: dict[str, d.Heading] = {}
+        self._first_links: dict[str, str] = {}
+        self._numbers = itertools.count(1)
+
+    def blocks(self, blocks: Sequence[d.Block]) -> str:
+        parts = []
+        for are_pictures, run in itertools.groupby(blocks, lambda block: isinstance(block, d.Picture)):
+            inner = "\n".join(map(self._block, run))
+            parts.append(f'<div class="pictures">{inner}</div>' if are_pictures else inner)
+        return "\n".join(parts)
+
+    def contents(self) -> str:
+        """The table of contents of what has been written."""
+        if not self._headings:
+            return ""
+        links = "".join(
+            f'<a class="level-{each.level}" href="#{_text(anchor)}">{_text(each.text)}</a>'
+            for anchor, each in self._headings.items()
+        )
+        return (
+            '<nav aria-label="Contents"><details><summary>Contents</summary>'
+            f'<div><a href="#top">Summary</a>{links}</div></details></nav>'
+        )
+
+    def _line(self, line: d.Line) -> str:
+        return "".join(map(self._piece, d.pieces(line)))
+
+    def _paragraph(self, line: d.Line, tone: str = "") -> str:
+        """A <p> cannot hold <details>."""
+        tag = "div" if any(isinstance(piece, d.More) for piece in d.pieces(line)) else "p"
+        classes = f' class="{_text(tone)}"' if tone else ""
+        return f"<{tag}{classes}>{self._line(line)}</{tag}>"
+
+    def _piece(self, piece: d.Piece) -> str:
+        match piece:
+            case d.Link(text, target) if target.startswith("#"):
+                own = f"link-{next(self._numbers)}"
+                self._first_links.setdefault(target[1:], own)
+                return f'<a id="{own}" href="{_text(target)}">{_text(text)}</a>'
+            case d.Link(text, target) if target.startswith(("http://", "https://")):
+                return f'<a href="{_text(target)}" rel="noreferrer">{_text(text)}</a>'
+            case d.Badge(text, tone):
+                return f'<span class="badge {_text(tone)}">{_text(text)}</span>'
+            case d.Strong(text):
+                return f"<strong>{_text(text)}</strong>"
+            case d.More(text, line):
+                return f'<details class="more"><summary>{_text(text)}</summary>{self._line(line)}</details>'
+            case _:
+                return _text(d.plain(piece))
+
+    def _block(self, block: d.Block) -> str:
+        match block:
+            case d.Heading():
+                return self._heading(block)
+            case d.Text(line, tone):
+                return self._paragraph(line, tone)
+            case d.Items(items, numbered):
+                tag = "ol" if numbered else "ul"
+                inner = "".join(f"<li>{''.join(map(self._paragraph, item))}</li>" for item in items)
+                return f"<{tag}>{inner}</{tag}>"
+            case d.Figures(figures):
+                cells = (
+                    f"<div><dt>{_text(a)}</dt><dd><b>{_text(b)}</b>{_text(c)}</dd></div>"
+                    for a, b, c in figures
+                )
+                return f'<dl class="figures">{"".join(cells)}</dl>'
+            case d.Table():
+                return self._table(block)
+            case d.Picture(title, description, draw):
+                from tracekit.report.charts import svg
+
+                return (
+                    f"<figure><figcaption>{_text(title)}</figcaption>"
+                    f'<div class="chart" role="img" aria-label="{_text(description)}">{svg(draw())}</div>'
+                    f'<p class="quiet">{_text(description)}</p></figure>'
+                )
+            case d.Fault():
+                return self._fault(block)
+            case d.Step():
+                return self._step(block)
+            case d.Fold(summary, blocks, anchor):
+                return (
+                    f'<details class="fold"{_id(anchor)}><summary>{self._line(summary)}</summary>'
+                    f"{self.blocks(blocks)}</details>"
+                )
+
+    def _heading(self, heading: d.Heading) -> str:
+        anchor = heading.anchor
+        if heading.level <= 3:
+            anchor = anchor or "-".join(["section", *re.findall("[a-z0-9]+", heading.text.lower())[:6]])
+            anchor += f"-{next(self._numbers)}" if anchor in self._headings else ""
+            self._headings[anchor] = heading
+        return f"<h{heading.level}{_id(anchor)}>{_text(heading.text)}</h{heading.level}>"
+
+    def _table(self, table: d.Table) -> str:
+        """On a phone, each row of a wide table becomes a card whose cells carry their column's name."""
+        sides = [' class="number"' if right else "" for right in d.numeric_columns(table)]
+        names, is_wide = list(map(_text, table.header)), len(table.header) > 4
+        head = "".join(f"<th{side}>{name}</th>" for name, side in zip(names, sides, strict=True))
+        opens = [
+            f'<td{side} data-name="{name}">' if is_wide else f"<td{side}>"
+            for name, side in zip(names, sides, strict=True)
+        ]
+        rows = (
+            "".join(f"{tag}{self._line(cell)}</td>" for tag, cell in zip(opens, row, strict=True))
+            for row in table.rows
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return (
+            f'<div class="table{" wide" * is_wide}" tabindex="0">'
+            f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+        )
+
+    def _fault(self, fault: d.Fault) -> str:
+        back = f'<a class="back" href="#{self._first_links.get(fault.anchor, "top")}">← Back</a>'
+        return (
+            f'<div class="fault {_text(fault.tone)}"{_id(fault.anchor)}>{self._paragraph(fault.line)}'
+            f"{back}{self._line(fault.footer)}</div>"
+        )
+
+    def _step(self, step: d.Step) -> str:
+        bar = (
+            f'<svg class="bar" aria-hidden="true"><rect x="{step.bar[0]:.1%}" width="{max(step.bar[1], 0.01):.1%}"'
+            ' height="8"/></svg>'
+            if step.bar
+            else ""
+        )
+        classes = [
+            f"step {step.role}",
+            step.colour % _COLOURS and f"colour-{step.colour % _COLOURS}",
+            step.depth and f"depth-{min(step.depth, _DEPTHS)}",
+            not step.body and "silent",
+            step.failed and "failed",
+            step.faults and "marked",
+        ]
+        badges = "".join(self._piece(d.Badge(f"part of {name}", "warning")) for name in step.part_of)
+        return (
+            f'<div class="{" ".join(str(each) for each in classes if each)}">{"".join(map(self._fault, step.faults))}'
+            f'<div class="head"><b>{_text(step.speaker)}</b><span class="quiet">{_text(step.facts)}</span>'
+            f"{badges}{bar}</div>{''.join(map(_message, step.body))}</div>"
+        )
 
 
-def _piece(piece: d.Piece) -> str:
-    match piece:
-        case d.Link(text, target) if target.startswith(("#", "http://", "https://")):
-            return f'<a href="{_text(target)}" rel="noreferrer">{_text(text)}</a>'
-        case d.Badge(text, tone):
-            return f'<span class="badge {_text(tone)}">{_text(text)}</span>'
-        case d.Strong(text):
-            return f"<strong>{_text(text)}</strong>"
-        case _:
-            return _text(d.plain(piece))
-
-
-def _blocks(blocks: Sequence[d.Block]) -> str:
-    parts = []
-    for are_pictures, run in itertools.groupby(blocks, lambda block: isinstance(block, d.Picture)):
-        inner = "\n".join(map(_block, run))
-        parts.append(f'<div class="pictures">{inner}</div>' if are_pictures else inner)
-    return "\n".join(parts)
-
-
-def _block(block: d.Block) -> str:
-    match block:
-        case d.Heading(text, level, anchor):
-            return f"<h{level}{_id(anchor)}>{_text(text)}</h{level}>"
-        case d.Text(line, tone):
-            return f'<p class="{_text(tone)}">{_line(line)}</p>'
-        case d.Items(items, numbered):
-            tag = "ol" if numbered else "ul"
-            inner = "".join(f"<li>{''.join(f'<p>{_line(line)}</p>' for line in item)}</li>" for item in items)
-            return f"<{tag}>{inner}</{tag}>"
-        case d.Figures(figures):
-            cells = (
-                f"<div><dt>{_text(a)}</dt><dd><b>{_text(b)}</b>{_text(c)}</dd></div>" for a, b, c in figures
-            )
-            return f'<dl class="figures">{"".join(cells)}</dl>'
-        case d.Table():
-            return _table(block)
-        case d.Picture(title, description, draw):
-            from tracekit.report.charts import svg
-
-            return (
-                f'<figure><figcaption>{_text(title)}</figcaption><div role="img" aria-label="{_text(description)}">'
-                f'{svg(draw())}</div><p class="quiet">{_text(description)}</p></figure>'
-            )
-        case d.Step():
-            return _step(block)
-        case d.Fold(summary, blocks, anchor):
-            return f"<details{_id(anchor)}><summary>{_line(summary)}</summary>{_blocks(blocks)}</details>"
-
-
-def _table(table: d.Table) -> str:
-    """On a phone, each row of a wide table becomes a card whose cells carry their column's name."""
-    sides = [' class="number"' if right else "" for right in d.numeric_columns(table)]
-    names, is_wide = list(map(_text, table.header)), len(table.header) > 4
-    head = "".join(f"<th{side}>{name}</th>" for name, side in zip(names, sides, strict=True))
-    opens = [
-        f'<td{side} data-name="{name}">' if is_wide else f"<td{side}>"
-        for name, side in zip(names, sides, strict=True)
-    ]
-    rows = (
-        "".join(f"{tag}{_line(cell)}</td>" for tag, cell in zip(opens, row, strict=True))
-        for row in table.rows
-    )
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return (
-        f'<div class="table{" wide" * is_wide}" tabindex="0">'
-        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
-    )
-
-
-def _step(step: d.Step) -> str:
-    bar = (
-        f'<span class="bar"><i style="left:{step.bar[0]:.1%};width:{step.bar[1]:.1%}"></i></span>'
-        if step.bar
-        else ""
-    )
-    body = "".join(f"<pre>{html.escape(printable(text), quote=False)}</pre>" for text in step.body)
-    marks = "".join(f'<p class="mark">{_line(mark)}</p>' for mark in step.marks)
-    classes = "step" + " failed" * step.failed + " marked" * bool(step.marks)
-    return (
-        f'<div class="{classes}" style="--depth:{min(step.depth, 6)}"><div class="head"><b>{_text(step.label)}</b>'
-        f'<span class="quiet">{_text(step.facts)}</span>{bar}</div>{body}{marks}</div>'
-    )
+def _message(text: str) -> str:
+    is_long = len(text) > _LONG_CHARACTERS or text.count("\n") >= _LONG_LINES
+    opening = '<pre class="long">' if is_long else "<pre>"
+    return f"{opening}{html.escape(printable(text), quote=False)}</pre>"

@@ -25,12 +25,14 @@ def render(document: d.Document) -> str:
 
 
 def _line(line: d.Line) -> str:
-    return "".join(map(_piece, d.pieces(line)))
+    return "".join(map(_piece, d.pieces(line))).rstrip()
 
 
 def _piece(piece: d.Piece) -> str:
     if isinstance(piece, str):
         return escape(piece)
+    if isinstance(piece, d.More):
+        return ""
     if not isinstance(piece, d.Link):
         return f"**{escape(piece.text)}**"
     if piece.target.startswith("#"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any
 from urllib.parse import quote
@@ -14,14 +15,24 @@ from tracekit.privacy.policy import masker
 # A secret that was cut short no longer fits its pattern, so a cut word with a digit or an @ is left out.
 _CUT_WORD = re.compile(r'(?<![^\s"])[^\s"]*[\d@][^\s"]*(?=…)')
 _PLACEHOLDER = re.compile(r"\{(trace_id|run_id|conversation_id)\}")
+_FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Za-z]:)?(?:[/\\]+[^\s'"/\\]+)+[/\\]+""")
 _BEYOND_THE_CUT = 4000  # Masked too, so that cutting a secret short cannot hide it from the patterns.
 
 
 class Screen:
     def __init__(self, settings: Settings, content: bool) -> None:
         self.has_content = content
-        self.name = masker(settings.redact).text
+        self._mask = masker(settings.redact).text
         self._url = settings.trace_url
+        home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises where there is no home)
+        # A home such as /root names nobody, and is as likely to be that of the agent's sandbox.
+        self._home = (
+            re.compile(rf"(?<![\w.]){re.escape(home)}(?![\w-]|\.\w)") if home.count(os.sep) > 1 else None
+        )
+
+    def name(self, text: str) -> str:
+        """The text with secrets masked, and with ~ for the home folder of whoever makes the page."""
+        return self._mask(self._home.sub("~", text) if self._home else text)
 
     def content(self, text: str | None, length: int) -> str:
         """The start of a message, arguments or a result, with secrets masked."""
@@ -45,7 +56,7 @@ class Screen:
     def reason(self, text: str, check_ids: list[str], crashed: bool) -> str:
         """Why checks were not evaluated. An exception or a user's check may quote a run."""
         if self.has_content or (not crashed and all(registry.named(id).is_built_in for id in check_ids)):
-            return self.name(text)
+            return self.name(_FOLDERS.sub("", text) if crashed else text)
         return "`tracekit diagnose` gives the reason"
 
     def url(self, run: dict[str, object]) -> str | None:

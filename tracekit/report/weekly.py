@@ -22,10 +22,9 @@ from tracekit.core.formatting import clip, listed, plural
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import coverage, runner
 from tracekit.diagnosis.result import Analysis, Diagnosis
-from tracekit.report import change_words, entries, first_seen, periods, run_view
+from tracekit.report import change_words, entries, first_seen, gallery, periods, samples
 from tracekit.report.entries import Entry
 from tracekit.report.periods import Period
-from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
 from tracekit.store.connection import frame
 from tracekit.store.database import Database
@@ -34,7 +33,6 @@ from tracekit.store.selection import Selection
 ACTIONS = 5
 ENTRIES_SHOWN = 60
 QUOTES_PER_AGENT = 3
-_MOST_EXAMPLES = 80
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Weekly:
     earlier: list[tuple[str, Analysis]]
     changes: list[Change]
     entries: list[Entry]
-    examples: dict[str, RunDetail]
+    examples: gallery.Gallery
     budgets: list[caps.Caps]
     notes: list[str]
     screen: Screen
@@ -172,14 +170,9 @@ def gather(
         change.concentrated_in = {key: screen.name(value) for key, value in change.concentrated_in.items()}
     seen = first_seen.find(database, selection, list(zip([*past, period], diagnoses, strict=True)), zone)
     found = entries.build(diagnoses, changes, seen, screen)
-    example_ids = [entry.example_run_id for entry in found[:ENTRIES_SHOWN]] + quotes(diagnosis)[
-        "run_id"
-    ].to_list()
+    wanted = samples.gather(found[:ENTRIES_SHOWN], quotes(diagnosis), analysis, screen)
     with database.reading() as connection:
-        examples = {
-            run_id: run_view.load(connection, run_id, diagnosis.findings)
-            for run_id in list(dict.fromkeys(filter(None, example_ids)))[:_MOST_EXAMPLES]
-        }
+        examples = gallery.load(connection, wanted, diagnosis.findings)
     replayed = caps.replay(analysis.runs, analysis.outlines, {"turns": [1]}, database)  # Only for its advice.
     budgets = [each for each in replayed if each.successes >= MIN_RUNS and any(each.recommended.values())]
     notes = [*diagnosis.notes, *_absences(analysis, before, times)]

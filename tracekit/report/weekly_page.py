@@ -10,7 +10,7 @@ import polars as pl
 from tracekit.checks.inputs import AgentRuns
 from tracekit.core.formatting import clip, listed, money, percent, plural
 from tracekit.diagnosis import coverage, loading
-from tracekit.report import agent_section, change_words, periods, run_view
+from tracekit.report import agent_section, change_words, periods, samples
 from tracekit.report.document import (
     Badge,
     Block,
@@ -31,8 +31,6 @@ from tracekit.report.weekly import ENTRIES_SHOWN, Weekly
 
 # These limits keep the file under 3 MB.
 _CHARTED, _DESCRIBED, _LISTED, _CHANGES, _GAPS = 8, 40, 200, 40, 20
-_EXAMPLE_STEPS, _STEPS_EACH = 1200, 60
-_EXAMPLE_CHARACTERS = 250_000  # Escaped, one character takes up to five bytes.
 _TONES = {"new": "error", "worse": "error", "better": "good", "gone": "good"}
 
 
@@ -54,7 +52,7 @@ def full(weekly: Weekly) -> Document:
     blocks = [*_top(weekly)]
     if weekly.diagnosis.runs:
         blocks += [*_changes(weekly), *_findings(weekly), *_agents(weekly)]
-    return Document(_title(weekly), [*blocks, *_gaps(weekly), *_examples(weekly)])
+    return Document(_title(weekly), [*blocks, *_gaps(weekly), *weekly.examples.blocks(weekly.screen)])
 
 
 def agents_of(weekly: Weekly) -> dict[str, AgentRuns]:
@@ -148,10 +146,8 @@ def _action(weekly: Weekly, entry: Entry) -> Iterator[Line]:
     wasted = _waste(entry.wasted_usd, entry.wasted_tokens)
     size = plural(entry.runs, "run") + f", {wasted} wasted" * bool(wasted)
     yield [Strong("Fix:"), f" {entry.advice}"]
-    yield [
-        f"{size}. ",
-        *(["See ", agent_section.example(weekly, entry.example_run_id), "."] if entry.example_run_id else []),
-    ]
+    link, others = weekly.examples.link(samples.key(entry)), weekly.examples.others(samples.key(entry))
+    yield [f"{size}. ", *(["See ", link, ". ", others] if link else [])]
 
 
 def _changes(weekly: Weekly) -> Iterator[Block]:
@@ -195,7 +191,7 @@ def _findings(weekly: Weekly) -> Iterator[Block]:
             f"{e.runs:,}",
             _waste(e.wasted_usd, e.wasted_tokens) or "–",
             *[_status(e.status) or "too few runs", e.first_seen or "–"][dated],
-            agent_section.example(weekly, e.example_run_id),
+            [weekly.examples.link(samples.key(e)), weekly.examples.others(samples.key(e))],
         ]
         for e in weekly.entries[:ENTRIES_SHOWN]
     ]
@@ -291,24 +287,3 @@ def _gaps(weekly: Weekly) -> Iterator[Block]:
             if items
             else Text("Every check had what it needs.")
         )
-
-
-def _examples(weekly: Weekly) -> Iterator[Block]:
-    if not weekly.examples:
-        return
-    yield Heading("Example runs")
-    yield Text(
-        "Secrets that could be recognised are masked."
-        if weekly.screen.has_content
-        else "Content is left out.",
-        "quiet",
-    )
-    steps = min(_EXAMPLE_STEPS // len(weekly.examples), _STEPS_EACH)
-    shown = sum(min(detail.steps.height, steps) for detail in weekly.examples.values())
-    length = min(_EXAMPLE_CHARACTERS // (2 * shown + 1), 600)
-    for run_id, detail in weekly.examples.items():
-        summary: Line = [
-            Strong(f"{clip(detail.run['agent'], 50)}, run {run_id[:8]}"),
-            f": {run_view.summary(detail.run)}",
-        ]
-        yield Fold(summary, list(run_view.blocks(detail, weekly.screen, steps, length)), f"run-{run_id}")
