@@ -75,6 +75,7 @@ def command(
         files.kind(file)
     check_gates(fail_on or ())
     given, named = [baseline, *variants], None
+    is_shared = markdown or any(files.kind(file) != "json" for file in out or ())
     how: dict[str, Any] = {
         "metric": metric,
         "margin": margin,
@@ -82,12 +83,12 @@ def command(
         **options.filters(agent, since, until, where),
     }
     if not db and by == "variant" and _are_files(given):
-        named = dict(zip(_names(given), given, strict=True))
+        named = dict(zip(_names(given, is_shared), given, strict=True))
         result = _compare_files(named, config, format, options.pairs(map, "--map"), how)
     else:
         with options.store(db, config) as store:
             result = store.compare(*given, by=by, **how)
-    page = comparison.page(result, named)
+    page = comparison.page(result, named and dict(zip(named, _without_folders(given), strict=True)))
     for file in out or ():
         files.write(file, lambda: page, result.to_dict)
     if json:
@@ -95,7 +96,7 @@ def command(
     elif markdown:
         output.say(markdown_page.render(page))
     else:
-        print_document(page)
+        print_document(comparison.page(result, named))
     if reasons := failed_gates(result, fail_on or ()):
         output.say(f"failed: {'; '.join(reasons)}.", colour="red", err=True)
         raise typer.Exit(1)
@@ -132,11 +133,22 @@ def _are_files(given: list[str]) -> bool:
     return all(are)
 
 
-def _names(files: list[str]) -> list[str]:
+def _names(files: list[str], is_shared: bool) -> list[str]:
     short = []
     for file in files:
         name = Path(file)
         while name.suffix[1:].isalpha():
             name = name.with_suffix("")
         short.append(name.name)
-    return short if len(set(short)) == len(short) else files
+    if len(set(short)) == len(short):
+        return short
+    return _without_folders(files) if is_shared else files
+
+
+def _without_folders(files: list[str]) -> list[str]:
+    """A page gets passed on, so it has only as much of each path as tells the files apart."""
+    paths = [Path(file).parts for file in files]
+    for length in range(1, max(map(len, paths))):
+        if len({parts[-length:] for parts in paths}) == len(paths):
+            return [str(Path(*parts[-length:])) for parts in paths]
+    return files

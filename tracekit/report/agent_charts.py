@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.checks import topology
 from tracekit.checks.inputs import TOKENS, AgentRuns
-from tracekit.core.formatting import ending, listed, money, percent
+from tracekit.core.formatting import ending, listed, money, percent, plural
 from tracekit.report import charts
 from tracekit.report.charts import BLUE, GREY, ORANGE, AnyChart
 from tracekit.report.document import Picture
@@ -18,7 +18,7 @@ from tracekit.report.weekly import Weekly
 
 _MOST_BARS = 40
 _MOST_POINTS = 60
-_REASONS = ["completed", "max_turns", "error", "needs_input", "timeout", "budget", "other"]
+_REASONS = ["completed", "max_turns", "error", "needs_input", "timeout", "budget", "other", "unknown"]
 
 
 def pictures(weekly: Weekly, agent: AgentRuns) -> Iterator[tuple[str, Picture]]:
@@ -54,8 +54,20 @@ def _turns(agent: AgentRuns) -> Picture | None:
     kind = pl.when(exit_reason="max_turns").then(2).when(pl.col("turns") > p95).then(1).otherwise(0)
     bins = work.group_by(at=pl.col("turns") // size * size, kind=kind).len().sort("at", "kind")
     stacked = bins.with_columns(top=pl.col("len").cum_sum().over("at"))
+
+    def tip(at: int, kind: int, count: int) -> str:
+        turns = plural(at, "turn") if size == 1 else f"{at} to {at + size - 1} turns"
+        return f"{turns}: {plural(count, unit)}" + f" ({kinds[kind]})" * bool(kind)
+
     rows = [
-        {"x": at - 0.42 * size, "x2": at + 0.42 * size, "y": top - n, "y2": top, "kind": kinds[k]}
+        {
+            "x": at - 0.42 * size,
+            "x2": at + 0.42 * size,
+            "y": top - n,
+            "y2": top,
+            "kind": kinds[k],
+            "tip": tip(at, k, n),
+        }
         for at, k, n, top in stacked.rows()
     ]
 
@@ -63,21 +75,17 @@ def _turns(agent: AgentRuns) -> Picture | None:
         used = sorted(set(bins["kind"]))
         colours = alt.Scale(domain=[kinds[k] for k in used], range=[(BLUE, GREY, ORANGE)[k] for k in used])
         scale = alt.Scale(domain=[0, max(most, cap or 0) + size], nice=False)
-        bars = (
-            charts.base(rows)
-            .mark_rect()
-            .encode(
-                x=alt.X(
-                    "x:Q",
-                    title="turns",
-                    scale=scale,
-                    axis=alt.Axis(tickMinStep=1, format="d", grid=False, tickCount=min(most + 1, 8)),
-                ),
-                x2="x2:Q",
-                y=alt.Y("y:Q", title=f"{unit}s", axis=alt.Axis(tickMinStep=1, tickCount=4)),
-                y2="y2:Q",
-                color=alt.Color("kind:N", scale=colours),
-            )
+        bars = charts.with_tips(charts.base(rows).mark_rect()).encode(
+            x=alt.X(
+                "x:Q",
+                title="turns",
+                scale=scale,
+                axis=alt.Axis(tickMinStep=1, format="d", grid=False, tickCount=min(most + 1, 8)),
+            ),
+            x2="x2:Q",
+            y=alt.Y("y:Q", title=f"{unit}s", axis=alt.Axis(tickMinStep=1, tickCount=4)),
+            y2="y2:Q",
+            color=alt.Color("kind:N", scale=colours),
         )
         rule = charts.base([{"x": cap, "text": f"limit {cap}"}] if cap else []).encode(x="x:Q")
         return alt.layer(
@@ -105,17 +113,23 @@ def _exits(work: pl.DataFrame) -> Picture:
     last = shares.filter(period=shares["period"][-1]).sort("share", descending=True)
 
     def draw() -> AnyChart:
-        colours = alt.Scale(domain=present, range=[charts.PALETTE[_REASONS.index(each)] for each in present])
-        chart: AnyChart = (
-            charts.base(shares.to_dicts(), 30 * shares["period"].n_unique())
-            .mark_bar()
-            .properties(width=310)
-            .encode(
-                x=alt.X("share:Q", title=None, axis=alt.Axis(format="%", tickCount=5)),
-                y=alt.Y("period:N", title=None, sort=None, axis=alt.Axis(labelLimit=80)),
-                color=alt.Color("reason:N", scale=colours),
-                order=alt.Order("rank:Q", sort="descending"),
+        palette = dict(zip(_REASONS, [*charts.PALETTE[:6], charts.PALETTE[7], GREY], strict=True))
+        colours = alt.Scale(domain=list(map(ending, present)), range=[palette[each] for each in present])
+        rows = shares.to_dicts()
+        for row in rows:
+            row["reason"] = ending(row["reason"])
+            row["tip"] = (
+                f"{row['period']}, {row['reason']}: {plural(row['len'], 'run')} ({percent(row['share'])})"
             )
+        chart: AnyChart = charts.with_tips(
+            charts.base(rows, 30 * shares["period"].n_unique()).mark_bar()
+        ).encode(
+            x=alt.X(
+                "share:Q", title="share of runs", axis=alt.Axis(format="%", values=[0, 0.25, 0.5, 0.75, 1])
+            ),
+            y=alt.Y("period:N", title=None, sort=None, axis=alt.Axis(labelLimit=100)),
+            color=alt.Color("reason:N", scale=colours, legend=alt.Legend(columns=1)),
+            order=alt.Order("rank:Q", sort="descending"),
         )
         return chart
 
@@ -144,23 +158,31 @@ def _cost(work: pl.DataFrame, zone: str) -> Picture | None:
     formatter = money if is_priced else "{:,.0f}".format
 
     def draw() -> AnyChart:
-        rows = days.with_columns(pl.col("day").cast(pl.String)).to_dicts()
-        chart: AnyChart = (
-            charts.base(rows)
-            .mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE, size=12))
-            .encode(
+        unit, when = "" if is_priced else " tokens", "%Y-%m-%d" if every == "1d" else "%B %Y"
+        rows = [
+            {"day": str(day), "spend": spend, "tip": f"{day:{when}}: {formatter(spend)}{unit} per run"}
+            for day, spend in days.rows()
+        ]
+        return charts.line(
+            charts.base(rows).encode(
                 x=alt.X(
                     "day:T",
                     title=None,
                     scale=alt.Scale(type="utc"),
-                    axis=alt.Axis(format="%-d %b", tickCount=5, grid=False),
+                    axis=alt.Axis(
+                        format="%-d %b" if every == "1d" else "%b %Y",
+                        tickCount=min(days.height - 1, 4),
+                        grid=False,
+                    ),
                 ),
                 y=alt.Y(
-                    "spend:Q", title=None, axis=alt.Axis(format="$~g" if is_priced else "~s", tickCount=4)
+                    "spend:Q",
+                    title="US dollars per run" if is_priced else "tokens per run",
+                    axis=alt.Axis(format="$,~f" if is_priced else "~s", tickCount=4),
                 ),
+                color=alt.value(BLUE),
             )
         )
-        return chart
 
     (first, a), (last, b) = days.row(0), days.row(-1)
     return Picture(
@@ -187,19 +209,25 @@ def _context(agent: AgentRuns) -> Picture | None:
     )
 
     def draw() -> AnyChart:
-        rows = [row | {"agent": charts.label(row["agent"], 16)} for row in points.to_dicts()]
-        chart: AnyChart = (
-            charts.base(rows)
-            .mark_line()
-            .encode(
+        rows = points.to_dicts()
+        for row in rows:
+            row["agent"] = charts.label(row["agent"], 60)
+            row["tip"] = f"{row['agent']}, turn {row['t']}: a median of {row['input_tokens']:,.0f} tokens"
+        return charts.line(
+            charts.base(rows).encode(
                 x=alt.X(
                     "t:Q", title="the agent's turn", axis=alt.Axis(tickMinStep=1, format="d", grid=False)
                 ),
-                y=alt.Y("input_tokens:Q", title="tokens read", axis=alt.Axis(format="~s", tickCount=4)),
-                color=alt.Color("agent:N", scale=alt.Scale(range=charts.PALETTE)),
+                y=alt.Y(
+                    "input_tokens:Q", title="median tokens read", axis=alt.Axis(format="~s", tickCount=4)
+                ),
+                color=alt.Color(
+                    "agent:N",
+                    scale=alt.Scale(range=charts.PALETTE),
+                    legend=alt.Legend(columns=1, labelLimit=250),
+                ),
             )
         )
-        return chart
 
     return Picture(
         "Context growth",

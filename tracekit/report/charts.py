@@ -14,21 +14,48 @@ AnyChart = alt.Chart | alt.LayerChart | alt.FacetChart
 Rows = list[dict[str, Any]]
 BLUE, ORANGE, GREY = "#2b8cc9", "#d55e00", "#8b949e"
 PALETTE = [BLUE, ORANGE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", GREY, "#f0e442"]
+_WIDTH = 340  # With its labels, so that a phone shows a chart at full size.
+_SPENDS = {
+    "cost": ("cost per run (US dollars)", "$,~f"),
+    "tokens": ("tokens per run", "~s"),
+    "turns": ("turns (model calls) per run", ",~f"),
+}
+_GEOMETRY = re.compile(r' (?:d|transform)="[^"<>]*"')
 _CONFIG = {
     "background": "transparent",
     "font": "sans-serif",
     "view": {"stroke": None},
-    "axis": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "labelLimit": 150},
-    "legend": {"orient": "bottom", "title": None, "labelFontSize": 12, "columns": 3},
-    "aria": False,  # The page describes each chart in words.
+    "axis": {
+        "labelFontSize": 13,
+        "titleFontSize": 13,
+        "titleFontWeight": "normal",
+        "labelLimit": 130,
+        "labelOverlap": "greedy",
+        "labelSeparation": 6,
+        "aria": False,
+    },
+    "legend": {"orient": "bottom", "title": None, "labelFontSize": 13, "columns": 2, "aria": False},
+    "text": {"fontSize": 13},
+    "mark": {"aria": False},
 }
 
 
 def svg(chart: AnyChart) -> str:
-    """Drawn ahead of time, so that the page needs no script and text from traces is escaped."""
-    spec = chart.to_dict(validate=False)
-    drawn = vl_convert.vegalite_to_svg(spec | {"config": _CONFIG}, allowed_base_urls=[])
-    return re.sub(r"(\.\d\d)\d{6,}", r"\1", drawn)
+    """Drawn ahead of time, so that the page needs no chart library and text from traces is escaped."""
+    size = {"width": _WIDTH, "autosize": {"type": "fit-x", "contains": "padding"}}
+    spec = chart.to_dict(validate=False) | size | {"config": _CONFIG}
+    drawn = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+    return _GEOMETRY.sub(lambda found: re.sub(r"(\.\d\d)\d+", r"\1", found[0]), drawn)
+
+
+def with_tips(chart: alt.Chart) -> alt.Chart:
+    """Give each mark its row's `tip` as a tooltip: on a page, which reads the mark's label, and in a notebook."""
+    tipped: alt.Chart = chart.encode(tooltip="tip:N", description="tip:N")
+    tipped.mark = (
+        alt.MarkDef.from_dict({"type": chart.mark}) if isinstance(chart.mark, str) else chart.mark.copy()
+    )
+    tipped.mark.aria = True
+    return tipped
 
 
 def label(text: str, length: int = 28) -> str:
@@ -36,28 +63,46 @@ def label(text: str, length: int = 28) -> str:
 
 
 def base(rows: Rows, height: int = 150) -> alt.Chart:
-    return alt.Chart({"values": rows}, width=340, height=height)
+    return alt.Chart({"values": rows}, width=_WIDTH, height=height)
+
+
+def line(chart: alt.Chart) -> AnyChart:
+    """A line through points that have tooltips."""
+    return alt.layer(chart.mark_line(), with_tips(chart.mark_point(filled=True, size=18, opacity=1)))
 
 
 def intervals(rows: Rows, title: str, spelling: str) -> AnyChart:
-    """Rows have a name, a difference, a low and a high."""
-    chart = base(rows, 28 * len(rows) + 10).encode(y=alt.Y("name:N", title=None, sort=None))
-    x = alt.X("low:Q", title=title, axis=alt.Axis(format=spelling, tickCount=5))
+    """Rows have a name, a difference, a low, a high and a tip. Each name is above its line, where it has room."""
+    height = 46 * len(rows) + 10
+    rows = [row | {"at": at, "name": label(row["name"], 36)} for at, row in enumerate(rows)]
+    chart = base(rows, height).encode(y=alt.Y("at:O", axis=None))
+    x = alt.X("low:Q", title=title, axis=alt.Axis(format=spelling, tickCount=5, grid=False))
     return alt.layer(
-        chart.mark_rule(color=BLUE, strokeWidth=2).encode(x=x, x2="high:Q"),
-        chart.mark_point(color=BLUE, filled=True, size=70, opacity=1).encode(x="difference:Q"),
-        base([{"zero": 0}], 28 * len(rows) + 10).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x="zero:Q"),
+        base([{"zero": 0}], height).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x="zero:Q"),
+        chart.mark_rule(color=BLUE, strokeWidth=2, yOffset=8).encode(x=x, x2="high:Q"),
+        with_tips(chart.mark_point(color=BLUE, filled=True, size=70, opacity=1, yOffset=8)).encode(
+            x="difference:Q"
+        ),
+        chart.mark_text(align="left", x=4, dy=-9, limit=_WIDTH - 30).encode(text="name:N"),
     )
 
 
 def trade_off(rows: Rows, spend: str, outcome: str) -> AnyChart:
-    """Rows have a name, a spend, a value, a low and a high."""
-    chart = base(rows, 190).encode(x=alt.X("spend:Q", title=spend, axis=alt.Axis(tickCount=5)))
+    """Rows have a name, a spend, a value, a low, a high and a tip. `spend` is cost, tokens or turns."""
+    title, spelling = _SPENDS[spend]
+    is_share = outcome == "success"
+    names = [row["name"] for row in rows]
+    legend = alt.Legend(columns=1, labelLimit=250)
+    chart = base(rows, 190).encode(
+        x=alt.X("spend:Q", title=title, axis=alt.Axis(format=spelling, tickCount=4)),
+        color=alt.Color("name:N", scale=alt.Scale(domain=names, range=PALETTE), legend=legend),
+    )
     y = alt.Y(
-        "value:Q", title=outcome, axis=alt.Axis(format="%" if outcome == "success" else "~g", tickCount=5)
+        "value:Q",
+        title="runs that did the task" if is_share else f"mean {outcome}",
+        axis=alt.Axis(format="%" if is_share else ",~f", tickCount=5),
     )
     return alt.layer(
-        chart.mark_rule(color=BLUE).encode(y="low:Q", y2="high:Q"),
-        chart.mark_point(color=BLUE, filled=True, size=80, opacity=1).encode(y=y),
-        chart.mark_text(align="left", dx=8).encode(y=y, text="name:N"),
+        chart.mark_rule().encode(y="low:Q", y2="high:Q"),
+        with_tips(chart.mark_point(filled=True, size=80, opacity=1)).encode(y=y),
     )

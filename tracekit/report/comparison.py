@@ -140,12 +140,13 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
         rows = []
         for name, gap in gaps.items():
             low, high = gap.ends(metric == "success") or (None, None)
-            rows.append(
-                {"name": charts.label(name, 60), "difference": gap.difference, "low": low, "high": high}
-            )
-        return charts.intervals(
-            rows, f"{metric}, minus the baseline's", "+%" if metric == "success" else "+~g"
-        )
+            *_, size, interval = _row(metric, gap)
+            tip = f"{charts.label(name, 60)}: {size} (95% interval {interval})"
+            scale = 100 if metric == "success" else 1
+            ends = {"difference": gap.difference, "low": low, "high": high}
+            rows.append({"name": name, "tip": tip} | {key: x and x * scale for key, x in ends.items()})
+        unit = "success (percentage points)" if metric == "success" else metric
+        return charts.intervals(rows, f"change in {unit}", "+,~f")
 
     words = "; ".join(
         f"{clip(name, 40)}: {_row(metric, x)[3]} ({_row(metric, x)[4]})" for name, x in gaps.items()
@@ -168,11 +169,14 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
         rows = []
         for name, (x, y) in values.items():
             low, high = (metric == "success" and variants[name].success_interval) or (None, None)
-            rows.append({"name": charts.label(name), "spend": x, "value": y, "low": low, "high": high})
-        return charts.trade_off(rows, f"{spend} per run", metric)
+            point = {"spend": x, "value": y, "low": low, "high": high}
+            rows.append(point | {"name": charts.label(name, 120), "tip": charts.label(tips[name], 200)})
+        return charts.trade_off(rows, spend, metric)
 
-    words = "; ".join(
-        f"{clip(name, 40)}: {known(y, _FORMATTERS.get(metric, percent))} at {_FORMATTERS[spend](x)}"
+    unit = "" if spend == "cost" else f" {spend}"
+    tips = {
+        name: f"{clip(name, 40)}: {known(y, _FORMATTERS.get(metric, percent))} at {_FORMATTERS[spend](x)}{unit} per run"
         for name, (x, y) in values.items()
-    )
+    }
+    words = "; ".join(tips.values())
     yield Picture(f"{metric.capitalize()} against {spend}", f"{words}.", trade_off)
