@@ -1,19 +1,18 @@
 """The files that the report writes, also in a real browser."""
 
 import contextlib
-import shutil
 
 import pytest
-from builders import chat, says, store_of, user, uses
+from builders import chat, says, store_of, user, uses, write_lines
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 from report.weeks import MONDAY, run, week
 
 import tracekit
+from tracekit.checks import registry
 
 MARKUP = "<img src=x onerror=alert(1)></svg><script>x()</script>"
 SECRET = "sk-" + "a1B2c3D4e5" * 4
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 
 @pytest.fixture(scope="module")
@@ -37,31 +36,23 @@ def store(tmp_path_factory):
     return tracekit.open(path, trace_url="https://viewer.test/t/{trace_id}")
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium or Chrome on the PATH")
-def test_the_page_works_offline_on_a_phone_and_keeps_markup_as_text(store, tmp_path):
-    file, complaints, requests = tmp_path / "report.html", [], []
-    store.report().write(file)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 375, "height": 800}, offline=True)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happening: complaints.append(happening))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(file.as_uri())
-        links = page.locator('main a[href^="#example-"]:visible').all()
-        assert len(links) >= 3
-        for link in links:
-            link.click()
-            page.locator(link.get_attribute("href")).wait_for(timeout=10_000)
-        assert page.evaluate(
-            "[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))"
-        )
-        assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
-        assert all(text in page.inner_text("main") for text in (MARKUP, "<b>tool</b>"))
-        assert page.locator("[role=img][aria-label] svg").count() == page.locator("figure").count() > 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        browser.close()
-    assert (complaints, requests) == ([], [file.as_uri()])
+def test_the_page_works_offline_on_a_phone_and_keeps_markup_as_text(store, tmp_path, visit):
+    store.report().write(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html", 375)
+    links = page.locator('main a[href^="#example-"]:visible').all()
+    assert len(links) >= 3
+    for link in links:
+        link.click()
+        expect(page.locator(f".step.marked > {link.get_attribute('href')}")).to_be_in_viewport()
+    assert page.evaluate(
+        "[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))"
+    )
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
+    assert all(text in page.inner_text("main") for text in (MARKUP, "<b>tool</b>"))
+    assert MARKUP[:28] in page.text_content("nav")
+    assert page.locator("[role=img][aria-label] svg").count() == page.locator("figure").count() > 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert "unsafe" not in page.get_attribute("meta[http-equiv]", "content")
 
 
 @pytest.mark.parametrize("name", ["r.html", "r.md", "r.json"])
@@ -100,3 +91,44 @@ def test_many_agents_with_long_runs_stay_under_three_megabytes(tmp_path):
         each["messages"][1:1] = [m for at in range(20) for m in uses("look", {"q": noise}, f"{at}{noise}")]
     store_of(*runs).report().write(tmp_path / "r.html")
     assert 500_000 < (tmp_path / "r.html").stat().st_size < 3_000_000
+
+
+def test_the_size_limit_holds_for_many_teams_with_many_faults(tmp_path):
+    def noisy(agent, number):
+        calls = [uses("pay", {"q": "<&>" * 200, "n": at // 4}, "Error: " + "&" * 600) for at in range(40)]
+        return chat(user("Pay"), *calls, says("I have paid."), agent=agent, id=f"{agent} {number}")
+
+    runs = [noisy(f"{n} {'&' * 60}", number) for n in range(45) for number in range(2)]
+    store_of(*runs).report().write(tmp_path / "r.html")
+    assert 1_000_000 < (tmp_path / "r.html").stat().st_size < 3_000_000
+
+
+def test_the_home_folder_is_not_printed(tmp_path, monkeypatch):
+    store = store_of(chat(user("Read /home/ada/notes and /home/adam/notes"), says("No."), id="r1"))
+    monkeypatch.setenv("HOME", "/home/ada")
+    store.write_run("r1", tmp_path / "run.html")
+    assert "Read ~/notes and /home/adam/notes" in (tmp_path / "run.html").read_text()
+
+
+def test_a_crashed_check_is_reported_without_its_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_checks", registry.all_checks())
+
+    @tracekit.check("needs-a-file", scope="agent")
+    def needs_a_file(agent):
+        yield tracekit.Finding(message=(tmp_path / "rules.txt").read_text())
+
+    store_of(*week(0, "a", 2)).report().write(tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert ("rules.txt" in page, tmp_path.name in page) == (True, False)
+
+
+@pytest.mark.parametrize("names", [("old.jsonl", "new.jsonl"), ("old/log.jsonl", "new/log.jsonl")])
+def test_a_comparison_names_files_without_their_folders(tk, tmp_path, names):
+    files = [tmp_path / "private" / name for name in names]
+    for file, success in zip(files, (False, True), strict=True):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_lines([run(MONDAY, task_id=n, success=success) for n in range(12)], file)
+    printed = tk("compare", *files, "-o", "c.html", "-o", "c.md").out
+    assert f"tracekit ingest {files[0]} " in printed
+    for page in ((tmp_path / name).read_text() for name in ("c.html", "c.md")):
+        assert (f"tracekit ingest {names[0]} " in page, "private" in page) == (True, False)

@@ -84,10 +84,13 @@ def _tokens(row: dict[str, Any]) -> str:
 
 
 def _print_tree(detail: RunDetail, room: int) -> None:
+    from tracekit.report import speakers, transcript
+
+    who = speakers.of_steps(detail.steps, detail.invocations)
     invocations = {row["invocation"]: row for row in detail.invocations.iter_rows(named=True)}
     marked: dict[int | None, list[dict[str, Any]]] = {}
     for finding in detail.findings.iter_rows(named=True):
-        marked.setdefault(next(iter(finding["steps"]), None), []).append(finding)
+        marked.setdefault(next(iter(transcript.agents_steps(finding["steps"], who)), None), []).append(finding)
     opened: set[int] = set()
     for step in detail.steps.iter_rows(named=True):
         work = invocations[step["invocation"]]
@@ -101,7 +104,7 @@ def _print_tree(detail: RunDetail, room: int) -> None:
             words = (clip(work["agent"], 60), _HOW_STARTED[work["via"]], ended)
             output.say(margin + " ".join(filter(None, words)), bold=True)
         opened.add(work["invocation"])
-        for line in _lines(step, max(room - len(margin) - 14, 30)):
+        for line in _lines(step, who[step["step"]].name, max(room - len(margin) - 14, 30)):
             output.say(margin + line, colour="red" if step["status"] == "failed" else None)
         for finding in marked.pop(step["step"], ()):
             _print_finding(finding, f"{margin}│  ")
@@ -109,9 +112,9 @@ def _print_tree(detail: RunDetail, room: int) -> None:
         _print_finding(finding, "")
 
 
-def _lines(step: dict[str, Any], room: int) -> list[str]:
+def _lines(step: dict[str, Any], speaker: str, room: int) -> list[str]:
     if step["kind"] == "user":
-        return [f"├ {clip(step['name'], 30) or 'user'}: {clip(step['text'], room)}"]
+        return [f"├ {'user' if speaker == 'User' else speaker}: {clip(step['text'], room)}"]
     took = duration(step["duration_ms"]) if step["duration_ms"] else ""
     if step["kind"] == "model":
         facts = ", ".join(filter(None, (clip(step["name"], 40), _tokens(step), took)))

@@ -89,7 +89,7 @@ class Gallery:
         shown, count = self._shown(sample), max(sample.runs, len(sample.examples)) - 1
         line = [piece for each in others if each in shown for piece in (self._link(each), " ")]
         if ids := [each.run_id[:12] for each in others if each not in shown]:
-            line.append(f"Open with tracekit show RUN: {', '.join(ids)}")
+            line.append(f"Not on this page (use tracekit show): {', '.join(ids)}")
         line += [f" and {count - len(others):,} more."] * (count > len(others))
         return More(plural(count, "other run"), line)
 

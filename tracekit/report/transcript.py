@@ -45,7 +45,7 @@ def excerpt(detail: RunDetail, screen: Screen, most_steps: int, linked: Sequence
     part_of: dict[int, list[str]] = {}
     wanted = {each.anchor for each in linked}
     for anchor, each in {each.anchor: each for each in (*linked, *_own_faults(detail, screen))}.items():
-        first, *rest = _agents_steps(each.steps, who) or [START]
+        first, *rest = agents_steps(each.steps, who) or [START]
         has_room = (
             len(faults[first]) < _FINDINGS_PER_STEP if first in faults else len(faults) < most_steps // 4
         )
@@ -74,7 +74,7 @@ def _own_faults(detail: RunDetail, screen: Screen) -> Iterator[Example]:
         yield example.out_of_turns(detail.run["run_id"], step)
 
 
-def _agents_steps(steps: Sequence[int], who: dict[int, Speaker]) -> list[int]:
+def agents_steps(steps: Sequence[int], who: dict[int, Speaker]) -> list[int]:
     """A fault is the agent's. If it names only what the agent was told, mark the reply, or else its last step."""
     named = [step for step in dict.fromkeys(steps) if step in who]
     if not named:

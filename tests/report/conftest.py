@@ -1,0 +1,36 @@
+"""A real browser for the pages."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a file offline. The test fails if the page logs, throws, opens a dialog or asks for anything else."""
+    complaints, pages = [], []
+
+    def open_page(file, width=390, fragment="", **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+        pages.append(page)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happening: complaints.append(happening))
+        page.on("request", lambda sent: sent.url.startswith(file.as_uri()) or complaints.append(sent.url))
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert complaints == []
