@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from builders import chat, says, store_of, user, uses, write_lines
+from builders import chat, cli, says, store_of, user, uses, write_lines
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 from report.weeks import MONDAY, run, week
@@ -123,12 +123,12 @@ def test_a_crashed_check_is_reported_without_its_folders(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("names", [("old.jsonl", "new.jsonl"), ("old/log.jsonl", "new/log.jsonl")])
-def test_a_comparison_names_files_without_their_folders(tk, tmp_path, names):
+def test_a_comparison_names_files_without_their_folders(tmp_path, names):
     files = [tmp_path / "private" / name for name in names]
     for file, success in zip(files, (False, True), strict=True):
         file.parent.mkdir(parents=True, exist_ok=True)
         write_lines([run(MONDAY, task_id=n, success=success) for n in range(12)], file)
-    printed = tk("compare", *files, "-o", "c.html", "-o", "c.md").out
+    printed = cli("compare", *files, "-o", "c.html", "-o", "c.md").stdout
     assert f"tracekit ingest {files[0]} " in printed
     for page in ((tmp_path / name).read_text() for name in ("c.html", "c.md")):
         assert (f"tracekit ingest {names[0]} " in page, "private" in page) == (True, False)

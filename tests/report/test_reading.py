@@ -5,7 +5,7 @@ import itertools
 from datetime import timedelta
 
 import pytest
-from builders import Trace, chat, says, store_of, user, uses
+from builders import Trace, chat, says, store_of, user, uses, write_lines
 from playwright.sync_api import expect
 from report.weeks import MONDAY
 
@@ -41,7 +41,8 @@ def pages(tmp_path_factory):
         for n in range(20)
     ]
     with contextlib.chdir(folder):
-        store = store_of(*map(conversation, range(25)), *map(team, range(35)))
+        store = store_of(*map(team, range(35)))
+        store.ingest(write_lines(map(conversation, range(25))))
         store.report(everything=True).write("report.html")
         store.write_run(store.runs(agent="assistant")["run_id"][0], "run.html")
         compared = comparison.page(store_of(*variants).compare("old", LONG_NAME))
@@ -140,7 +141,9 @@ def test_only_long_messages_fold_and_they_print_whole(pages, visit):
 def test_speakers_look_different(pages, visit):
     page = visit(pages / "run.html")
     look = "step => { const style = getComputedStyle(step); return style.backgroundColor + style.borderLeft }"
-    assert len({page.locator(f".step.{role}").first.evaluate(look) for role in ("user", "agent", "tool")}) == 3
+    assert (
+        len({page.locator(f".step.{role}").first.evaluate(look) for role in ("user", "agent", "tool")}) == 3
+    )
 
 
 @pytest.mark.parametrize("name", ["report.html", "comparison.html", "run.html"])
@@ -172,13 +175,18 @@ def test_charts_have_tooltips_and_legible_labels_on_a_phone(pages, visit, name, 
             "all => all.map(text => [parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a,"
             " text.getBoundingClientRect().toJSON(), text.textContent])"
         )
-        assert [text for size, box, text in labels if size < 12 or box["left"] < 0 or box["right"] > 360] == []
+        assert [
+            text for size, box, text in labels if size < 12 or box["left"] < 0 or box["right"] > 360
+        ] == []
         assert [text for *_, text in labels if "e+" in text or "max_turns" in text] == []
         assert [(a[2], b[2]) for a, b in itertools.combinations(labels, 2) if overlap(a[1], b[1])] == []
 
 
 def overlap(a, b):
-    return all(min(a[end], b[end]) - max(a[start], b[start]) > 1 for start, end in (("left", "right"), ("top", "bottom")))
+    return all(
+        min(a[end], b[end]) - max(a[start], b[start]) > 1
+        for start, end in (("left", "right"), ("top", "bottom"))
+    )
 
 
 def test_tooltips_follow_the_mouse_and_the_arrow_keys_and_keep_markup_as_text(pages, visit):

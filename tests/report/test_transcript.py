@@ -1,7 +1,7 @@
 """Who a transcript says is speaking, and which step it marks."""
 
 import pytest
-from builders import Trace, chat, says, store_of, user, uses
+from builders import Trace, chat, cli, says, store_of, user, uses
 
 from tracekit.core.config import Settings
 from tracekit.report import transcript, weekly_page
@@ -38,10 +38,10 @@ def delegation():
     return trace
 
 
-def test_a_delegated_request_is_the_callers(tk):
+def test_a_delegated_request_is_the_callers():
     assert speakers(delegation()) == ["User", "lead", "lead → helper", "helper"]
     store = store_of(delegation())
-    printed = tk("show", store.runs()["run_id"][0], "--db", store.path).out
+    printed = cli("show", store.runs()["run_id"][0], "--db", store.path).stdout
     assert "user: Help me" in printed and "lead → helper: Look this up" in printed
 
 
@@ -58,9 +58,22 @@ def test_the_input_of_a_later_agent_is_the_users_only_if_the_user_wrote_it(given
 
 
 def test_a_group_chat_names_everyone():
-    messages = [user("Go"), says("Plan", "planner"), user("Do it") | {"name": "planner"}, says("Done", "coder")]
+    messages = [
+        user("Go"),
+        says("Plan", "planner"),
+        user("Do it") | {"name": "planner"},
+        says("Done", "coder"),
+    ]
     messages += [user("Thanks") | {"name": "Ada"}, says("Bye", "coder"), user("Bye")]
-    assert speakers(chat(*messages)) == ["User", "planner", "planner → coder", "coder", "Ada", "coder", "User"]
+    assert speakers(chat(*messages)) == [
+        "User",
+        "planner",
+        "planner → coder",
+        "coder",
+        "Ada",
+        "coder",
+        "User",
+    ]
 
 
 def test_a_tool_result_sent_as_a_user_message_is_not_the_users():
@@ -118,4 +131,6 @@ def test_a_failing_tool_is_marked_at_its_failed_call():
 
 def test_running_out_of_turns_is_marked_once_and_not_at_the_users_last_message():
     runs = [chat(user(f"Q{n}"), says("Well?"), user("Yes"), exit_reason="max_turns") for n in range(40)]
-    assert [speaker for speaker, text in marks_in_report(*runs) if "out of turns" in text] == ["assistant"] * 3
+    assert [speaker for speaker, text in marks_in_report(*runs) if "out of turns" in text] == [
+        "assistant"
+    ] * 3

@@ -90,7 +90,9 @@ def _print_tree(detail: RunDetail, room: int) -> None:
     invocations = {row["invocation"]: row for row in detail.invocations.iter_rows(named=True)}
     marked: dict[int | None, list[dict[str, Any]]] = {}
     for finding in detail.findings.iter_rows(named=True):
-        marked.setdefault(next(iter(transcript.agents_steps(finding["steps"], who)), None), []).append(finding)
+        marked.setdefault(next(iter(transcript.agents_steps(finding["steps"], who)), None), []).append(
+            finding
+        )
     opened: set[int] = set()
     for step in detail.steps.iter_rows(named=True):
         work = invocations[step["invocation"]]

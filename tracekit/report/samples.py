@@ -61,7 +61,7 @@ def _across_runs(finding: Row, analysis: Analysis, screen: Screen) -> Iterator[E
     """A finding about many runs shows in the runs that it names, and in the turns that it counts as wasted."""
     evidence = as_dict(finding["evidence"])
     wasted = analysis.wasted_turns.filter(finding_id=finding["finding_id"]).select("run_id", "turn")
-    named = [each for each in evidence.get("examples", ()) if each in analysis.runs["run_id"]]
+    named = [each for each in map(str, evidence.get("examples", ())) if each in analysis.runs["run_id"]]
     run_ids = list(dict.fromkeys([*named, *wasted["run_id"].unique().sort().head(LISTED)]))[:LISTED]
     steps = analysis.outlines.steps.filter(pl.col("run_id").is_in(run_ids))
     steps = steps.join(wasted, on=["run_id", "turn"], how="semi").sort("step")
