@@ -80,7 +80,9 @@ def test_a_gain_is_paired_by_task(store):
     interval = ttest_rel([c / 4 for c in GOOD], [c / 4 for c in BASE]).confidence_interval()
     assert (found.verdict, found.tasks, found.warnings) == ("better", 12, [])
     assert (found.success.low, found.success.high) == approx(tuple(interval))
-    assert found.summary.startswith("good is better than base: success 93.8% against 25%")
+    assert found.summary.startswith(
+        "good is better than base: it did the task 93.8% of the time, against 25%"
+    )
     assert result.variants["base"].pass_hat_k == approx({"1": 0.25, "2": 1 / 24, "3": 0, "4": 0})
     per_success = found.measures["cost_per_success"]
     assert per_success.baseline == approx(found.measures["cost"].baseline * 4)
@@ -233,7 +235,7 @@ def test_pages_keep_markup_as_text(tk, store):
     page = Path("page.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in printed and not any(x in printed for x in ("<script", "[x](", " *b*"))
     assert "&lt;script&gt;alert" in page and "<script>alert" not in page
-    assert "Success against cost" in page and "Differences, with 95% intervals" in page
+    assert "did the task, against cost" in page and "Differences, with 95% intervals" in page
 
 
 def test_a_full_result_follows_the_schema(store):
@@ -249,7 +251,7 @@ def results(name, tool, passes):
 def test_files_are_compared_without_a_store(tk, tmp_path):
     files = results("old.jsonl", "search", 2), results("new run.jsonl", "lookup", 11)
     printed = tk("compare", *files).out
-    assert printed.startswith("new run is better than old") and "lookup" in printed
+    assert printed.startswith("Ship new run: it does the task more often than old.") and "lookup" in printed
     assert printed.count("token usage") == 1
     assert set(tmp_path.iterdir()) == {file.resolve() for file in files}
     flip = json.loads(tk("compare", *files, "--json").out)["comparisons"][0]["flipped"][0]

@@ -67,6 +67,7 @@ def command(
 ) -> None:
     """Test whether a changed agent beats its baseline, and at what cost."""
     from tracekit.cli.document_view import print_document
+    from tracekit.compare.decisions import apply_gates
     from tracekit.compare.verdicts import check_gates, failed_gates
     from tracekit.report import comparison, files
     from tracekit.report import markdown as markdown_page
@@ -88,6 +89,7 @@ def command(
     else:
         with options.store(db, config) as store:
             result = store.compare(*given, by=by, **how)
+    apply_gates(result, fail_on or ())
     page = comparison.page(result, named and dict(zip(named, _without_folders(given), strict=True)))
     for file in out or ():
         files.write(file, lambda: page, result.to_dict)

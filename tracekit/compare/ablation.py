@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from tracekit.compare import budget, measures, stats, verdicts
+from tracekit.compare import budget, decisions, measures, stats, verdicts
 from tracekit.compare.arms import Arm
 from tracekit.compare.measures import Match
 from tracekit.compare.results import COSTS, Comparison, Pair, Variant
@@ -39,6 +39,7 @@ def compare(
         stats.adjust([pair.measures.get(name) for pair in pairs])
     for pair, match in zip(pairs, matches, strict=True):
         verdicts.conclude(pair, match, chosen, margin, role)
+        pair.decision = decisions.decide(pair, match, chosen)
     return Comparison(by, chosen, margin, {arm.name: _variant(arm) for arm in arms}, pairs)
 
 
@@ -87,11 +88,11 @@ def _variant(arm: Arm) -> Variant:
     success, score, tokens, cost, turns = arm.runs.select(
         pl.col("success", "score", "tokens", "cost", "turns").mean()
     ).row(0)
-    trials, hats = arm.trials.rows(), {}
-    for k in range(1, measures.MOST_K + 1):
-        chances = [stats.pass_hat(c, n, k) for _, c, n in trials if n >= k]
-        if 2 * len(chances) > len(trials):
-            hats[str(k)] = statistics.fmean(chances)
+    curves = [stats.pass_hats(c, n) for _, c, n in arm.trials.rows()]
+    hats = {
+        str(k): statistics.fmean(curve[k - 1] for curve in curves if len(curve) >= k)
+        for k in range(1, measures.usual_trials(list(map(len, curves))) + 1)
+    }
     units = arm.runs.drop_nulls("success")["unit"].n_unique()  # Trials of one task are not independent.
     interval = None if success is None else wilson(success * units, units)
     return Variant(arm.runs.height, len(arm.tasks), success, interval, score, hats, tokens, cost, turns)

@@ -69,6 +69,9 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
         diagnosis.findings.filter(RANK > 0).group_by("run_id").agg(findings=pl.col("cause_id").n_unique())
     )
     runs = runs.join(faults, on="run_id", how="left").join(_answers(database, runs), on="run_id", how="left")
+    errors = diagnosis.findings.filter(severity="error").group_by("run_id").agg(errors="check")
+    unchecked = analysis.unchecked.group_by("run_id").agg(unchecked="check")
+    runs = runs.join(errors, on="run_id", how="left").join(unchecked, on="run_id", how="left")
     models = outlines.steps.filter(kind="model")["name"].drop_nulls().unique()
     return Arm(name, runs.sort("run_id"), frozenset(outlines.invocations["agent"]), frozenset(models))
 

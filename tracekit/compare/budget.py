@@ -133,7 +133,7 @@ def _conclude(budget: EqualBudget) -> None:
         budget.why = f"the variant spends less than the baseline: {k:.2f} times the {budget.basis}"
         return
     budget.why = (
-        f"the variant spends {k:.2f} times the {budget.basis} and succeeds on {percent(found.variant)} of tasks. "
+        f"the variant spends {k:.2f} times the {budget.basis} and does the task {percent(found.variant)} of the time. "
         "If the baseline spent that on retries and always kept its best try, it would "
         f"reach {'at most ' * budget.is_bound}{percent(found.baseline)}"
     )

@@ -11,9 +11,8 @@ from tracekit.compare import stats
 from tracekit.compare.arms import Arm
 from tracekit.compare.results import Flip, Shift
 from tracekit.compare.stats import Difference
-from tracekit.core.formatting import path
+from tracekit.core.formatting import collapsed, path
 
-MOST_K = 8
 _LEAST_SHIFT = 0.02
 
 
@@ -76,14 +75,17 @@ def cost_per_success(match: Match) -> Difference | None:
     return (stats.paired if match.paired else stats.unpaired)(sides[0], sides[1])
 
 
+def usual_trials(trials: list[int]) -> int:
+    """The most trials that over half of the tasks have."""
+    return statistics.median_low(trials) if trials else 0
+
+
 def pass_hats(match: Match) -> dict[str, Difference]:
-    found, trials = {}, match.trials()
-    for k in range(2, MOST_K + 1):
-        rows = [
-            (stats.pass_hat(c, n, k), stats.pass_hat(d, m, k)) for _, c, n, d, m in trials if min(n, m) >= k
-        ]
-        if 2 * len(rows) > len(trials):
-            found[str(k)] = stats.paired([a for a, _ in rows], [b for _, b in rows], 1.0)
+    curves = [(stats.pass_hats(c, n), stats.pass_hats(d, m)) for _, c, n, d, m in match.trials()]
+    trials, found = [min(map(len, both)) for both in curves], {}
+    for k in range(2, usual_trials(trials) + 1):
+        rows = [(a[k - 1], b[k - 1]) for (a, b), count in zip(curves, trials, strict=True) if count >= k]
+        found[str(k)] = stats.paired([a for a, _ in rows], [b for _, b in rows], 1.0)
     return found
 
 
@@ -117,7 +119,7 @@ def shifts(match: Match, name: str, most: int = 5) -> list[Shift]:
     )
     rows = a.join(b, on=name, how="full", coalesce=True).with_columns(pl.exclude(name).fill_null(0)).rows()
     found = [
-        Shift(value if isinstance(value, str) else path(value), x, y)
+        Shift(value if isinstance(value, str) else path(collapsed(value)), x, y)
         for value, x, y in rows
         if abs(y - x) >= _LEAST_SHIFT - 1e-9
     ]

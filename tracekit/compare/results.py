@@ -11,11 +11,11 @@ from tracekit.compare.stats import Difference
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "no outcomes"]
 # The measures where lower is better, with their display names.
 COSTS = {
-    "findings": "findings per run",
+    "findings": "warnings and errors per run",
     "turns": "turns per run",
     "tokens": "tokens per run",
     "cost": "cost per run",
-    "cost_per_success": "cost per success",
+    "cost_per_success": "cost per task done",
     "latency": "time per run",
 }
 
@@ -68,11 +68,20 @@ class Shift(msgspec.Struct):
     variant: float
 
 
+class Decision(msgspec.Struct, frozen=True):
+    """What to do with a variant, given its verdict, its errors and its cost."""
+
+    action: Literal["ship", "don't ship", "not yet known"]
+    reason: str
+    more_runs: int | None = None  # about how many, of both sides together, would settle it
+
+
 class Pair(msgspec.Struct, kw_only=True):
     """One variant against the baseline."""
 
     baseline: str
     variant: str
+    decision: Decision = Decision("not yet known", "")
     verdict: Verdict = "no outcomes"
     summary: str = ""
     paired: bool
@@ -98,11 +107,11 @@ class Comparison(msgspec.Struct):
         metric: What the verdicts are based on, or None if the runs have no outcomes.
         margin: The largest difference in the metric that counts as equal.
         variants: Each variant's own figures by name, including the baseline's.
-        comparisons: One entry for each variant, with its `verdict`, `summary` and differences.
+        comparisons: One entry for each variant, with its `decision`, `verdict`, `summary` and differences.
 
     Example:
         pair = store.compare("v1", "v2").comparisons[0]
-        print(pair.verdict, pair.summary)
+        print(pair.decision.action, pair.decision.reason)
     """
 
     by: str

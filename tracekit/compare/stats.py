@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 import statistics
 from collections.abc import Sequence
 
@@ -156,6 +158,13 @@ def units_needed(found: Difference, margin: float) -> int | None:
 def pass_hat(successes: int, trials: int, k: int) -> float:
     """The chance that k tries all succeed."""
     return math.comb(successes, k) / math.comb(trials, k)
+
+
+def pass_hats(successes: int, trials: int) -> list[float]:
+    """`pass_hat` for each k from 1 to the number of trials."""
+    return list(
+        itertools.accumulate((max(successes - k, 0) / (trials - k) for k in range(trials)), operator.mul)
+    )
 
 
 def pass_at(successes: int, trials: int, k: float) -> float:

@@ -44,8 +44,9 @@ def conclude(pair: Pair, match: Match, metric: str | None, margin: float, role: 
             pair.tasks_needed = stats.units_needed(found, margin)
             if pair.tasks_needed:
                 unit = "tasks" if pair.paired else "runs of each"
-                opening += f" About {pair.tasks_needed:,} {unit} would settle it."
-    sentences = [opening, _price(pair)]
+                opening += f" About {pair.tasks_needed:,} {unit} in all would settle it."
+    moved = price_changes(pair)
+    sentences = [opening, f"It takes {price_words(moved)}." * bool(moved)]
     if pair.verdict == "better" and pair.equal_budget.verdict != "not evaluated":
         wins = pair.equal_budget.verdict == "wins"
         sentences.append(
@@ -67,18 +68,34 @@ def _figures(found: Difference, metric: str | None) -> str:
     interval = ""
     if ends := found.ends(metric == "success"):
         interval = f", 95% interval {_gap(ends[0], metric)} to {_gap(ends[1], metric)}"
-    return f"{metric} {b} against {a} ({_gap(found.difference, metric)}{_unit(metric)}{interval})"
+    figures = (
+        f"it did the task {b} of the time, against {a}" if metric == "success" else f"score {b} against {a}"
+    )
+    return f"{figures} ({_gap(found.difference, metric)}{_unit(metric)}{interval})"
 
 
-def _price(pair: Pair) -> str:
+def price_changes(pair: Pair) -> dict[str, float]:
+    """The variant's spend, then its time, as multiples of the baseline's, where they clearly differ."""
     spend = next((name for name in ("cost", "tokens", "turns") if name in pair.measures), "")
-    parts = []
-    for name in (spend, "latency"):
-        each = pair.measures.get(name)
-        if each and each.is_shown and each.baseline and abs(each.difference) >= _WORTH_SAYING * each.baseline:
-            ratio = each.variant / each.baseline
-            parts.append(f"{ratio:{'.2g' if ratio < 10 else ',.0f'}} times the {name}")
-    return f"It takes {listed(parts)}." if parts else ""
+    return {
+        name: each.variant / each.baseline
+        for name in (spend, "latency")
+        if (each := pair.measures.get(name))
+        and each.is_shown
+        and each.baseline
+        and abs(each.difference) >= _WORTH_SAYING * each.baseline
+    }
+
+
+def price_words(ratios: dict[str, float]) -> str:
+    return listed(
+        [f"{ratio:{'.2g' if ratio < 9.95 else ',.0f'}} times the {name}" for name, ratio in ratios.items()]
+    )
+
+
+def is_higher(pair: Pair, measure: str) -> bool:
+    found = pair.measures.get(measure)
+    return bool(found and found.is_shown and found.difference > 0)
 
 
 def _role(pair: Pair, match: Match, found: Difference, margin: float, named: str | None) -> Role | None:
@@ -142,7 +159,7 @@ def failed_gates(comparison: Comparison, gates: Sequence[str]) -> list[str]:
                     f"--fail-on {gate} cannot be checked: the {missing} of {pair.variant} cannot be compared.",
                     "record that for both variants, or choose another --fail-on.",
                 )
-            if measure and measure.is_shown and measure.difference > 0:
+            if is_higher(pair, gate):
                 reasons.append(f"{pair.variant} is worse in {COSTS[gate]}")
             elif not measure and pair.verdict in ("worse", gate):
                 reasons.append(f"{pair.variant} is {pair.verdict}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e
 
 
 _ENDINGS = {
+    "completed": "ended normally",
     "max_turns": "ran out of turns",
     "max_tokens": "hit the output token limit",
     "budget": "ran out of budget",
@@ -36,6 +38,11 @@ def clip(text: str | None, length: int) -> str:
     """One line of at most `length` characters."""
     line = " ".join((text or "")[: length * 4].split())
     return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def number(value: float) -> str:
+    """With one decimal at most, as a median of whole numbers needs."""
+    return f"{value:,.1f}".removesuffix(".0")
 
 
 def plural(count: float, noun: str, many: str | None = None) -> str:
@@ -66,6 +73,12 @@ def listed(items: Sequence[str], most: int = 4) -> str:
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most} more"
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def collapsed(tools: Sequence[str]) -> list[str]:
+    """Repeated calls as "search ×3"."""
+    counts = ((clip(tool, 40), len(list(same))) for tool, same in itertools.groupby(tools))
+    return [tool + f" ×{times}" * (times > 1) for tool, times in counts]
 
 
 def path(tools: Sequence[str], most: int = 6) -> str:

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 from tracekit.compare.results import COSTS, Comparison, Pair
 from tracekit.compare.stats import Difference
 from tracekit.compare.verdicts import budget_words, role_words
-from tracekit.core.formatting import clip, duration, money, percent, plural
+from tracekit.core.formatting import clip, duration, ending, money, percent, plural
 from tracekit.report.document import Block, Document, Heading, Items, Picture, Table, Text, known
 
 if TYPE_CHECKING:
     from tracekit.report.charts import AnyChart
 
 _FLIPS_SHOWN = 8
+_TRIES_SHOWN = 10
+_NAMES = COSTS | {"success": "did the task"}
 
 
 def _dollars(amount: float) -> str:
@@ -37,7 +39,8 @@ _FORMATTERS: dict[str, Callable[[float], str]] = {
 def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Document:
     """`files` gives each variant's file, where they were compared without keeping a store."""
     pairs = comparison.comparisons
-    blocks: list[Block] = [Text(pair.summary, "lead") for pair in pairs]
+    blocks: list[Block] = [Text(_decision(pair), "lead") for pair in pairs]
+    blocks += [Text(pair.summary) for pair in pairs]
     if len(pairs) > 1:
         blocks.append(
             Text(
@@ -51,6 +54,26 @@ def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Docu
     return Document(f"Comparison with {clip(pairs[0].baseline, 60)}", blocks)
 
 
+def _decision(pair: Pair) -> str:
+    action = pair.decision.action
+    return f"{action.capitalize()}{' for' * (action == 'not yet known')} {clip(pair.variant, 60)}: {pair.decision.reason}"
+
+
+def _tries(comparison: Comparison, pair: Pair) -> Iterator[tuple[str, ...]]:
+    """pass^k up to the number of trials, also where only one side has that many."""
+    sides = [comparison.variants[name] for name in (pair.baseline, pair.variant)]
+    # A side's own figures cover all its tasks, so they fit this table only if none was left out.
+    own = [side.pass_hat_k if not pair.paired or side.tasks == pair.tasks else {} for side in sides]
+    lasts = {len(pair.pass_hat_k) + 1, *map(len, own)}  # A pair's figures start at k = 2.
+    for k in range(2, max(lasts) + 1):
+        if k <= _TRIES_SHOWN or k in lasts or k.bit_count() == 1:
+            name = f"did it in all {k} tries"
+            if found := pair.pass_hat_k.get(str(k)):
+                yield _row(name, found)
+            else:
+                yield name, *(known(each.get(str(k)), percent) for each in own), "–", "–"
+
+
 def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -> Iterator[Block]:
     a, b = clip(pair.baseline, 28), clip(pair.variant, 28)
     sizes = " and ".join(f"{comparison.variants[name].runs:,}" for name in (pair.baseline, pair.variant))
@@ -61,22 +84,22 @@ def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -
         "success": pair.success,
         "score": None if is_repeat and comparison.metric != "score" else pair.score,
     }
-    found |= {f"all {k} tries succeed": each for k, each in pair.pass_hat_k.items()} | pair.measures
+    results, costs = (
+        [_row(name, each) for name, each in part.items() if each] for part in (found, pair.measures)
+    )
     yield Table(
-        ("Measure", a, b, "Difference", "95% interval"),
-        [_row(name, each) for name, each in found.items() if each],
+        ("Measure", a, b, "Difference", "95% interval"), [*results, *_tries(comparison, pair), *costs]
     )
     yield Text(budget_words(pair.equal_budget))
     if pair.role:
         yield Text(role_words(pair.role))
-    for title, shifts in (
-        ("Runs by exit reason", pair.exit_reasons),
-        ("Runs by tool sequence", pair.tool_paths),
+    for title, shifts, words in (
+        ("Share of runs, by how they ended", pair.exit_reasons, ending),
+        ("Share of runs, by tool sequence", pair.tool_paths, str),
     ):
         if shifts:
-            yield Table(
-                (title, a, b), [(clip(s.name, 120), percent(s.baseline), percent(s.variant)) for s in shifts]
-            )
+            rows = [(clip(words(s.name), 120), percent(s.baseline), percent(s.variant)) for s in shifts]
+            yield Table((title, a, b), rows)
     if pair.flipped:
         formatter = percent if comparison.metric == "success" else _FORMATTERS["score"]
         losses = [flip for flip in pair.flipped if flip.variant < flip.baseline]
@@ -85,7 +108,13 @@ def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -
         shown += gains[: _FLIPS_SHOWN - len(shown)]
         yield Heading(f"Tasks whose result changed most: {len(losses)} worse, {len(gains)} better", 3)
         yield Table(
-            ("Task", a, b, "Baseline run", "Variant run"),
+            (
+                "Task" if comparison.metric == "score" else "Task, and how often it was done",
+                a,
+                b,
+                "Baseline run",
+                "Variant run",
+            ),
             [
                 (
                     clip(f.task_id, 40),
@@ -121,7 +150,7 @@ def _row(name: str, found: Difference) -> tuple[str, ...]:
 
     interval = " to ".join(map(signed, found.ends(formatter is percent) or ())) or "–"
     gap = signed(found.difference) + " points" * (formatter is percent)
-    return COSTS.get(name, name), formatter(found.baseline), formatter(found.variant), gap, interval
+    return _NAMES.get(name, name), formatter(found.baseline), formatter(found.variant), gap, interval
 
 
 def _pictures(comparison: Comparison) -> Iterator[Picture]:
@@ -145,7 +174,7 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
             scale = 100 if metric == "success" else 1
             ends = {"difference": gap.difference, "low": low, "high": high}
             rows.append({"name": name, "tip": tip} | {key: x and x * scale for key, x in ends.items()})
-        unit = "success (percentage points)" if metric == "success" else metric
+        unit = "tasks done (percentage points)" if metric == "success" else metric
         return charts.intervals(rows, f"change in {unit}", "+,~f")
 
     words = "; ".join(
@@ -179,4 +208,5 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
         for name, (x, y) in values.items()
     }
     words = "; ".join(tips.values())
-    yield Picture(f"{metric.capitalize()} against {spend}", f"{words}.", trade_off)
+    title = "Score" if metric == "score" else "How often it did the task,"
+    yield Picture(f"{title} against {spend}", f"{words}.", trade_off)
