@@ -93,7 +93,9 @@ def test_every_format_opens_with_the_decisions(store, tk):
 
 @pytest.mark.parametrize(("gate", "code", "action"), [("cost", 1, "don't ship"), ("turns", 0, "ship")])
 def test_the_decision_agrees_with_the_gates(store, tk, gate, code, action):
-    result = tk("compare", "base", "better-dearer", "--db", store.path, "--json", "--fail-on", gate, status=code)
+    result = tk(
+        "compare", "base", "better-dearer", "--db", store.path, "--json", "--fail-on", gate, status=code
+    )
     assert json.loads(result.out)["comparisons"][0]["decision"]["action"] == action
 
 

@@ -67,7 +67,10 @@ def test_the_recommendation_is_a_valid_setting(store):
 
 def test_caps_in_words(tk, store):
     printed = tk("whatif", "caps", "--turns", 3, "--db", store.path).out
-    assert "A limit of 3 turns would have saved 33% of tokens and cut off 1 of 2 successes." in printed
+    assert (
+        "A limit of 3 turns would have saved 33% of tokens and cut off 1 of 2 runs that did the task."
+        in printed
+    )
     assert "1 run already stopped at a limit" in printed
     assert "Runs stopped" in tk("whatif", "caps", "--db", store.path).out
     assert "No finished runs" in tk("whatif", "caps", "--agent", "nobody", "--db", store.path).out
@@ -93,7 +96,7 @@ def test_retries_agree_with_the_live_budget_and_the_check():
 def test_a_few_runs_with_usage_do_not_speak_for_all():
     store = store_of(run("a"), *(run("abc", usage=None) for _ in range(3)))
     (found,) = store.whatif_caps({"turns": [2]})
-    assert "saved 43% of model calls and cut off 3 of 4 completed runs" in found.replays[0].summary
+    assert "saved 43% of model calls and cut off 3 of 4 runs that ended normally" in found.replays[0].summary
     assert "Only 1 of 4 runs record tokens" in found.notes[0]
 
 

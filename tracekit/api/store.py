@@ -505,7 +505,7 @@ class Store:
         Example:
             store.whatif_pipeline(top=2, agent="triage")
         """
-        return pipeline.plan(self._database, self._outlines(filters)[1], top)
+        return pipeline.plan(self._outlines(filters)[1], top)
 
     def whatif_team(
         self, parameters: Mapping[str, float] | None = None, **filters: Unpack[Filters]

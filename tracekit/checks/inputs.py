@@ -146,12 +146,13 @@ class Runs:
 
 @dataclass
 class Outlines:
-    """The invocations and steps of many runs, in order and without content. `texts` fetches some on demand."""
+    """The invocations and steps of many runs, in order and without content. Some can be fetched on demand."""
 
     invocations: pl.DataFrame  # with `has_marks`: the run's replies were dropped, but can still be compared
     steps: pl.DataFrame
     catalogues: pl.DataFrame  # agent, tool_definitions
     texts: Callable[[pl.DataFrame], pl.DataFrame]  # invocations -> run_id, invocation, and their last `text`
+    contents: Callable[[pl.DataFrame], pl.DataFrame]  # invocations -> their user and tool steps, whole
 
 
 @dataclass

@@ -20,6 +20,7 @@ class Finding(msgspec.Struct, kw_only=True):
         turns, steps: Where in the run it shows, by number.
         evidence: Figures and names for `--json`.
         wasted_turns: The turns that it cost, which tracekit prices.
+        run_ids: For a check of an agent, the runs that show it. Findings that are listed together count each run once.
 
     Example:
         yield Finding(message="search ran 40 times.", run_id=run["run_id"], evidence={"tool": "search"})
@@ -41,6 +42,7 @@ class Finding(msgspec.Struct, kw_only=True):
     wasted_usd: float | None = None
     wasted_ms: float | None = None
     id_evidence: dict[str, Any] = {}  # replaces these keys of `evidence` in its id, which dismissals refer to
+    run_ids: pl.Series | None = None  # for a finding about many runs: those that show it
     check: str = ""
     finding_id: str = ""
 

@@ -9,6 +9,7 @@ import polars as pl
 from tracekit.checks.inputs import AgentRuns
 
 _KEY = ["run_id", "invocation"]
+_CARRIES_ON = 0.8  # the share of requests that must start larger than the last one ended
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Growth:
     final_window: int
     cached_share: float | None
     saving_if_separate: float | None  # the share of input that one context per agent would save
+    over: str  # "conversation" where a context goes on from run to run, else "run"
 
 
 def shape(agent: AgentRuns) -> Shape:
@@ -116,18 +118,39 @@ def _critical_path(work: pl.DataFrame) -> list[str]:
     return list(dict.fromkeys(walk(None)))
 
 
-def growth(agent: AgentRuns) -> Growth | None:
-    """A context is one sub-agent's, or the one that a run's outermost agents share."""
+def _in_contexts(agent: AgentRuns) -> pl.DataFrame:
+    """The turns in order, with the number of the `context` that each reads and of its `conversation`.
+
+    A run's outermost agents share a context, and each call of a sub-agent has its own. One goes on into
+    the conversation's next request if that starts larger than it ended, as nearly all of that agent's do.
+    """
     tokens = pl.col("input_tokens")
-    nested = agent.system_invocations.filter(pl.col("depth") > 0).select(*_KEY, context="invocation")
+    nested = agent.system_invocations.filter(pl.col("depth") > 0).select(
+        *_KEY, call="invocation", owner="agent"
+    )
+    runs = agent.led.select("run_id", conversation=pl.coalesce("conversation_id", "run_id").rank("dense"))
     turns = (
         agent.system_steps.select(*_KEY, "step", "agent", "kind", "input_tokens", "cache_read_tokens")
         .filter(tokens > 0, kind="model")
-        .join(nested, on=_KEY, how="left", maintain_order="left")
-        .with_columns(pl.col("context").fill_null(0), run=pl.col("run_id").rle_id())
-        .sort("run", "context", "step")
-        .with_columns(context=pl.struct("run", "context").rle_id())
+        .join(nested, on=_KEY, how="left")
+        .join(runs.with_row_index("run"), on="run_id")
+        .sort("conversation", "owner", "run", "call", "step")
     )
+
+    def same(*names: str) -> pl.Expr:
+        return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in names)
+
+    is_later = ~same("run") | (pl.col("step") > pl.col("step").shift())
+    is_next_request = same("conversation", "owner") & ~same("run", "call")
+    turns = turns.with_columns(
+        inside=same("run", "call"), grew=pl.when(is_next_request).then(is_later & (tokens > tokens.shift()))
+    )
+    carries_on = (pl.col("grew") & (pl.col("grew").mean().over("owner") >= _CARRIES_ON)).fill_null(False)
+    return turns.with_columns(context=(~(pl.col("inside") | carries_on)).cum_sum())
+
+
+def growth(agent: AgentRuns) -> Growth | None:
+    tokens, turns = pl.col("input_tokens"), _in_contexts(agent)
     where, place = "context", pl.int_range(pl.len())
     is_next = pl.col(where) == pl.col(where).shift()
     turns = turns.with_columns(
@@ -145,10 +168,12 @@ def growth(agent: AgentRuns) -> Growth | None:
     ).row(0)
     own = turns.group_by(where, "agent").len()["len"].cast(pl.Int64)
     shared = int(turns["t"].sum()) - int((own * (own + 1) // 2).sum())
+    spans_runs = turns.select((is_next & (pl.col("run") != pl.col("run").shift())).any()).item()
+    over = "conversation" if spans_runs else "run"
     final = (
         turns.group_by(where)
-        .agg(pl.col("run", "input_tokens").last())
-        .group_by("run")
+        .agg(pl.col(over, "input_tokens").last())
+        .group_by(over)
         .agg(tokens.max())
         .select(tokens.median())
         .item()
@@ -162,6 +187,7 @@ def growth(agent: AgentRuns) -> Growth | None:
         if turns["cache_read_tokens"].count()
         else None,
         saving_if_separate=min(m * shared / float(spent), 1) if shared and m > 0 else None,
+        over=over,
     )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from tracekit.checks import registry
 from tracekit.cli import output
 from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
-from tracekit.diagnosis import ladder
+from tracekit.diagnosis import ladder, tallies
 from tracekit.diagnosis.result import Diagnosis, Problem
 
 _AGENTS_SHOWN = 7
@@ -84,8 +84,9 @@ def _status(agent: str, problems: list[Problem], diagnosis: Diagnosis) -> str:
 
 def _agent_line(agent: dict[str, Any], status: str, has_room: bool) -> str:
     facts = [plural(agent["runs"], "run")]
+    facts += filter(None, [tallies.did_the_task(agent["successes"], agent["outcomes"], agent["runs"])])
     if has_room or agent["completed"] < agent["runs"]:
-        facts.append(f"{percent(agent['completed'] / agent['runs'])} completed")
+        facts.append(tallies.ended_normally(agent["completed"], agent["known_exits"], agent["runs"]))
     facts += [f"{agent['cap_hits']:,} ran out of turns"] if agent["cap_hits"] else []
     facts += [money(agent["cost_usd"])] if agent["cost_usd"] else []
     sentences = [f"{clip(agent['agent'], 40)} ({', '.join(facts)}): {status}."]
@@ -126,7 +127,8 @@ def _print_problem(problem: Problem, diagnosis: Diagnosis, everything: bool) -> 
         messages[0] = f"In run {run}: {messages[0]}"
     for message in messages:
         output.paragraph(message, 2)
-    _more(len(problem.messages) - len(messages), "finding", 2)
+    if rest := problem.rest(len(messages)):
+        output.paragraph(f"{rest} (--all)", 2)
     if set(registry.with_role("claims")) & set(problem.checks):
         _print_false_claims(diagnosis.claims.filter(pl.col("phantom") > 0, agent=problem.agent))
     if problem.advice:

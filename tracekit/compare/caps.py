@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 import msgspec
 import polars as pl
 
+from tracekit.checks.averages import percentile
 from tracekit.checks.inputs import TOKENS, Outlines
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.core.formatting import percent, plural
+from tracekit.core.stats import rounded_up
 from tracekit.store.connection import frame, in_batches, register_ids
 from tracekit.store.database import Database
 
 LIMITS = ("turns", "seconds", "tokens", "tool_calls", "retries")
+# The runs that a limit should not cut off, by `Caps.success_means`.
+GOOD_RUNS = {
+    "success": "that did the task",
+    "completed": "that ended normally",
+    "no error": "with no recorded error",
+}
 _STOPS = ("max_turns", "budget", "timeout")
 _QUANTILES = (0.75, 0.9, 0.95, 0.99, 1.0)
 _HEADROOM = 1.2
@@ -43,7 +50,7 @@ class Caps(msgspec.Struct):
     agent: str
     runs: int
     successes: int
-    success_means: str  # "success", or "completed" where runs have no outcomes
+    success_means: str  # "success"; without outcomes "completed", or "no error" if endings are unknown too
     already_stopped: int
     recommended: dict[str, int | None]
     replays: list[Replay]
@@ -117,14 +124,19 @@ def _retries(steps: pl.DataFrame, runs: pl.DataFrame, database: Database | None)
 
 
 def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[str, Sequence[float]]) -> Caps:
-    has_outcomes = runs["success"].count() * 2 > runs.height
-    good = runs.filter("success") if has_outcomes else runs.filter(exit_reason="completed")
+    is_open = pl.col("exit_reason").is_in(["unknown", "needs_input"])
+    if runs["success"].count() * 2 > runs.height:
+        means, good = "success", runs.filter("success")
+    elif runs.filter(is_open).height * 2 > runs.height:
+        means, good = "no error", runs.filter(is_open | (pl.col("exit_reason") == "completed"))
+    else:
+        means, good = "completed", runs.filter(exit_reason="completed")
     steps = steps.with_columns(good=pl.col("run_id").is_in(good["run_id"].implode()))
     peaks = steps.filter("good").group_by("run_id").agg(pl.col(LIMITS).max())
     used = peaks.join(good.select("run_id", total=TOKENS, took=pl.col("duration_ms") / 1000), on="run_id")
     used = used.with_columns(tokens="total", seconds=pl.when(pl.col("took") > 0).then("took"))
-    recommended = {name: _recommend(name, used[name].quantile(0.99, "higher")) for name in LIMITS}
-    noun = ("success", "successes") if has_outcomes else ("completed run", "completed runs")
+    recommended = {name: _recommend(name, percentile(used[name], 0.99)) for name in LIMITS}
+    counted = f"{plural(good.height, 'run')} {GOOD_RUNS[means]}"
     replays, notes = [], []
     for unit, recorded in (
         runs.select(tokens=TOKENS.count(), times=(pl.col("duration_ms") > 0).sum()).row(0, named=True).items()
@@ -138,24 +150,24 @@ def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[s
             notes += [f"The runs do not record {name.replace('_', ' ')}."] * bool(asked.get(name))
             continue
         usual = (
-            {_rounded(peaks[name].quantile(q, "higher") or 0) for q in _QUANTILES}
+            {rounded_up(percentile(peaks[name], q) or 0) for q in _QUANTILES}
             if peaks[name].count()
             else set()
         )
         values = asked.get(name, ()) if any(asked.values()) else sorted(usual)
-        replays += [_replay(steps, name, value, plural(good.height, *noun)) for value in values]
+        replays += [_replay(steps, name, value, counted) for value in values]
     stopped = runs.filter(pl.col("exit_reason").is_in(_STOPS)).height
     if stopped:
         notes.append(
             f"{plural(stopped, 'run')} already stopped at a limit, so the effect of a higher limit is unknown."
         )
     if good.height < MIN_RUNS:
-        notes.append(f"With only {plural(good.height, *noun)}, the recommendation is rough.")
+        notes.append(f"With only {counted}, the recommendation is rough.")
     return Caps(
         agent,
         runs.height,
         good.height,
-        "success" if has_outcomes else "completed",
+        means,
         stopped,
         recommended,
         replays,
@@ -164,14 +176,7 @@ def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[s
 
 
 def _recommend(name: str, p99: float | None) -> int | None:
-    return None if p99 is None else max(_rounded(p99 * (1 if name == "retries" else _HEADROOM)), 1)
-
-
-def _rounded(value: float) -> int:
-    """Round up to two significant figures."""
-    whole = math.ceil(value - 1e-9)
-    size = 10 ** max(len(str(whole)) - 2, 0)
-    return int(-(-whole // size) * size)
+    return None if p99 is None else max(rounded_up(p99 * (1 if name == "retries" else _HEADROOM)), 1)
 
 
 def _replay(steps: pl.DataFrame, name: str, value: float, successes: str) -> Replay:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from tracekit.checks import registry
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.results import Finding
@@ -49,13 +51,21 @@ def verdict(agent: AgentRuns, findings: list[Finding], evaluated: bool) -> Verdi
             f"its steps vary: the top three of its {plural(found.height, 'tool sequence')} "
             f"cover {percent(top_three)} of {unit}s"
         )
+        if 0 in found["path"].head(3).list.len():
+            silent = found.filter(pl.col("path").list.len() == 0)["count"][0] / count
+            why += f", counting the {percent(silent)} that call no tool"
         return Verdict(current, current, why)
     if top >= CHAIN_SHARE:
-        return Verdict(current, 1, f"{percent(top)} of {unit}s follow one fixed path, so code could run it")
-    if "fixed-paths" in fired:
+        level, sign, then = 1, f"{percent(top)} of {unit}s follow one fixed path", "run it"
+    elif "fixed-paths" in fired:
         few = "two" if found.height == 2 else "three"
-        why = f"{percent(top_three)} of {unit}s follow one of {few} fixed paths, so code could route them"
-        return Verdict(current, 2, why)
-    return Verdict(
-        current, 2, "its tools vary but its number of steps does not, so code could route its work"
-    )
+        level, sign, then = (
+            2,
+            f"{percent(top_three)} of {unit}s follow one of {few} fixed paths",
+            "route them",
+        )
+    else:
+        level, sign, then = 2, "its tools vary but its number of steps does not", "route its work"
+    if not any(finding.evidence.get("worth_coding", True) for finding in findings):
+        return Verdict(current, level, f"{sign}, but code would save few model calls or none")
+    return Verdict(current, level, f"{sign}, so code could {then}")

@@ -75,7 +75,16 @@ def outlines(connection: Connection, runs: pl.DataFrame, database: Database) -> 
         connection,
         f"SELECT DISTINCT agent, tool_definitions FROM invocations {mine} AND tools_offered IS NOT NULL",
     )
-    return Outlines(invocations, steps, catalogues, functools.partial(_last_texts, database))
+    texts, contents = (functools.partial(fetch, database) for fetch in (_last_texts, _contents))
+    return Outlines(invocations, steps, catalogues, texts, contents)
+
+
+def _contents(database: Database, invocations: pl.DataFrame) -> pl.DataFrame:
+    with database.reading() as connection:
+        register(connection, "wanted", invocations.select("run_id", "invocation"))
+        steps = f"FROM steps WHERE {in_batches(invocations['batch'].unique())} AND kind IN ('user', 'tool')"
+        columns = "run_id, invocation, step, turn, kind, name, text, arguments, result"
+        return frame(connection, f"SELECT {columns} FROM ({steps}) JOIN wanted USING (run_id, invocation)")
 
 
 def _last_texts(database: Database, invocations: pl.DataFrame) -> pl.DataFrame:

@@ -13,9 +13,11 @@ from tracekit.checks.inputs import Outlines
 from tracekit.checks.results import SEVERITIES
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.core.jsontext import loads
+from tracekit.core.formatting import clip, listed, plural
+from tracekit.core.jsontext import as_text, loads
 from tracekit.diagnosis import causes, mast
 
+_MOST_NAMED = 20
 RANK = pl.col("severity").replace_strict(
     {name: rank for rank, name in enumerate(SEVERITIES)}, return_dtype=pl.Int8
 )
@@ -38,6 +40,14 @@ class Problem:
     wasted_tokens: float | None
     wasted_usd: float | None
     wasted_ms: float | None
+    sources: list[tuple[str, str | None]] = field(default_factory=list)  # each message's check and tool
+
+    def rest(self, shown: int) -> str:
+        """Name what the messages after the first `shown` are about, as in "Also: refund and search."."""
+        tools = [clip(tool, 40) for _, tool in self.sources[shown:] if tool]
+        others = len(self.messages[shown:]) - len(tools)
+        names = tools + [plural(others, "more finding")] * bool(others)
+        return f"Also: {listed(names, _MOST_NAMED)}." if names else ""
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,7 @@ class SummaryInputs:
     verdicts: pl.DataFrame
     signs: pl.DataFrame
     examined: pl.DataFrame
+    run_ids: dict[str, pl.Series]  # by the id of a finding about many runs
 
 
 @dataclass(frozen=True)
@@ -135,22 +146,24 @@ class Diagnosis:
         ):
             first = group.row(0, named=True)
             evidence = loads(first["evidence"])
-            general = group.filter(pl.col("run_id").is_null())
+            told = group.head(1) if is_example else group.filter(pl.col("run_id").is_null())
             problems.append(
                 Problem(
                     agent,
                     severity,
                     group["check"].unique(maintain_order=True).to_list(),
                     evidence.get("title") or (known[lead].title if lead in known else lead),
-                    group["run_id"].n_unique()
-                    if is_example
-                    else evidence.get("runs", evidence.get("count", 0)),
-                    [first["message"]] if is_example else general["message"].to_list(),
+                    self._runs_with(group),
+                    told["message"].to_list(),
                     is_example,
                     bool(evidence.get("measurement")) and severity == "info",
                     first["run_id"] or next(iter(evidence.get("examples", ())), None),
                     first["advice"],
-                    *causes.total(group, self._inputs.priced_turns).values(),
+                    **causes.total(group, self._inputs.priced_turns),
+                    sources=[
+                        (check, as_text(loads(text).get("tool")))
+                        for check, text in told.select("check", "evidence").iter_rows()
+                    ],
                 )
             )
         return sorted(
@@ -163,6 +176,17 @@ class Diagnosis:
                 p.agent,
             ),
         )
+
+    def _runs_with(self, findings: pl.DataFrame) -> int:
+        """How many runs show any of these findings. One that only counts its runs gives a lower bound."""
+        run_ids, counts = [findings["run_id"].drop_nulls()], []
+        for id, text in findings.filter(pl.col("run_id").is_null()).select("finding_id", "evidence").rows():
+            if id in self._inputs.run_ids:
+                run_ids.append(pl.Series(self._inputs.run_ids[id], dtype=pl.String))
+            else:
+                evidence = loads(text)
+                counts.append(evidence.get("runs", evidence.get("count", 0)))
+        return max([pl.concat(run_ids).n_unique(), *(n for n in counts if isinstance(n, int))])
 
     def to_dict(self) -> dict[str, Any]:
         """What `tracekit diagnose --json` prints."""

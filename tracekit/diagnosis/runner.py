@@ -30,6 +30,9 @@ _AGENT_SCHEMA: dict[str, Any] = {
     "calls_for": pl.Int64,
     "why": pl.String,
     "completed": pl.Int64,
+    "known_exits": pl.Int64,
+    "outcomes": pl.Int64,
+    "successes": pl.Int64,
     "cap_hits": pl.Int64,
     "median_turns": pl.Float64,
     "cost_usd": pl.Float64,
@@ -97,6 +100,7 @@ def analyse(
             verdicts,
             mast.evidence(findings, outlines.invocations, outlines.steps, verdicts, checks),
             mast.examined(runs, outlines.invocations, unchecked, checks, settings),
+            {each.finding_id: each.run_ids for each in agent_checks.findings if each.run_ids is not None},
         ),
     )
     return Analysis(diagnosis, runs, outlines, unchecked.select("run_id", "check"), settings)
@@ -158,7 +162,17 @@ class _AgentChecks:
 
 def ranked(findings: pl.DataFrame) -> pl.DataFrame:
     order = [RANK, pl.col("run_id").is_null(), pl.col("wasted_usd").round(9), pl.col("wasted_tokens")]
-    ties = [*map(pl.col, ("check", "agent", "run_id")), pl.col("turns").list.first(), pl.col("finding_id")]
+    # Of one check's findings about many runs, the one that touches most runs comes first.
+    evidence = pl.when(pl.col("run_id").is_null()).then("evidence")
+    sizes = [
+        -evidence.str.json_path_match(f"$.{key}").cast(pl.Float64, strict=False) for key in ("runs", "count")
+    ]
+    ties = [
+        *map(pl.col, ("check", "agent", "run_id")),
+        *sizes,
+        pl.col("turns").list.first(),
+        pl.col("finding_id"),
+    ]
     return findings.sort(*order, *ties, descending=[True] * len(order) + [False] * len(ties), nulls_last=True)
 
 
@@ -172,7 +186,7 @@ def _switched_on(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> tuple[Any, ...]:
     work = agent.invocations
-    ends = work.group_by("run_id").agg(pl.col("exit_reason").last(), pl.col("turns").sum())
+    ends = work.group_by("run_id").agg(pl.col("exit_reason").last(), causes.known_sum(pl.col("turns")))
     return (
         agent.agent,
         agent.runs.height,
@@ -180,8 +194,11 @@ def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> tuple[Any, ...]:
         verdict.calls_for,
         verdict.why,
         ends.filter(exit_reason="completed").height,
+        ends.filter(pl.col("exit_reason") != "unknown").height,
+        agent.led["success"].count(),
+        agent.led["success"].sum(),
         work.filter(exit_reason="max_turns")["run_id"].n_unique(),
-        ends.filter(pl.col("turns") > 0)["turns"].median(),
+        ends["turns"].median(),
         work["cost_usd"].sum() if work["cost_usd"].count() else None,
         *(dataclasses.astuple(topology.shape(agent)) if agent.led.height else [None] * 4),
     )

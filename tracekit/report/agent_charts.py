@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import altair as alt
 import polars as pl
 
-from tracekit.checks import topology
+from tracekit.checks import averages, topology
 from tracekit.checks.inputs import TOKENS, AgentRuns
-from tracekit.core.formatting import ending, listed, money, percent, plural
+from tracekit.core.formatting import ending, listed, money, number, percent, plural
 from tracekit.report import charts
 from tracekit.report.charts import BLUE, GREY, ORANGE, AnyChart
 from tracekit.report.document import Picture
@@ -45,7 +45,8 @@ def _turns(agent: AgentRuns) -> Picture | None:
     if "run" in work["cap_scope"]:  # The cap counts the turns of a whole chat.
         last = pl.col("exit_reason", "turn_cap").sort_by("invocation").last()
         work, unit = work.group_by("run_id").agg(pl.col("turns").sum(), last), "run"
-    p50, p95, most = (int(work["turns"].quantile(q, "higher") or 0) for q in (0.5, 0.95, 1))
+    p50 = number(averages.median(work["turns"]))
+    p95, most = (int(averages.percentile(work["turns"], q) or 0) for q in (0.95, 1))
     hits = work.filter(exit_reason="max_turns").height
     caps = work["turn_cap"].drop_nulls().mode()
     cap = int(caps.sort()[0]) if len(caps) else None

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
+from tracekit.checks.averages import NEAREST_RANK
 from tracekit.checks.inputs import AgentRuns
-from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
-from tracekit.diagnosis import ladder
+from tracekit.compare.caps import GOOD_RUNS
+from tracekit.core.formatting import clip, collapsed, duration, listed, money, path, percent, plural
+from tracekit.diagnosis import ladder, tallies
 from tracekit.diagnosis.result import RANK
 from tracekit.report import whatifs
 from tracekit.report.document import Block, Heading, Table, Text, known
@@ -43,28 +44,49 @@ def _sequences(agent: AgentRuns) -> Iterator[Block]:
     work = agent.invocations.join(agent.runs.select("run_id", "success"), on="run_id")
     if not work["tool_calls"].sum():
         return
-    failed = ~pl.col("exit_reason").is_in(["completed", "needs_input", "unknown"]) | ~pl.col(
-        "success"
-    ).fill_null(True)
+    unit, ended, outcome = agent.unit, tallies.ENDED_NORMALLY, pl.col("success")
     paths = work.group_by("tool_path").agg(
-        share=pl.len() / work.height, failed=failed.mean(), cost=pl.col("cost_usd").mean()
+        pl.len(),
+        normal=ended.sum(),
+        endings=ended.count(),
+        runs=pl.col("run_id").n_unique(),
+        successes=pl.col("run_id").filter(outcome).n_unique(),
+        outcomes=pl.col("run_id").filter(outcome.is_not_null()).n_unique(),
+        cost=pl.col("cost_usd").mean(),
     )
     rows = [
         (
-            path([_repeated(tool, len(list(same))) for tool, same in itertools.groupby(tools)]),
-            percent(share),
-            percent(bad),
+            path(collapsed(tools)),
+            f"{count:,} ({percent(count / work.height)})",
+            tallies.share(normal, endings, count),
+            tallies.share(successes, outcomes, runs),
             known(cost, money),
         )
-        for tools, share, bad, cost in paths.sort("share", "tool_path", descending=[True, False])
+        for tools, count, normal, endings, runs, successes, outcomes, cost in paths.sort(
+            "len", "tool_path", descending=[True, False]
+        )
         .head(_ROWS - 1)
         .rows()
     ]
-    yield Table((f"Sequence ({paths.height:,} in all)", "Share", "Failed", "Cost each"), rows)
-
-
-def _repeated(tool: str, times: int) -> str:
-    return clip(tool, 40) + (f" ×{times}" if times > 1 else "")
+    if unit == "request":
+        silent = agent.runs.height - work.filter(pl.col("tool_calls") > 0)["run_id"].n_unique()
+        yield Text(
+            "This table counts requests: each time the agent is given a message or a task. "
+            f"It had {work.height:,} in {plural(agent.runs.height, 'run')}, and called no tool at all in "
+            f"{percent(silent / agent.runs.height)} of those runs.",
+            "quiet",
+        )
+    did = "Did the task" if unit == "run" else "Runs with it that did the task"
+    yield Table(
+        (
+            f"Sequence ({paths.height:,} in all)",
+            f"{unit.capitalize()}s",
+            "Ended normally",
+            did,
+            f"Cost per {unit}",
+        ),
+        rows,
+    )
 
 
 def _tools(agent: AgentRuns) -> Iterator[Block]:
@@ -76,7 +98,7 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
             calls=pl.len(),
             failed=(status == "failed").filter(status != "requested").mean(),
             empty=pl.when(status == "failed").then(False).otherwise("empty").mean(),
-            p95=pl.col("duration_ms").quantile(0.95),
+            p95=pl.col("duration_ms").quantile(0.95, NEAREST_RANK),
         )
     )
     worst = (
@@ -88,7 +110,7 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
     )
     if worst:
         yield Table(
-            ("Tool", "Calls", "Failed", "Found nothing", "95% finish within"),
+            ("Tool", "Calls", "Calls that failed", "Calls that found nothing", "95% finish within"),
             [
                 (clip(name, 50), f"{n:,}", known(bad, percent), known(empty, percent), known(p95, duration))
                 for name, n, bad, empty, p95 in worst
@@ -150,17 +172,18 @@ def _tree(agent: AgentRuns) -> Iterator[Block]:
     parents = work.select("run_id", parent="invocation", caller="agent")
     edges = work.filter(pl.col("via").is_in(["delegation", "handoff"])).join(parents, on=["run_id", "parent"])
     edges = edges.group_by("caller", "agent", "via").agg(
-        pl.len(), done=(pl.col("exit_reason") == "completed").mean()
+        pl.len(), done=tallies.ENDED_NORMALLY.sum(), endings=tallies.ENDED_NORMALLY.count()
     )
     lines, opened = [clip(agent.agent, 40)], {agent.agent}
 
     def walk(caller: str, depth: int) -> None:
-        for _, name, via, count, done in (
+        for _, name, via, count, done, endings in (
             edges.filter(caller=caller).sort("len", "agent", descending=True).rows()
         ):
             if len(lines) < _TREE_LINES:
                 lines.append(
-                    f"{'   ' * depth}└ {clip(name, 40)}: {plural(count, via)}, {percent(done)} completed"
+                    f"{'   ' * depth}└ {clip(name, 40)}: {plural(count, via)}, "
+                    + tallies.ended_normally(done, endings, count)
                 )
                 if name not in opened:
                     opened.add(name)
@@ -175,6 +198,7 @@ def _budget(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
         if each.agent == agent.agent:
             yield Text(whatifs.settings(each)[:1000], "code")
             yield Text(
-                "For tracekit.toml: enough for 99% of good runs, plus 20%. To try other limits: tracekit whatif caps.",
+                f"For tracekit.toml: enough for 99% of the runs {GOOD_RUNS[each.success_means]}, plus 20% except for retries. "
+                "To try other limits: tracekit whatif caps.",
                 "quiet",
             )

@@ -15,6 +15,8 @@ from tracekit.diagnosis.result import Diagnosis, Problem
 from tracekit.report import change_words
 from tracekit.report.screening import Screen
 
+_MESSAGES_SHOWN = 3
+
 
 class Entry(msgspec.Struct, kw_only=True):
     """A problem, or a regression that no check explains."""
@@ -102,14 +104,22 @@ def _of_problem(
         status=status,
         first_seen=first_seen,
         runs=problem.runs,
-        message="For example: " * problem.is_example
-        + clip(screen.message(problem.messages[0], problem.checks[0], problem.is_example), 500),
+        message=_message(problem, screen),
         advice=problem.advice,
         changes=[change] if change and change.status != "unchanged" else [],
         example_run_id=problem.example_run_id,
         wasted_tokens=problem.wasted_tokens,
         wasted_usd=problem.wasted_usd,
     )
+
+
+def _message(problem: Problem, screen: Screen) -> str:
+    messages = [
+        clip(screen.message(text, check, problem.is_example), 500)
+        for text, (check, _) in zip(problem.messages[:_MESSAGES_SHOWN], problem.sources, strict=False)
+    ]
+    parts = [*dict.fromkeys(messages), screen.name(problem.rest(_MESSAGES_SHOWN))]
+    return "For example: " * problem.is_example + " ".join(filter(None, parts))
 
 
 def _of_change(change: Change) -> Entry:

@@ -22,6 +22,7 @@ from tracekit.core.formatting import clip, listed, plural
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import coverage, runner
 from tracekit.diagnosis.result import Analysis, Diagnosis
+from tracekit.diagnosis.tallies import ENDED_NORMALLY
 from tracekit.report import change_words, entries, first_seen, gallery, periods, samples
 from tracekit.report.entries import Entry
 from tracekit.report.periods import Period
@@ -99,7 +100,8 @@ class Weekly:
             runs=pl.len(),
             outcomes=pl.col("success").count(),
             success_rate=pl.col("success").mean(),
-            completed_rate=(pl.col("exit_reason") == "completed").mean(),
+            completed_rate=ENDED_NORMALLY.mean(),
+            known_exits=ENDED_NORMALLY.count(),
             tokens=pl.when(TOKENS.count() > 0).then(TOKENS.sum()),
             cost_usd=pl.when(cost.count() > 0).then(cost.sum()),
             cost_per_run=cost.mean(),

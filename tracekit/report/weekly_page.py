@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
 import polars as pl
 
 from tracekit.checks.inputs import AgentRuns
-from tracekit.core.formatting import clip, listed, money, percent, plural
-from tracekit.diagnosis import coverage, loading
+from tracekit.checks.rates import MIN_RUNS
+from tracekit.core.formatting import clip, listed, money, number, percent, plural
+from tracekit.diagnosis import coverage, loading, tallies
 from tracekit.report import agent_section, change_words, periods, samples
 from tracekit.report.document import (
     Badge,
@@ -86,9 +88,6 @@ def _top(weekly: Weekly) -> Iterator[Block]:
 
 def _figures(weekly: Weekly) -> Figures:
     now, before, waste = weekly.totals(), weekly.totals(earlier=True), weekly.diagnosis.waste
-    key, label = ("success_rate", "Success") if now["outcomes"] else ("completed_rate", "Completed")
-    remarks = [f"of {now['outcomes']:,} with an outcome"] * (0 < now["outcomes"] < now["runs"])
-    remarks += [f"{percent(before[key])} before"] if before[key] is not None else []
     usual = (
         f"{weekly.usual_runs:,.0f} on average before"
         if weekly.usual_runs is not None
@@ -96,7 +95,8 @@ def _figures(weekly: Weekly) -> Figures:
     )
     figures = [
         ("Runs", f"{now['runs']:,}", usual),
-        (label, percent(now[key]), ", ".join(remarks) or "no outcomes recorded" * (not now["outcomes"])),
+        ("Did the task", *_rate(now, before, "success_rate", "outcomes", "an outcome")),
+        ("Ended normally", *_rate(now, before, "completed_rate", "known_exits", "a recorded ending")),
     ]
     if now["cost_usd"] is None:
         figures.append(
@@ -122,6 +122,20 @@ def _figures(weekly: Weekly) -> Figures:
         )
         figures.append(("Wasted, at least" if now["unpriced_runs"] else "Wasted", wasted, share))
     return Figures(figures)
+
+
+def _rate(now: dict[str, Any], before: dict[str, Any], key: str, base: str, having: str) -> tuple[str, str]:
+    """A tile's value and remark. A few runs that record something do not stand for the rest."""
+    count, runs = now[base], now["runs"]
+    if not count:
+        return "unknown", f"no run has {having}"
+    if count < min(MIN_RUNS, runs):
+        return "unknown", f"only {count:,} of {runs:,} runs {'has' if count == 1 else 'have'} {having}"
+    hits = f"{round(now[key] * count):,} of {count:,}"
+    earlier = [f"{percent(before[key])} before"] if before[base] >= MIN_RUNS else []
+    if count < MIN_RUNS:
+        return hits, ", ".join(earlier)
+    return percent(now[key]), ", ".join([hits + f" with {having}" * (count < runs), *earlier])
 
 
 def _waste(dollars: float | None, tokens: float | None) -> str:
@@ -224,16 +238,25 @@ def _agents(weekly: Weekly) -> Iterator[Block]:
         [
             Link(clip(row["agent"], 50), f"#agent-{at}") if at < _DESCRIBED else clip(row["agent"], 50),
             f"{row['runs']:,}",
-            percent(row["completed"] / row["runs"]),
+            tallies.share(row["successes"], row["outcomes"], row["runs"]),
+            tallies.share(row["completed"], row["known_exits"], row["runs"]),
             f"{row['cap_hits']:,}",
-            known(row["median_turns"], "{:g}".format),
+            known(row["median_turns"], number),
             known(row["cost_usd"], money),
         ]
         for at, row in enumerate(rows[:_LISTED])
     ]
     if len(rows) > 1:
         yield Table(
-            ("Agent", "Runs", "Completed", "Out of turns", "Median turns", "Cost without sub-agents"),
+            (
+                "Agent",
+                "Runs",
+                "Did the task",
+                "Ended normally",
+                "Ran out of turns",
+                "Median turns per run",
+                "Cost without sub-agents",
+            ),
             overview,
         )
     for at, row in enumerate(rows[:_DESCRIBED]):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import math
 
-from tracekit.compare.caps import LIMITS, Caps
-from tracekit.compare.pipeline import SOMEWHERE, UNKNOWN, Pipeline
+from tracekit.checks.routes import MODEL, SOMEWHERE, UNKNOWN
+from tracekit.compare.caps import GOOD_RUNS, LIMITS, Caps
+from tracekit.compare.pipeline import Pipeline
 from tracekit.compare.team import Team
 from tracekit.core.formatting import clip, money, path, percent, plural
 from tracekit.report.document import Block, Document, Heading, Items, Table, Text, known
@@ -18,11 +19,9 @@ _WHOLE = "{:,.0f}".format
 def caps(agents: list[Caps], were_asked: bool) -> Document:
     blocks: list[Block] = [] if agents else [_NOTHING]
     for each in agents:
-        good = "Successes" if each.success_means == "success" else "Completed runs"
+        good = GOOD_RUNS[each.success_means]
         blocks.append(
-            Heading(
-                f"{clip(each.agent, 60)} ({plural(each.runs, 'run')}; {good.lower()}: {each.successes:,})"
-            )
+            Heading(f"{clip(each.agent, 60)} ({plural(each.runs, 'run')}; {each.successes:,} {good})")
         )
         cheap = [r for r in each.replays if r.runs_cut and r.successes_cut <= each.successes * 0.01]
         best = sorted(cheap, key=lambda r: -r.turns_saved)[:1]
@@ -32,7 +31,7 @@ def caps(agents: list[Caps], were_asked: bool) -> Document:
                 "Limit",
                 "Value",
                 "Runs stopped",
-                f"{good} lost",
+                f"Of them, {good.removeprefix('that ')}",
                 "Turns saved",
                 "Tokens saved",
                 "Money saved",
@@ -50,7 +49,7 @@ def caps(agents: list[Caps], were_asked: bool) -> Document:
             blocks.append(Table(header, rows))
         if any(each.recommended.values()):
             blocks += [
-                Text(f"Recommended limits for tracekit.toml, enough for 99% of {good.lower()}:"),
+                Text(f"Recommended limits for tracekit.toml, enough for 99% of the runs {good}:"),
                 Text(settings(each), "code"),
             ]
         blocks += [Text(note, "quiet") for note in each.notes]
@@ -77,12 +76,14 @@ def pipelines(agents: list[Pipeline]) -> Document:
         is_unsure = any(
             flow.source.startswith((UNKNOWN, SOMEWHERE)) for route in each.paths for flow in route.flows
         )
+        sequences = plural(len(each.paths), "tool sequence")
         blocks.append(
             Text(
-                f"With {plural(len(each.paths), 'tool sequence')} in code, "
-                f"{percent(each.still_agent)} of requests would still need the agent. "
+                f"With {sequences} in code, {percent(each.still_agent)} of requests would still need the agent. "
                 f"That saves {'at most ' * is_unsure}{each.model_calls_saved:,} "
                 f"of {plural(each.model_calls, 'model call')}{dollars}."
+                if each.model_calls_saved
+                else f"Putting its top {sequences} in code would save none of its {plural(each.model_calls, 'model call')}."
             )
         )
         for route in each.paths:
@@ -91,10 +92,10 @@ def pipelines(agents: list[Pipeline]) -> Document:
                 Heading(f"{path(route.tools, 12)}: {percent(route.share)} of requests, {saved} saved", 3)
             )
             rows = [
-                (f"{f.call}. {clip(f.tool, 40)}", clip(f.argument, 40), clip(f.source, 80), percent(f.share))
+                (f"{f.call}. {clip(f.tool, 40)}", clip(f.argument, 40), _source(f.source, f.share))
                 for f in route.flows
             ]
-            blocks += [Table(("Call", "Argument", "Comes from", "In requests"), rows)] * bool(rows)
+            blocks += [Table(("Call", "Argument", "Comes from"), rows)] * bool(rows)
     if agents:
         blocks.append(
             Text(
@@ -103,6 +104,12 @@ def pipelines(agents: list[Pipeline]) -> Document:
             )
         )
     return Document("Common tool sequences as code", blocks)
+
+
+def _source(source: str, share: float) -> str:
+    if source == MODEL:
+        return f"{MODEL}: no one source gives over {percent(1 - share)} of its values" if share < 1 else MODEL
+    return source if source == UNKNOWN else f"{clip(source, 80)}, in {percent(share)} of these requests"
 
 
 def team(priced: Team) -> Document:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracekit.checks import rates, rungs
+from tracekit.checks import rates, routes, rungs
 from tracekit.checks.facts import Facts, Trend
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
@@ -16,6 +16,26 @@ from tracekit.core.formatting import path, percent, plural
 
 _NO_TOOLS = NotEvaluated("tool calls are not recorded", "instrument the tools, or record message content")
 _PUT_IN_CODE = "Call these tools from code, and use the model only to read the request and write the answer."
+
+
+_PLAN_AT_ONCE = (
+    "No tool sequence is common. Try having one model call plan the tool calls, and run that plan from code."
+)
+_LEAVE = "Leave it as it is, unless you want the order enforced. `tracekit whatif pipeline` shows why."
+_TOP = 3  # as many sequences as `whatif pipeline` takes by default
+_WORTH_SAVING = 0.05  # of the agent's model calls
+
+
+def _with_saving(finding: Finding, agent: AgentRuns, paths: list[routes.Route]) -> Finding:
+    """Add what `whatif pipeline` says. Where code would save next to nothing, there is nothing to fix."""
+    saved, calls = sum(route.model_calls_saved for route in paths), int(agent.invocations["turns"].sum())
+    if not calls:
+        return finding
+    finding.evidence |= {"model_calls_saved": saved, "worth_coding": saved >= _WORTH_SAVING * calls}
+    finding.message += f" Fixed code would save {saved:,} of {plural(calls, 'model call')}."
+    if not finding.evidence["worth_coding"]:
+        finding.severity, finding.advice = "info", _LEAVE
+    return finding
 
 
 def _with_most_common(work: pl.DataFrame, column: str, top: int) -> pl.DataFrame:
@@ -37,7 +57,8 @@ def low_turn_variance(
 ) -> Iterator[Outcome]:
     """Nearly every run takes the same number of turns.
 
-    At least `share` of the agent's requests take the same number of turns (model calls).
+    At least `share` of the agent's requests take the same number of turns (model calls). It is `info`
+    where `whatif pipeline` finds that code would save under 5% of the model calls.
 
     Why it matters: an agent that never varies its number of steps is a fixed pipeline. Each
     turn pays a model to make a decision that is already known.
@@ -56,13 +77,20 @@ def low_turn_variance(
         turns, hits = counted["turns"].value_counts().sort("count", "turns").row(-1)
         usual = counted.filter(turns=turns)
         if rates.reaches(hits, counted.height, share) and usual["tool_calls"].sum():
-            yield Finding(
+            finding = Finding(
                 message=f"{rates.stated(hits, counted.height, agent.unit)} take exactly {plural(turns, 'turn')}.",
                 severity=rates.severity_at(runs, "warning"),
                 evidence=rates.evidence(hits, counted.height)
                 | {"turns": turns, "examples": [usual["run_id"].min()]},
                 cause_id=f"fixed-path:{agent.agent}",
+                run_ids=usual["run_id"],
             )
+            paths = routes.commonest(agent.everyone, agent.invocations, _TOP)
+            if turns > 2 and sum(route.share for route in paths) < 0.5:
+                finding.advice = _PLAN_AT_ONCE
+                yield finding
+            else:
+                yield _with_saving(finding, agent, paths)
 
 
 @check("dominant-tool-sequence", scope="agent", facts=Facts(trend=_USUAL_PATHS, role="fixed-paths"))
@@ -72,7 +100,8 @@ def dominant_tool_sequence(
     """Nearly every run calls the same tools in the same order.
 
     The `top` most common sequences cover at least `share` of the agent's requests. Calls made in
-    one turn count in any order.
+    one turn count in any order. It is `info` where `whatif pipeline` finds that code would save under 5%
+    of the model calls.
 
     Why it matters: those sequences are pipelines. Only the remainder is work that needs an agent.
     False alarms: traffic that is uniform by chance, or sequences whose arguments take real judgement.
@@ -100,7 +129,8 @@ def dominant_tool_sequence(
             shown = "; ".join(
                 f"{path(tools)} ({percent(n / count)})" for tools, n, _ in most_common.iter_rows()
             )
-            yield Finding(
+            on_them = agent.invocations.join(most_common, left_on="tool_path", right_on="path", how="semi")
+            finding = Finding(
                 message=f"{rates.stated(hits, count, agent.unit)} follow {plural(len(sequences), 'tool sequence')}: {shown}."
                 + (
                     f" Ignoring repeated calls, they cover {percent(collapsed / count)}."
@@ -116,4 +146,6 @@ def dominant_tool_sequence(
                     "examples": most_common["run_id"].to_list(),
                 },
                 cause_id=f"fixed-path:{agent.agent}",
+                run_ids=on_them["run_id"],
             )
+            yield _with_saving(finding, agent, routes.commonest(agent.everyone, agent.invocations, top))

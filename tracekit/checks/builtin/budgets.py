@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 import statistics
 from collections import Counter
@@ -178,12 +179,12 @@ def _is_closed(item: Any) -> bool:
     return bool(_CLOSED.match(state)) or any(item.get(key) is True for key in ("done", "completed"))
 
 
-@check("overworked-subagent")
+@check("overworked-subagent", version=2)
 def overworked_subagent(data: Runs, *, ratio: float = 5, min_turns: int = 5) -> Iterator[Outcome]:
     """One sub-agent spends far more than others of its kind.
 
     Among three or more sub-agents of one parent with the same name, numbers aside, one takes at least
-    `min_turns` turns and `ratio` times the median's tokens (or turns, where tokens are unknown).
+    `min_turns` turns and `ratio` times the others' median tokens (or turns, where tokens are unknown).
 
     Why it matters: it sets the cost and the duration of the whole run, and is often stuck.
     False alarms: one share of the work really is much larger.
@@ -197,17 +198,22 @@ def overworked_subagent(data: Runs, *, ratio: float = 5, min_turns: int = 5) -> 
             for peers in (group for group in groups.values() if len(group) >= 3):
                 unit = "tokens" if all(peer.row["input_tokens"] for peer in peers) else "turns"
                 spent = {peer: sum(_spent(work, unit) for work in peer.family()) for peer in peers}
-                usual = statistics.median_low(spent.values())
-                typical = statistics.median_low(len(turns_of(each.family())) for each in peers)
+                lengths = {peer: len(turns_of(peer.family())) for peer in peers}
                 for peer, amount in spent.items():
+                    if lengths[peer] < min_turns:
+                        continue
+                    usual, typical = (
+                        statistics.median(value for other, value in values.items() if other is not peer)
+                        for values in (spent, lengths)
+                    )
                     turns = turns_of(peer.family())
-                    if usual and amount >= ratio * usual and len(turns) >= min_turns:
+                    if usual and amount >= ratio * usual:
                         yield peer.finding(
                             f"{peer.agent} spent {amount:,} {unit}, "
                             f"{amount / usual:.0f} times the median of its {len(peers) - 1} peers.",
                             peer.steps[:1],
                             evidence={"spent": amount, "median": usual},
-                            wasted_turns=turns[typical:],
+                            wasted_turns=turns[math.ceil(typical) :],
                         )
 
 

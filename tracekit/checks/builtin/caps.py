@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks import rates
+from tracekit.checks import averages, rates
 from tracekit.checks.facts import Facts, Trend
 from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive, Settings
-from tracekit.core.formatting import percent, plural
+from tracekit.core.formatting import number, percent, plural
 
 _SMALLEST_INFERRED_CAP = 3
 _IS_CAPPED = pl.col("exit_reason") == "max_turns"
@@ -77,7 +77,10 @@ def turn_cap_tail(
 
     is_per_run = bool((work["cap_scope"] == "run").any())
     turns = agent.runs["turns"].filter(agent.runs["turns"] > 0) if is_per_run else agent.counted["turns"]
-    spread = {f"p{p}": int(turns.quantile(p / 100, "higher") or 0) for p in (50, 95, 99)}
+    spread = {"p50": averages.median(turns)} | {
+        f"p{p}": int(averages.percentile(turns, p / 100) or 0) for p in (95, 99)
+    }
+    unit = "run" if is_per_run else agent.unit
     caps = hits["turn_cap"].drop_nulls().unique().sort().to_list()
     basis = "stated" if hits["exit_stated"].all() else "inferred"
     if not has_cap and hits.is_empty() and not (hits := _pile_up(agent, min_hits)).is_empty():
@@ -85,11 +88,11 @@ def turn_cap_tail(
     capped = hits["run_id"].unique().sort()
     if capped.len() >= min_hits and rates.reaches(capped.len(), agent.runs.height, share):
         spent = work.filter(pl.col("run_id").is_in(capped.implode())) if is_per_run else hits
-        yield _capped(agent, capped, spent, caps, basis, spread, "run" if is_per_run else agent.unit)
+        yield _capped(agent, capped, spent, caps, basis, spread, unit)
     elif not has_cap and hits.is_empty() and spread["p99"] >= max(tail_turns, tail_ratio * spread["p50"]):
         longest = agent.counted.sort("turns", "run_id", descending=[True, False]).head(3)
         yield Finding(
-            message=f"The median {agent.unit} takes {plural(spread['p50'], 'turn')}, but the longest 1% take "
+            message=f"{_median(unit, spread)}, but the longest 1% take "
             f"{spread['p99']} or more (up to {longest['turns'][0]}), and no turn limit is recorded.",
             severity="info",
             evidence=spread
@@ -99,6 +102,10 @@ def turn_cap_tail(
             },
             advice=f"Set a turn limit: {spread['p99']} turns are enough for 99% of {agent.unit}s.",
         )
+
+
+def _median(unit: str, spread: dict[str, float]) -> str:
+    return f"The median {unit} takes {number(spread['p50'])} turn{'s' * (spread['p50'] != 1)}"
 
 
 def _pile_up(agent: AgentRuns, min_hits: int) -> pl.DataFrame:
@@ -129,7 +136,7 @@ def _capped(
     spent: pl.DataFrame,
     caps: list[int],
     basis: str,
-    spread: dict[str, int],
+    spread: dict[str, float],
     unit: str,
 ) -> Finding:
     all_tokens = agent.invocations.select(TOKENS.sum()).item()
@@ -144,7 +151,7 @@ def _capped(
         f"{doing['count'][0]:,} of their {plural(calls.height, 'tool call')} went to {doing['name'][0]}."
         if calls.height
         else "",
-        f"The median {unit} takes {plural(spread['p50'], 'turn')}." if spread["p99"] else "",
+        f"{_median(unit, spread)}." if spread["p99"] else "",
     ]
     evidence: dict[str, Any] = {
         "caps": caps,
@@ -157,6 +164,7 @@ def _capped(
         message=" ".join(filter(None, parts)),
         severity=rates.severity_at(agent.runs.height, "error"),
         evidence=rates.evidence(capped.len(), agent.runs.height) | spread | evidence,
+        run_ids=capped,
         wasted_across=agent.steps.filter(kind="model")
         .join(spent, on=["run_id", "invocation"], how="semi")
         .select("run_id", "turn"),

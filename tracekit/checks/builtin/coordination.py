@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracekit.checks import rates, topology
+from tracekit.checks import averages, rates, topology
 from tracekit.checks.facts import Evidence, Facts, Trend
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
-from tracekit.core.formatting import percent
+from tracekit.core.formatting import number, percent
 from tracekit.privacy.dropping import DROPPED
 
 _VERIFIER = re.compile(
@@ -57,8 +57,9 @@ def quadratic_context(
 ) -> Iterator[Outcome]:
     """Most input tokens are spent re-reading earlier turns.
 
-    It fits a straight line to the input tokens of each turn. It is a warning when `share` of the input is
-    re-read text, the median run's last input is `window` tokens or more, and under half is cached.
+    It fits a straight line to the input tokens of each turn, over a whole conversation where each run
+    carries on from the last. It is a warning when `share` of the input is
+    re-read text, the median last input is `window` tokens or more, and under half is cached.
 
     Why it matters: with a growing context, the cost of a run rises with the square of its turns.
     False alarms: none; but caching that the spans do not record makes it cheaper than it looks.
@@ -79,8 +80,9 @@ def quadratic_context(
             else ""
         )
         yield Finding(
-            message=f"The prompt grows by {fit.m:,.0f} tokens per turn, from {max(fit.c0, 0):,.0f} to "
-            f"{fit.final_window:,} in the median run; {percent(fit.reread_share)} of input is re-read text{cached}.{saving}",
+            message=f"The prompt grows by {fit.m:,.0f} tokens per turn, from about {max(fit.c0 + fit.m, 0):,.0f} to "
+            f"{fit.final_window:,} in the median {fit.over}; "
+            f"{percent(fit.reread_share)} of input is re-read text{cached}.{saving}",
             severity=rates.severity_at(agent.led.height, "warning" if is_extreme else "info"),
             evidence=dataclasses.asdict(fit) | _measured(agent),
         )
@@ -184,11 +186,11 @@ def compounding_errors(
         yield from [rates.too_few(min_runs)] if runs.height else []
         return
     p = 1 - int(runs["tool_errors"].sum()) / int(runs["tool_calls"].sum())
-    n = int(runs["tool_calls"].quantile(0.5) or 0)
-    ended, what = pl.col("success"), "succeeded"
+    n = averages.median(runs["tool_calls"])
+    ended, what = pl.col("success"), "did the task"
     if runs["success"].count() < min_runs:
         is_known = ~pl.col("exit_reason").is_in(["unknown", "needs_input"])
-        ended, what = pl.when(is_known).then(pl.col("exit_reason") == "completed"), "completed"
+        ended, what = pl.when(is_known).then(pl.col("exit_reason") == "completed"), "ended normally"
     is_clean = pl.col("tool_errors") == 0
     known, share, if_clean, if_not = runs.select(
         known=ended.count(),
@@ -200,17 +202,28 @@ def compounding_errors(
     chain, gated = p**n, (1 - (1 - p) * (1 - _GATE_RECALL)) ** n
     is_harmless = None not in (if_clean, if_not) and if_clean < if_not + _MARGIN
     is_extreme = n >= 10 and share is not None and max(chain, share) < floor and not is_harmless
-    observed = "" if share is None else f" In fact {percent(share)} of runs {what}."
+    clean = runs.filter(is_clean).height / runs.height
+    of = "" if known == runs.height else f" of the {known:,} for which that is known"
+    observed = "" if share is None else f", and {percent(share)}{of} {what}"
+    among = "" if runs.height == agent.led.height else f"Among the {runs.height:,} runs that call a tool, "
     gate = (
         f" Catching and redoing {percent(_GATE_RECALL)} of failed calls would raise the estimate to {percent(gated)}."
         if p < 1
         else ""
     )
     yield Finding(
-        message=f"{percent(p)} of tool calls succeed and the median run makes {n}, so about {percent(chain)} of runs "
-        f"should have no failed call.{observed}{gate}",
+        message=f"{among}{percent(p)} of tool calls succeed and the median run makes {number(n)}, so about "
+        f"{percent(chain)} should have no failed call. In fact {percent(clean)} had none{observed}.{gate}",
+        run_ids=runs["run_id"],
         severity=rates.severity_at(runs.height, "warning" if is_extreme else "info"),
-        evidence={"p": p, "n": n, "predicted": chain, "observed": share, "with_gate": gated}
+        evidence={
+            "p": p,
+            "n": n,
+            "predicted": chain,
+            "observed": share,
+            "no_failed_call": clean,
+            "with_gate": gated,
+        }
         | _measured(agent),
     )
 

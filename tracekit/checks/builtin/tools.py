@@ -77,10 +77,11 @@ def failing_tool(
         if count >= min_calls and len(runs) >= 3 and rates.reaches(hits, count, share):
             is_expected = describe(tool).is_shell or "test" in describe(tool).actions
             yield Finding(
-                message=f"{tool} failed {rates.stated(hits, count, 'call')}.",
+                message=f"{tool} failed {rates.stated(hits, count, 'call')}, in {plural(len(runs), 'run')}.",
                 severity=rates.severity_at(agent.runs.height, "info" if is_expected else "warning"),
                 evidence=rates.evidence(hits, count)
                 | {"tool": tool, "runs": len(runs), "examples": runs[:5]},
+                run_ids=pl.Series(runs),
                 wasted_across=calls.filter(is_failed, name=tool).select("run_id", "turn"),
             )
 
