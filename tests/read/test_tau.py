@@ -60,3 +60,51 @@ def test_a_tau2_message_with_an_unknown_role_is_reported():
     spans, problems = read(lines({"simulations": [broken, simulation()]}))
     assert len({span.trace_id for span in spans}) == 1
     assert problems == ["log:1: simulation 1: the role of message 1 is not assistant, user, tool or system"]
+
+
+def test_tau_bench_actions_are_expected_even_of_an_episode_that_ran_out_of_steps():
+    task = {"actions": [{"name": "cancel", "kwargs": {"id": "Z7"}}]}
+    episodes = [
+        episode({"task": task, "reward_info": None}),
+        episode({"task": {"actions": []}}),
+        episode({"error": "boom"}),
+    ]
+    assert [run.expected for run in derived(json.dumps(episodes).encode()).runs] == [
+        '[{"arguments":{"id":"Z7"},"tool":"cancel"}]',
+        "[]",
+        None,
+    ]
+
+
+ACTIONS = [
+    {
+        "name": "cancel",
+        "requestor": "assistant",
+        "arguments": {"id": 7, "why": "ill"},
+        "compare_args": ["id"],
+    },
+    {"name": "restart", "requestor": "user", "arguments": {}},
+    {"name": "refund", "arguments": {"id": 7}, "compare_args": None},
+    {"name": "transfer", "arguments": {"summary": "Help"}, "compare_args": []},
+]
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {"tasks": [{"id": "3", "evaluation_criteria": {"actions": ACTIONS}}], "simulations": [simulation()]},
+        simulation(reward_info={"reward": 0, "action_checks": [{"action": each} for each in ACTIONS]}),
+    ],
+)
+def test_tau2_expects_the_assistants_actions_with_the_compared_arguments(results):
+    assert json.loads(derived(results).runs[0].expected) == [
+        {"tool": "cancel", "arguments": {"id": 7}},
+        {"tool": "refund", "arguments": {"id": 7}},
+        {"tool": "transfer"},
+    ]
+
+
+def test_tau2_without_its_task_or_checks_expects_nothing_known():
+    other = {"id": "4", "evaluation_criteria": {"actions": ACTIONS}}
+    cut_short = simulation(reward_info={"reward": 0, "action_checks": []})
+    assert derived({"tasks": [other], "simulations": [cut_short]}).runs[0].expected is None

@@ -510,3 +510,58 @@ def test_mlflow_feedback_session_and_state_describe_the_run():
     run = run_of(trace)
     assert (run.trace_id, run.variant, run.conversation_id) == (TRACE, "short", "s1")
     assert (run.success, run.exit_reason) == (False, "error")
+
+
+@pytest.mark.parametrize(
+    ("score", "found"),
+    [
+        ({"name": "user-feedback", "dataType": "BOOLEAN", "value": 0}, (False, "feedback")),
+        ({"name": "correctness", "dataType": "CATEGORICAL", "stringValue": "correct"}, (True, "evaluation")),
+        ({"name": "user-feedback", "dataType": "NUMERIC", "value": 1}, (None, None)),
+        ({"name": "hallucination", "dataType": "BOOLEAN", "value": 1}, (None, None)),
+    ],
+)
+def test_langfuse_verdicts(score, found):
+    run = run_of(LANGFUSE_TRACE | {"scores": [score], "observations": langfuse()})
+    assert (run.success, run.outcome_source) == found
+
+
+@pytest.mark.parametrize(
+    ("stats", "success"),
+    [
+        ({"thumbs": {"n": 1, "avg": 0.0}}, False),
+        ({"thumbs": {"n": 2, "avg": 0.5}}, None),
+        ({"correctness": {"n": 2, "avg": None, "values": {"correct": 2}}}, True),
+        ({"correctness": {"n": 2, "avg": None, "values": {"correct": 1, "incorrect": 1}}}, None),
+    ],
+)
+def test_langsmith_verdicts(stats, success):
+    root, *rest = langsmith()
+    assert run_of(root | {"feedback_stats": stats}, *rest).success is success
+
+
+def test_mlflow_user_feedback_and_expected_calls():
+    trace = mlflow()
+    calls = '[{"name": "refund", "arguments": {"id": 7}}]'
+    trace["info"]["assessments"] = [
+        {"assessment_name": "user_feedback", "feedback": {"value": False}},
+        {"assessment_name": "safety", "feedback": {"value": "yes"}},
+        {"assessment_name": "expected_tool_calls", "expectation": {"serialized_value": {"value": calls}}},
+    ]
+    run = run_of(trace)
+    assert (run.success, run.outcome_source) == (False, "feedback")
+    assert json.loads(run.expected) == [{"tool": "refund", "arguments": {"id": 7}}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "success"),
+    [
+        ({"annotations": [{"name": "correctness", "result": {"label": "incorrect", "score": 0}}]}, False),
+        ({"annotation_name": "thumbs", "result.label": None, "result.score": 1.0}, True),
+        ({"eval.QA Correctness.label": "correct", "eval.QA Correctness.score": 1}, True),
+        ({"eval.Hallucination.label": "yes", "eval.Hallucination.score": 1}, None),
+    ],
+)
+def test_phoenix_annotations(fields, success):
+    root, *rest = phoenix()
+    assert run_of(root | fields, *rest).success is success

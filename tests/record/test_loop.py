@@ -267,3 +267,24 @@ def test_the_log_of_calls_includes_sub_agents_and_is_bounded(monkeypatch):
     lookup, read = run.calls
     assert lookup == progress.CallRecord("lookup", {"order": "secret argument"}, "secret result", False)
     assert (len(read.result), read.failed, run.call_count) == (progress.MAX_CALL_CHARACTERS, True, 3)
+
+
+def test_expected_calls_reach_the_store_and_no_other_exporter(provider, other_backend):
+    def notify(): ...
+
+    provider.add_span_processor(tracekit.span_processor())
+    calls = [{"name": "refund", "args": {"order": 7}}, notify]
+    with tracekit.run("a", expected=calls, tracer_provider=provider), tracekit.run("helper", expected=[]):
+        take_turn(ASKS)
+    assert tracekit.open().runs()["expected"].to_list() == [
+        '[{"arguments":{"order":7},"tool":"refund"},{"tool":"notify"}]'
+    ]
+    assert [attrs.EXPECTED in span.attributes for span in other_backend.get_finished_spans()] == [False] * 3
+
+
+@pytest.mark.parametrize("calls", [7, [object()], [{"args": {}}], iter(["search"])])
+def test_malformed_expected_calls_are_logged_and_cost_nothing_else(calls, caplog):
+    with tracekit.run("a", expected=calls, task_id=17):
+        take_turn(ASKS)
+    assert "tracekit ignored expected" in caplog.text
+    assert tracekit.open().runs().select("task_id", "expected").rows() == [("17", None)]

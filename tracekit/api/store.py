@@ -384,8 +384,8 @@ class Store:
             file: A CSV, JSON Lines or JSON file of labels, instead of `run`.
             remove: Remove the file's labels, the named ones, or else all of the run's.
             where: Only match runs with these column or tag values.
-            **values: Labels such as `success`, `score`, `modes`, `blame` or a tag of your own. With `file`,
-                only `map={"encoding": "cp1251"}`, which names the file's encoding.
+            **values: Labels such as `success`, `score`, `expected` (the task's tool calls), `modes`, `blame` or a tag
+                of your own. With `file`, only `map={"encoding": "cp1251"}`, which names the file's encoding.
 
         Example:
             store.label("t-17", success=False, modes={"1.3": [4, 5]})

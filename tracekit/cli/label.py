@@ -23,7 +23,8 @@ def command(
         typer.Argument(metavar="RUN", help="A run's id, the start of it, the source's id, or a task id."),
     ] = None,
     pairs: Annotated[
-        list[str] | None, typer.Argument(metavar="KEY=VALUE...", help="Outcomes, tags, modes or check ids.")
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE...", help="Outcomes, tags, modes, check ids, or expected=CALLS."),
     ] = None,
     success: Annotated[bool, typer.Option("--success", help="The run did its task.")] = False,
     failure: Annotated[bool, typer.Option("--failure", help="The run failed its task.")] = False,

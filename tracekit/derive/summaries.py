@@ -13,7 +13,15 @@ from tracekit.derive.rows import Run, Step
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 
-_LABELS = (attrs.SCORE, attrs.SUCCESS, attrs.EXPECTED, attrs.TASK_ID, attrs.VARIANT, attrs.TAG_PREFIX)
+_LABELS = (
+    attrs.SCORE,
+    attrs.SUCCESS,
+    attrs.EXPECTED,
+    attrs.VERDICT_PREFIX,
+    attrs.TASK_ID,
+    attrs.VARIANT,
+    attrs.TAG_PREFIX,
+)
 _ENDING = (attrs.EXIT_REASON, attrs.MAX_TURNS, attrs.CAP_SCOPE)
 
 

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 from tracekit.core.jsontext import as_bool, as_float, as_text, canonical, first
+from tracekit.derive import outcomes
 from tracekit.derive.flatten import Flat, total
 from tracekit.derive.invocations import InvocationDraft
 from tracekit.derive.rows import Run
@@ -85,8 +86,11 @@ def run_row(
         run.output_tokens = total([row.output_tokens for row in rows])
         run.cost_usd = total([row.cost_usd for row in rows])
     _count_steps(run, flat)
-    if given or spans[0].trace_state or "tracekit." in "".join(values) or not _TELLING.isdisjoint(values):
+    names = "".join(values)
+    if given or spans[0].trace_state or "tracekit." in names or not _TELLING.isdisjoint(values):
         _describe(run, tree, values, given)
+    if run.success is None and outcomes.may_hold_verdicts(spans, names):
+        run.success, run.outcome_source = outcomes.from_verdicts(tree, closing)
     return run
 
 

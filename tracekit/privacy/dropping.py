@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core.jsontext import as_count, as_dict, canonical, dumps
+from tracekit.core.jsontext import MAX_DEPTH, as_count, as_dict, canonical, dumps
 from tracekit.privacy.redaction import Redactor
-from tracekit.spans import attrs, content, exits, result_states
+from tracekit.spans import attrs, content, exits, result_states, verdicts
 from tracekit.spans.expected import read_calls
 from tracekit.spans.messages import Message, Request, Result, read_messages, read_tools
 from tracekit.spans.span import Event, Span
@@ -31,6 +31,10 @@ _KEPT = re.compile(
     r"|openinference\.span\.kind|tool\.(?:name|id)|tool_call\.id|agent[._]name|graph\.node\.(?:id|parent_id)"
     r"|(?:langfuse\.)?session\.id|error\.type|exception\.type|event\.name|finish_reason|role|id"
     r"|deployment\.environment(?:\.name)?|service\.(?:name|version)|smolagents\.max_steps"
+    rf"|gen_ai\.evaluation\.name|{verdicts.OPENINFERENCE}name"
+)
+_EVALUATION_RESULT = re.compile(
+    rf"(?:gen_ai\.evaluation\.score\.|{verdicts.OPENINFERENCE})(?:label|score|value)"
 )
 _FLATTENED = re.compile(
     r"(?:llm\.(?:(?:in|out)put_messages|tools|request\.functions)|gen_ai\.(?:prompt|completion))\.\d"
@@ -114,6 +118,8 @@ class Dropper:
             return self._expected(value)
         if _KEPT.fullmatch(key):
             return self._redactor.value(value, key)
+        if _EVALUATION_RESULT.fullmatch(key) and verdicts.is_verdict_word(value):
+            return value
         if key in (attrs.TOOL_DEFINITIONS, "gen_ai.agent.tools", "smolagents.tools_names"):
             return dumps([tool["name"] for tool in read_tools(value)])
         if key in (attrs.TOOL_DESCRIPTION, "tool.description", attrs.CALL_ARGUMENTS, attrs.CALL_RESULT):
@@ -178,7 +184,7 @@ class Dropper:
             }
         if value is None or isinstance(value, bool):
             return value
-        return self._text(value if isinstance(value, str) else canonical(value))
+        return self._text(value if isinstance(value, str) else canonical(_whole_numbers(value)))
 
     def _error(self, text: str) -> str:
         if not text or _MARK.search(text[-30:]):
@@ -191,3 +197,12 @@ class Dropper:
         if not text or _MARK.fullmatch(text) or text in content.HIDDEN:
             return text
         return f"{DROPPED}{self._mark(text)}]"
+
+
+def _whole_numbers(value: Any, depth: int = 0) -> Any:
+    """250.0 as 250: the two are equal, so they must get the same hash."""
+    if isinstance(value, dict) and depth < MAX_DEPTH:
+        return {key: _whole_numbers(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list) and depth < MAX_DEPTH:
+        return [_whole_numbers(item, depth + 1) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -6,7 +6,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_id, as_list, as_text, dumps, first, parsed
 from tracekit.read.exports import present
-from tracekit.spans import attrs, usage
+from tracekit.spans import attrs, usage, verdicts
 from tracekit.spans.messages import (
     Message,
     as_one,
@@ -18,7 +18,6 @@ from tracekit.spans.messages import (
 )
 
 KIND = "openinference.span.kind"
-_SUCCESS_NAMES = ("success", "task_success", "passed", "resolved", "correct")
 _SCORE_NAMES = ("score", "reward", "correctness", "accuracy")
 
 
@@ -96,17 +95,15 @@ def outcome(scores: dict[str, Any]) -> dict[str, Any]:
     """Store each score as a tag. Only known names count as the outcome: a high "toxicity" is not a success."""
     values: dict[str, Any] = {}
     for name, value in sorted(scores.items()):
+        values |= verdicts.as_attributes(verdicts.of_score(name, value))
         word = value if isinstance(value, str) else None
         verdict = as_bool(value)
         number = as_float(value) if verdict is None else float(verdict)
         if number is None and not (word and word.isidentifier() and len(word) <= 40):
             continue  # Free text is content, which has no place in a tag.
         values[f"{attrs.TAG_PREFIX}score.{name}"] = word if number is None else number
-        is_verdict = isinstance(value, bool) or as_float(value) is None
         if name.lower() in _SCORE_NAMES and number is not None:
             values[attrs.SCORE] = number
-        if verdict is not None and name.lower() in _SUCCESS_NAMES + (_SCORE_NAMES if is_verdict else ()):
-            values[attrs.SUCCESS] = verdict
     return values
 
 

@@ -60,6 +60,7 @@ class Transcript:
             trace_id, self.root_id(trace_id, key), parent_id, scope="tracekit.read", source=source
         )
         self.turns = 0
+        self.requested_tools: set[str] = set()
         self._spans: list[Span] = []
         self._next_input: list[Message] = []
         self._awaited: list[_Awaited] = []
@@ -121,6 +122,7 @@ class Transcript:
             for position, request in enumerate(reply.requests):
                 awaited = _Awaited(request, self.turns, bool(request.id), digest(span_id, position), end_ns)
                 self._awaited.append(awaited)
+                self.requested_tools.add(request.name)
                 request.id = request.id or f"call_{self.turns}_{position + 1}"
             values[attrs.AGENT_NAME] = reply.name
             values[attrs.OUTPUT_MESSAGES] = _as_genai_json([reply])

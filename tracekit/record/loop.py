@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from opentelemetry.trace import TracerProvider
@@ -23,8 +23,8 @@ from tracekit.record.scope import Scope, error_text, is_failure
 from tracekit.record.scope import current_run as current_run
 from tracekit.record.tool import ToolCall
 from tracekit.record.turn import Turn
-from tracekit.record.values import data_text, messages_json, tools_json
-from tracekit.spans import attrs
+from tracekit.record.values import data_text, expected_json, messages_json, tools_json
+from tracekit.spans import attrs, expected
 from tracekit.spans.exits import EXIT_REASONS, exit_reason_named, exit_reason_of_error
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class RunOptions(TypedDict, total=False):
     conversation_id: str | int | None
     tags: Mapping[str, Any] | None
     tools: Iterable[Any] | None
+    expected: Sequence[Any] | None
     rung: int | None
     input: Any
     db: str | os.PathLike[str] | None
@@ -247,6 +248,11 @@ class Run(Scope):
             self._content[attrs.INPUT_MESSAGES] = messages_json(options["input"], "user")
         if options.get("tools") is not None:
             self._catalogue = self._content[attrs.TOOL_DEFINITIONS] = tools_json(options["tools"])
+        if options.get("expected") is not None:
+            try:
+                self._content[attrs.EXPECTED] = expected_json(options["expected"])
+            except ValueError as error:
+                warn_once(f"tracekit ignored expected: {error}; {expected.HINT}.")
 
     def _declare(self, declared: Agent) -> None:
         """Start the budget's clock and record the terms. The settings supply what the arguments leave out."""
@@ -320,6 +326,8 @@ def run(agent: str | Callable[..., Any] | None = None, **options: Unpack[RunOpti
         conversation_id: Shared by the runs of one conversation.
         tags: Names and values of your own to filter by.
         tools: The tools on offer, as definitions, names or functions.
+        expected: The tool calls that the task needs, as names, functions or `{"tool": ..., "arguments": ...}`.
+            `tracekit why` compares a failed run with them. An empty list means that no call is needed.
         rung: The agent's intended level of autonomy, from 0 to 4; see docs/checks.md.
         input: The request, as text or messages.
         db: The store. By default that of your `span_processor()` or exporter, else the configured one.

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from tracekit.core.jsontext import dumps, plain
+from tracekit.core.jsontext import canonical, dumps, plain
+from tracekit.spans.expected import read_calls
 from tracekit.spans.messages import read_messages, read_tools
 
 MAX_DEPTH = 64
@@ -44,6 +45,13 @@ def tools_json(tools: Any) -> str:
     else:
         entries = [_definition(tool, None) for tool in tools]
     return dumps([{"type": "function"} | tool for tool in read_tools(entries)])
+
+
+def expected_json(calls: Any) -> str:
+    """Expected calls, given as names, functions or calls in any provider's shape. Raises ValueError."""
+    if isinstance(calls, list | tuple | set | frozenset):
+        calls = [call.__name__ if inspect.isroutine(call) else call for call in calls]
+    return canonical(read_calls(as_data(calls)))
 
 
 def summary_of(function: Any) -> str | None:

@@ -51,6 +51,7 @@ VARIANT = "tracekit.variant"
 SCORE = "tracekit.score"
 SUCCESS = "tracekit.success"
 EXPECTED = "tracekit.expected"  # JSON: the tool calls that the task expects; also the key of that label
+VERDICT_PREFIX = "tracekit.verdict."  # true or false: an evaluation or the user's feedback, by its name
 TAG_PREFIX = "tracekit.tag."
 SOURCE_ID = "tracekit.source_id"
 RECORDS_TOOLS = "tracekit.records_tools"  # true: a tool call would have left a trace

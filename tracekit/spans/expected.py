@@ -6,9 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tracekit.core.jsontext import canonical, first, parsed
+from tracekit.core.jsontext import as_bool, canonical, first, parsed
 
 Call = dict[str, Any]  # "tool", and "arguments" unless only the tool matters
+
+HINT = 'give tool names or calls, as in ["search", {"tool": "refund", "arguments": {"order": 7}}]'
 
 _NAME_KEYS = ("tool", "tool_name", "name", "function")
 _ARGUMENT_KEYS = (
@@ -33,7 +35,7 @@ def read_calls(value: Any) -> list[Call]:
     value = parsed(value)
     if isinstance(value, str):
         value = _SEPARATOR.split(value.strip())
-        if not all(map(_TOOL_NAME.fullmatch, value)):
+        if not all(map(_TOOL_NAME.fullmatch, value)) or as_bool(value[0]) is not None:
             raise ValueError("it is neither JSON nor a list of tool names")
     items = [value] if isinstance(value, Mapping) else value
     if not isinstance(items, list | tuple):
@@ -47,6 +49,14 @@ def calls_text(value: Any) -> str | None:
         return None if value is None else canonical(read_calls(value))
     except ValueError:
         return None
+
+
+def is_call(item: Any) -> bool:
+    """Whether a value can only be a call. An object with just a `name` may be anything."""
+    if not isinstance(item, Mapping):
+        return False
+    is_named_tool = not item.keys().isdisjoint(("tool", "tool_name", "function"))
+    return is_named_tool or ("name" in item and not item.keys().isdisjoint(_ARGUMENT_KEYS))
 
 
 def _call(item: Any, number: int) -> Call:

@@ -16,7 +16,8 @@ import polars as pl
 from tracekit.core.jsontext import as_dict, dumps, loads
 from tracekit.core.progress import Progress
 from tracekit.privacy.policy import Privacy
-from tracekit.store import frames, migrations, refresh, shards
+from tracekit.spans import attrs
+from tracekit.store import frames, label_privacy, migrations, refresh, shards
 from tracekit.store.connection import (
     Connection,
     column,
@@ -36,6 +37,7 @@ _VERDICT_FACTS = frozenset(
     ("present", "turn", "agent", "model", "prompt", "random", "run_id", "problem", "shortened")
 )
 _DOOMED_VERDICTS = "kind = 'verdict' AND trace_id IN (FROM to_prune)"
+_DOOMED_EXPECTED = f"kind = 'value' AND key = '{attrs.EXPECTED}' AND trace_id IN (FROM to_prune)"
 _BY_TRACE = ("spans", "labels", "stale_traces", "sharded")
 
 
@@ -134,7 +136,7 @@ def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -
         if table == "findings" and privacy:
             kept = "run_id NOT IN (FROM runs_to_prune)"
         if table == "labels" and privacy:
-            kept = f"NOT ({_DOOMED_VERDICTS})"
+            kept = f"NOT ({_DOOMED_VERDICTS}) AND NOT ({_DOOMED_EXPECTED})"
         if table == "meta":
             connection.execute("DELETE FROM fresh.meta")
         connection.execute(f"INSERT INTO fresh.{table} FROM store.{table} WHERE {kept}")
@@ -147,6 +149,7 @@ def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -
         _copy_without_content(connection, privacy, progress)
         _freeze_findings(connection)
         _copy_verdicts(connection)
+        _copy_expected_calls(connection, privacy)
 
 
 def _copy_without_content(connection: Connection, privacy: Privacy, progress: Progress) -> None:
@@ -184,6 +187,12 @@ def _copy_verdicts(connection: Connection) -> None:
     values = [
         dumps({k: v for k, v in as_dict(text).items() if k in _VERDICT_FACTS}) for text in found["value"]
     ]
+    insert(connection, "fresh.labels", found.with_columns(value=pl.Series(values, dtype=pl.String)))
+
+
+def _copy_expected_calls(connection: Connection, privacy: Privacy) -> None:
+    found = frame(connection, f"FROM labels WHERE {_DOOMED_EXPECTED}")
+    values = [label_privacy.protected(calls, privacy) for calls in found["value"]]
     insert(connection, "fresh.labels", found.with_columns(value=pl.Series(values, dtype=pl.String)))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,9 +11,11 @@ from tracekit.core.errors import suggest
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_list, as_text, parsed
 from tracekit.diagnosis.mast import MODES
+from tracekit.read import expected_fields
 from tracekit.read.tables import cells, keywords, numbers
 from tracekit.read.tables.fields import fold
 from tracekit.read.tables.row_buffer import is_missing
+from tracekit.spans import attrs, expected
 from tracekit.validation.errors import BadLabel
 
 BLAME = "blame"
@@ -66,7 +68,9 @@ def merged(key: str, old: Mapping[str, Any] | None, new: Mapping[str, Any]) -> d
 
 
 class Reader:
-    def __init__(self, check_ids: Collection[str]) -> None:
+    def __init__(self, check_ids: Collection[str], tools: Callable[[], Collection[str]] = tuple) -> None:
+        """`tools` gives the names of the store's tools, which tell expected calls from an expected answer."""
+        self._tools = tools
         self._checks = {fold(id): id for id in check_ids}
 
     def key(self, name: str) -> str | None:
@@ -147,8 +151,22 @@ class Reader:
         elif key := self.key(name):
             if failure := _failure(name, value):
                 labels.fail(key, failure)
-        elif role != "reward":
+        elif role != "reward" and not self._read_expected(name, value, labels):
             labels.others[name] = value
+
+    def _read_expected(self, name: str, value: Any, labels: Labels) -> bool:
+        """Read expected calls, if these are any. False if the value is an ordinary tag, or one as well."""
+        if not expected_fields.is_candidate(name):
+            return False
+        if not expected_fields.is_clear(name) and not expected_fields.holds_calls(value, self._tools()):
+            return False
+        try:
+            calls = expected_fields.read(value)
+        except ValueError as error:
+            raise BadLabel(f"{name} cannot be read: {error}", expected.HINT) from None
+        if calls:
+            labels.values[attrs.EXPECTED] = max(labels.values.get(attrs.EXPECTED, ""), calls, key=len)
+        return bool(calls) and (not isinstance(value, str) or value.lstrip().startswith(("[", "{")))
 
     def _key_of_turns(self, name: str) -> str | None:
         match = _TURNS_OF.fullmatch(name)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,10 +15,12 @@ from tracekit.core.jsontext import as_text, canonical, valid_text
 from tracekit.core.progress import Progress
 from tracekit.derive.totals import LABEL_COLUMNS
 from tracekit.diagnosis import runner
+from tracekit.read import expected_fields
 from tracekit.read.base import Problem
 from tracekit.read.tables import cells
 from tracekit.read.tables.fields import fold
-from tracekit.store import labels, refresh
+from tracekit.spans import attrs
+from tracekit.store import label_privacy, labels, refresh
 from tracekit.store.connection import column
 from tracekit.store.database import Database
 from tracekit.store.drain import once
@@ -33,6 +37,12 @@ _PROSE = re.compile(
 )
 _LONGEST_TAG = 80
 _COLUMNS = {fold(name): name for name in LABEL_COLUMNS}
+_ALSO_TAGS = {"expected", "outcomesource"}  # Columns of `runs` whose names users have given to tags.
+_TOOLS = """
+    SELECT unnest(tool_sequence) FROM runs
+    UNION SELECT unnest(tools_offered) FROM invocations
+    UNION SELECT unnest(expected ->> '$[*].tool') FROM runs
+"""
 
 
 @dataclass(frozen=True)
@@ -50,9 +60,11 @@ class Labeller:
     def __init__(self, database: Database, selection: Selection, progress: Progress) -> None:
         self._database, self._selection, self._progress = database, selection, progress
         with database.reading() as connection:
-            self._derived = {fold(name) for name in column(connection, "DESCRIBE runs")} - _COLUMNS.keys()
+            self._derived = (
+                {fold(name) for name in column(connection, "DESCRIBE runs")} - _COLUMNS.keys() - _ALSO_TAGS
+            )
         registry.chosen((), database.settings)  # Loads the user's own checks, whose ids are labels too.
-        self._reader = Reader(registry.all_checks())
+        self._reader = Reader(registry.all_checks(), functools.cache(self._tools))
         self._runs: dict[str, Run] = {}
         self._pending: dict[str, Labels] = {}
 
@@ -67,22 +79,34 @@ class Labeller:
                 given.values[valid_text(key)] = valid_text(as_text(value) or "")
             if not given.values and not given.failures:
                 raise BadLabel("no label was given", "give an outcome, a mode or KEY=VALUE")
-            self._add([self._one(name)], given)
+            keys = {key for key in (*given.values, *given.failures) if not expected_fields.is_clear(key)}
+            self._add(self._named(name, keys), given)
         except BadLabel as error:
             raise error.as_error() from None
+        if given.values.get("expected", "").startswith("["):
+            logging.getLogger("tracekit").warning(
+                "expected was saved as a tag: it is not JSON that holds calls or names a tool in this store. "
+                "If it is meant as tool calls, give it as expected_calls."
+            )
         return self._save()
 
     def remove(self, name: str, keys: Iterable[str]) -> Labelled:
         """Remove the named labels or, with no keys, all of the run's outcomes, tags and failure labels."""
         try:
-            run_id, wanted = self._one(name)["run_id"], {self._reader.stored_as(key) for key in keys}
+            wanted = {self._reader.stored_as(key) for key in keys}
+            tags = set(filter(expected_fields.is_candidate, wanted))
+            wanted |= {attrs.EXPECTED} if tags else set()
+            run_ids = [run["run_id"] for run in self._named(name, wanted - tags)]
         except BadLabel as error:
             raise error.as_error() from None
         kinds = (labels.VALUE, labels.FAILURE)
         if not wanted:
             with self._database.reading() as connection:
-                wanted = {key for kind in kinds for key in labels.on_runs(connection, kind, [run_id])["key"]}
-        return self._write([(run_id, kind, key, None) for kind in kinds for key in wanted], removing=True)
+                wanted = {key for kind in kinds for key in labels.on_runs(connection, kind, run_ids)["key"]}
+        return self._write(
+            [(run_id, kind, key, None) for run_id in run_ids for kind in kinds for key in wanted],
+            removing=True,
+        )
 
     def load(self, path: str, remove: bool, mapping: Mapping[str, str] | None = None) -> Labelled:
         """Label runs from a file. A bad or unmatched row is reported, and the other rows are kept."""
@@ -137,14 +161,20 @@ class Labeller:
         with self._database.reading() as connection:
             return Matcher(load_runs(connection, self._selection, name))
 
-    def _one(self, name: str) -> Run:
+    def _tools(self) -> set[str]:
+        with self._database.reading() as connection:
+            return set(column(connection, _TOOLS))
+
+    def _named(self, name: str, keys: set[str]) -> list[Run]:
+        """The run of this name. Expected calls belong to a task, so they may go on all of its runs."""
         found = self._matcher(name).runs("run", name, {})
-        if len(found) > 1:
+        is_task = keys == {attrs.EXPECTED} and len({run["task_id"] or run["run_id"] for run in found}) == 1
+        if len(found) > 1 and not is_task:
             ids = ", ".join(run["run_id"] for run in found[:4])
             raise BadLabel(
                 f"{name!r} matches {len(found)} runs", f"narrow it with --where, or give an id: {ids}"
             )
-        return found[0]
+        return found
 
     def _add(self, runs: list[Run], given: Labels) -> None:
         """Queue all of a row's labels, or none of them if one is bad."""
@@ -173,6 +203,7 @@ class Labeller:
         if not changes:
             return Labelled(0, 0, removing)
         with self._database.writing() as connection:
+            changes = label_privacy.like_their_runs(connection, changes, self._database.privacy)
             done = labels.change(connection, changes, refresh.rules_of(connection).group_by == "agent")
             refresh.mark_stale(connection, set(done.filter(kind=labels.VALUE)["trace_id"]))
         once.catch_up(self._database, self._progress)
@@ -182,8 +213,9 @@ class Labeller:
 def _joined(run: Run, old: Labels, new: Labels) -> Labels:
     for key in old.values.keys() & new.values.keys():
         if old.values[key] != new.values[key]:
+            what = "list of expected calls" if key == attrs.EXPECTED else key
             raise BadLabel(
-                f"an earlier row gave this run another {key}, which was kept", "remove one of them"
+                f"an earlier row gave this run another {what}, which was kept", "remove one of them"
             )
     for key, failure in new.failures.items():
         last = max(failure.get("turns", ()), default=0)

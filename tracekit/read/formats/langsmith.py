@@ -76,7 +76,7 @@ def _span(run: dict[str, Any], reading: Reading) -> Iterator[Span]:
         own = {attrs.SOURCE_ID: run["id"], attrs.TASK_ID: run.get("reference_example_id")}
         values |= exports.present(own) | step_attributes.identity(metadata)
         values |= step_attributes.outcome(
-            {name: as_dict(stats).get("avg") for name, stats in feedback.items()}
+            {name: _feedback(as_dict(stats)) for name, stats in feedback.items()}
         )
     project = exports.text(run.get("session_name"))
     library = exports.text(as_dict(extra.get("runtime")).get("library"))
@@ -94,6 +94,12 @@ def _span(run: dict[str, Any], reading: Reading) -> Iterator[Span]:
         scope="langsmith.langchain" if library.startswith("langchain") else "langsmith",
         source=reading.name,
     )
+
+
+def _feedback(stats: dict[str, Any]) -> Any:
+    """The mean score or, for feedback in words, the word that all of it agrees on."""
+    words = list(as_dict(stats.get("values")))
+    return words[0] if stats.get("avg") is None and len(words) == 1 else stats.get("avg")
 
 
 def _work(run: dict[str, Any], extra: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:

@@ -17,11 +17,12 @@ from tracekit.core.jsontext import (
     first,
     parsed,
 )
+from tracekit.read import expected_fields
 from tracekit.read.base import BadRecord, Format, Reading, Record, uuid_hex
 from tracekit.read.tables.objects import is_step_row
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
-from tracekit.spans import attrs, exits, usage
+from tracekit.spans import attrs, exits, usage, verdicts
 from tracekit.spans.messages import (
     Message,
     as_one,
@@ -145,6 +146,8 @@ def conversation(value: Any, reading: Reading) -> list[Span]:
     tools = read_tools(first(fields, "tools", "functions") or as_dict(fields.get("kwargs")).get("tools"))
     total = usage.from_response(fields.get("usage") or _ollama_counts(fields))
     tags = as_dict(fields.get("tags"))
+    known_tools = transcript.requested_tools | {tool["name"] for tool in tools}
+    last_reply: dict[str, Any] = next((m for m in reversed(messages) if m.get("role") == "assistant"), {})
     return transcript.spans(
         {
             attrs.SOURCE_ID: as_id(fields.get("id")),
@@ -157,7 +160,9 @@ def conversation(value: Any, reading: Reading) -> list[Span]:
             attrs.MAX_TURNS: as_count(fields.get("max_turns")),
             attrs.COST: as_float(first(fields, "cost_usd", "cost")),
             "deployment.environment.name": as_text(fields.get("environment")),
+            attrs.EXPECTED: expected_fields.of_record(fields, known_tools, reading),
             **outcome(fields),
+            **verdicts.as_attributes(verdicts.of_fields(last_reply) | verdicts.of_fields(fields)),
             **(total.attributes() if total else {}),
             **{attrs.TAG_PREFIX + key: as_text(tag) for key, tag in tags.items()},
         }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_list, as_text, first, loads
-from tracekit.read import exports, step_attributes
+from tracekit.read import expected_fields, exports, step_attributes
 from tracekit.read.base import BadRecord, Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import span_kind, status_code
@@ -41,7 +41,7 @@ def _trace(row: dict[str, Any], reading: Reading) -> Iterator[Span]:
         span = _span(*item, first(info, "trace_id", "request_id"), has_calls)
         span.source = reading.name
         if span.parent_id is None:
-            span.attributes |= _about_run(info)
+            span.attributes |= _about_run(info, reading)
             if not span.status and first(info, "state", "status") == "ERROR":
                 span.status = ERROR
         yield span
@@ -115,15 +115,19 @@ def _tokens(counts: dict[str, Any]) -> usage.Usage | None:
     return usage.from_attributes({f"gen_ai.usage.{key}": value for key, value in counts.items()})
 
 
-def _about_run(info: dict[str, Any]) -> dict[str, Any]:
+def _about_run(info: dict[str, Any], reading: Reading) -> dict[str, Any]:
     metadata = as_dict(first(info, "trace_metadata", "request_metadata")) | as_dict(info.get("tags"))
-    scores = {}
+    scores, expectations = {}, {}
     for each in map(as_dict, as_list(info.get("assessments"))):
-        if each.get("valid") is not False and each.get("feedback"):
-            scores[exports.text(first(each, "assessment_name", "name"))] = as_dict(each["feedback"]).get(
-                "value"
-            )
+        name = exports.text(first(each, "assessment_name", "name"))
+        if each.get("valid") is False:
+            continue
+        if each.get("feedback"):
+            scores[name] = as_dict(each["feedback"]).get("value")
+        elif expectation := as_dict(each.get("expectation")):
+            expectations[name] = (as_dict(expectation.get("serialized_value")) or expectation).get("value")
     own = {
+        attrs.EXPECTED: expected_fields.of_record(expectations, (), reading),
         attrs.SOURCE_ID: as_text(first(info, "trace_id", "request_id")),
         attrs.CONVERSATION_ID: as_text(metadata.get("mlflow.trace.session")),
     }

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core.jsontext import as_dict, dumps, first
+from tracekit.core.jsontext import as_dict, as_list, dumps, first
 from tracekit.read import exports, step_attributes
 from tracekit.read.base import Format, Reading, has
 from tracekit.read.ids import hex_id, parent_id
 from tracekit.read.otlp_json import status_code
-from tracekit.spans import attrs
-from tracekit.spans.span import Span
+from tracekit.read.times import to_ns
+from tracekit.spans import attrs, verdicts
+from tracekit.spans.span import Event, Span
 
 _LISTS = ("data", "spans")
 _COLUMN = "attributes."
+_RESULT_COLUMN = re.compile(r"(?:trace_eval|eval|annotation)\.(.+)\.(label|score)")
 # Attributes whose value is one JSON document. Phoenix nests every other name at its dots.
 _DOCUMENTS = (
     "metadata",
@@ -60,9 +63,29 @@ def _read(row: dict[str, Any], reading: Reading) -> Iterator[Span]:
         status_code(row.get("status_code")),
         exports.text(row.get("status_message")),
         _identity(values) | values,
-        exports.events(row.get("events")),
+        exports.events(row.get("events")) + list(_verdicts(row)),
         source=reading.name,
     )
+
+
+def _verdicts(row: dict[str, Any]) -> Iterator[Event]:
+    """The span's annotations that are verdicts, as GenAI events. They are listed in the row, or joined to it."""
+    listed = [as_dict(each) for each in as_list(exports.structured(row.get("annotations")))]
+    results = [each | as_dict(each.get("result")) for each in listed]
+    if "annotation_name" in row:
+        joined = {key: row.get(f"result.{key}") for key in ("label", "score")}
+        results.append(joined | {"name": row["annotation_name"], "updated_at": row.get("updated_at")})
+    columns: dict[str, dict[str, Any]] = {}
+    for key, value in row.items():
+        if match := _RESULT_COLUMN.fullmatch(key):
+            columns.setdefault(match[1], {"name": match[1]})[match[2]] = value
+    for result in (*results, *columns.values()):
+        name = result.get("name")
+        found = verdicts.of_score(name, result.get("label")) or verdicts.of_score(name, result.get("score"))
+        if found:
+            fields = {verdicts.EVENT_NAME: name, verdicts.EVENT_LABEL: result.get("label")}
+            fields[verdicts.EVENT_SCORE] = result.get("score")
+            yield Event(verdicts.EVENT, to_ns(result.get("updated_at")) or 0, exports.present(fields))
 
 
 def _identity(values: dict[str, Any]) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, dumps
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
+from tracekit.read.expected_fields import read_or_warn
 from tracekit.read.formats.messages import feed, outcome
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
-from tracekit.spans.expected import calls_text
 from tracekit.spans.messages import read_message, read_tools
 from tracekit.spans.span import Span
 
@@ -37,7 +37,7 @@ def _episode(episode: dict[str, Any], reading: Reading) -> list[Span]:
     feed(transcript, episode["traj"])
     error = as_text(info.get("error"))
     values = _identity(episode) | outcome(episode)
-    values[attrs.EXPECTED] = calls_text(as_dict(info.get("task")).get("actions"))
+    values[attrs.EXPECTED] = read_or_warn("actions", as_dict(info.get("task")).get("actions"), reading)
     if info.get("reward_info"):
         values[attrs.EXIT_REASON] = "completed"
     elif "reward_info" in info and transcript.turns and not error:
@@ -89,13 +89,14 @@ def _simulation(
     tools = read_tools(list(definitions.values()) if isinstance(definitions, dict) else definitions)
     values = _identity(simulation) | outcome(as_dict(simulation.get("reward_info")))
     values |= {attrs.EXIT_REASON: reason, attrs.TOOL_DEFINITIONS: dumps(tools) if tools else None}
-    values[attrs.EXPECTED] = _tau2_expected(simulation, tasks.get(values[attrs.TASK_ID], {}))
+    calls = _tau2_expected(simulation, tasks.get(values[attrs.TASK_ID], {}))
+    values[attrs.EXPECTED] = read_or_warn("actions", calls, reading)
     if reason == "max_turns":  # Its own limit counts the user's and the tools' messages too.
         values |= {attrs.MAX_TURNS: transcript.turns, attrs.CAP_SCOPE: "run"}
     return transcript.spans(values)
 
 
-def _tau2_expected(simulation: dict[str, Any], task: dict[str, Any]) -> str | None:
+def _tau2_expected(simulation: dict[str, Any], task: dict[str, Any]) -> list[dict[str, Any]] | None:
     """The assistant's actions in the task's criteria or, in a file without its tasks, in the checks."""
     actions = as_dict(task.get("evaluation_criteria")).get("actions")
     if not isinstance(actions, list):
@@ -110,7 +111,7 @@ def _tau2_expected(simulation: dict[str, Any], task: dict[str, Any]) -> str | No
             arguments = {name: value for name, value in arguments.items() if name in compared}
         if action.get("requestor") != "user":
             calls.append({"tool": action.get("name"), "arguments": arguments})
-    return calls_text(calls)
+    return calls
 
 
 def _identity(episode: dict[str, Any]) -> dict[str, Any]:

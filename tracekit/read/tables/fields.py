@@ -160,6 +160,7 @@ FIELDS = {
         "content",
         "final_answer final_response final_output final_message answer response reply output result",
     ),
+    "expected": Field("content", ""),  # Only by --map; tables/evaluation.py finds the usual columns.
     "tags": Field("tags", "tags?"),
     "exit_stated": Field("flag", "exit_stated", "runs"),
     "records_tools": Field("flag", "records_tools", "runs"),

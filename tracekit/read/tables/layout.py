@@ -19,7 +19,7 @@ _ROW_IDS = ("id", "uuid", "requestid")
 # What `tracekit export` writes about the store's copy of a run, which says nothing about the run.
 _EXPORT_ONLY = (
     "trace_id trace_ids source last_seen_at agents depth finished spans_missing attributes_dropped has_agent_span"
-    " has_content sampled batch"
+    " has_content sampled batch outcome_source"
 )
 
 

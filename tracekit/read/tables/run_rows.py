@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from tracekit.core.jsontext import digest
 from tracekit.read.base import Reading, uuid_hex
@@ -30,7 +29,7 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
         if own_id and first_with.setdefault(own_id, digest(same)) != digest(same):
             own_id = None  # It names a task, not a run.
         tags = {name: value for name, value in entry.others.items() if name in table.tags}
-        yield from _spans(reading.trace_id(own_id, same), entry.values, tags, table, reading)
+        yield from _spans(reading.trace_id(own_id, same), entry, tags, table, reading)
 
 
 def _is_unlabelled_total(entry: Entry, table: Values) -> bool:
@@ -40,9 +39,8 @@ def _is_unlabelled_total(entry: Entry, table: Values) -> bool:
     return others_have_ids and "time" not in values and all(type(v) in (int, float) for v in values.values())
 
 
-def _spans(
-    trace_id: str, values: dict[str, Any], tags: dict[str, str], table: Values, reading: Reading
-) -> list[Span]:
+def _spans(trace_id: str, entry: Entry, tags: dict[str, str], table: Values, reading: Reading) -> list[Span]:
+    values = entry.values or {}
     transcript = Transcript(trace_id, reading.name, values.get("agent"), key="summary")
     transcript.root.scope = attrs.SUMMARY_SCOPE
     for name in values.get("tool_sequence", ()):
@@ -66,6 +64,7 @@ def _spans(
         attrs.TOKENS_PARTIAL: values.get("tokens_partial") or None,
         attrs.COST_PARTIAL: values.get("cost_partial") or None,
     }
+    stated |= table.evaluation.attributes([entry.cells])
     if table.layout.is_export:
         stated[attrs.SOURCE_ID] = values.get("source_id")
     spans = transcript.spans(root_span.attributes(values, tags) | stated, values.get("error"))

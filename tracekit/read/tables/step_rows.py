@@ -104,6 +104,7 @@ def _run(entries: list[Entry], is_only_use: bool, table: Values, reading: Readin
     seen = {name: {s.others[name] for s in steps if name in s.others} for name in table.tags}
     tags = {name: min(found) for name, found in seen.items() if len(found) == 1}
     stated[attrs.RECORDS_TOOLS] = bool(table.layout.columns.keys() & {"tool", "name", "requests"}) or None
+    stated |= table.evaluation.attributes([entry.cells for entry in entries])
     spans = transcript.spans(root_span.attributes(whole, tags) | stated, whole.get("error"))
     if transcript.root.start_ns == transcript.root.end_ns:
         transcript.root.end_ns = None  # One time, repeated on each row, says nothing about how long it took.

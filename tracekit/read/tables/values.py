@@ -10,6 +10,7 @@ from typing import Any
 
 from tracekit.read.base import BadRecord, Reading
 from tracekit.read.tables import cells, dates, keywords, numbers, sequences
+from tracekit.read.tables.evaluation import EvaluationColumns
 from tracekit.read.tables.fields import FIELDS, fold
 from tracekit.read.tables.layout import Layout
 from tracekit.read.tables.mapping import Mapping
@@ -59,7 +60,9 @@ class Values:
         self._kinds = {field: FIELDS[field].kind for field in layout.columns}
         self._spellings = {field: cells.Spelling(spaces_separate=True) for field in layout.columns}
         self._others = {column: _tag_name(column) for column in layout.others}
-        short = (name for column, name in self._others.items() if buffer.columns[column].short)
+        self.evaluation = EvaluationColumns(buffer, layout, mapping, reading)
+        plain = self._others.keys() - self.evaluation.with_arguments
+        short = (self._others[column] for column in plain if buffer.columns[column].short)
         self.tags = set(sorted(name for name in short if name and not _NEVER_TAGS.search(name))[:_MAX_TAGS])
         self._lacks_unit = False
         for field in _DURATIONS.keys() & layout.columns.keys():
