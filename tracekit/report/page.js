@@ -128,7 +128,7 @@ for (const chart of all(".chart")) {
 
 // Paper has no folds.
 let closed = [];
-addEventListener("beforeprint", () => (closed = all("main details:not([open])")).forEach(each => each.open = true));
+addEventListener("beforeprint", () => (closed = all(".fold:not([open])")).forEach(each => each.open = true));
 addEventListener("afterprint", () => closed.forEach(each => each.open = false));
 
 showAddress();
