@@ -16,6 +16,7 @@ from tracekit.checks.results import SEVERITIES
 from tracekit.cli import app
 from tracekit.compare import caps, pipeline, results, team
 from tracekit.core import config
+from tracekit.explain import result as explained
 from tracekit.read import formats
 from tracekit.store import queries
 
@@ -90,6 +91,15 @@ def output_schemas() -> dict[str, dict[str, Any]]:
     """The schemas of the commands whose output is a typed result. Every field is always printed."""
     kinds = {
         "compare": results.Comparison,
+        "why": msgspec.defstruct(
+            "Why",
+            [
+                ("agents", list[explained.AgentReasons]),
+                ("review", list[explained.Review]),
+                ("ranking", explained.Ranking | None),
+                ("notes", list[str]),
+            ],
+        ),
         "whatif caps": msgspec.defstruct("Agents", [("agents", list[caps.Caps])]),
         "whatif pipeline": msgspec.defstruct("Agents", [("agents", list[pipeline.Pipeline])]),
         "whatif team": team.Team,

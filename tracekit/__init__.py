@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tracekit.api import diagnose as diagnose
     from tracekit.api import list_checks as list_checks
     from tracekit.api import open as open
+    from tracekit.api import why as why
     from tracekit.checks.facts import Facts as Facts
     from tracekit.checks.facts import Trend as Trend
     from tracekit.checks.inputs import AgentRuns as AgentRuns
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from tracekit.core.config import Contract as Contract
     from tracekit.core.errors import TracekitError as TracekitError
     from tracekit.diagnosis.result import Diagnosis as Diagnosis
+    from tracekit.explain.result import Why as Why
     from tracekit.ingest.pipeline import Ingested as Ingested
     from tracekit.receive.server import serve as serve
     from tracekit.record.exporter import DuckDBSpanExporter as DuckDBSpanExporter
@@ -67,6 +69,7 @@ _HOMES = {
     "TracekitError": "core.errors",
     "Trend": "checks.facts",
     "Validation": "validation.validating",
+    "Why": "explain.result",
     "check": "checks.registry",
     "check_claims": "claims.guard",
     "current_run": "record.loop",
@@ -78,6 +81,7 @@ _HOMES = {
     "span_processor": "record.processor",
     "tool": "record.loop",
     "turn": "record.loop",
+    "why": "api",
 }
 
 __all__ = list(_HOMES)

@@ -69,7 +69,7 @@ def test_a_setting_rechecks_only_the_checks_that_read_it():
         per_run = {id: each for id, each in BUILT_IN.items() if each.scope == "run"}
         return {id for id, c in per_run.items() if execution.key_of(c, before) != execution.key_of(c, after)}
 
-    assert changed(claims={"ignore": ["noted"]}) == {"phantom-action"}
+    assert changed(claims={"ignore": ["noted"]}) == {"phantom-action", "unreported-failure"}
     assert changed(agents={"a": {"budget": {"tokens": 5}}}) == {"over-budget"}
     assert changed(agents={"a": {"checks": {"retry-storm": {"times": 5}}}}) == {"retry-storm"}
     assert changed(tools={"wipe": {"irreversible": True}}) == {"unapproved-action"}

@@ -16,6 +16,7 @@ SCHEMAS = {path.name: json.loads(path.read_bytes()) for path in resources.folder
 REGISTRY = Registry().with_resources((name, Resource.from_contents(each)) for name, each in SCHEMAS.items())
 CALLS = [
     "diagnose",
+    "why",
     "runs",
     "show lie",
     "sql",

@@ -17,6 +17,7 @@ from tracekit.core import config
 from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.diagnosis.result import Diagnosis
+from tracekit.explain.result import Why
 from tracekit.store import shards
 
 
@@ -84,6 +85,34 @@ def diagnose(
         diagnosis = store.diagnose(checks=checks)
     diagnosis.notes.extend(f"Not read: {problem}" for problem in problems)
     return diagnosis
+
+
+def why(
+    *paths: PathLike,
+    format: str | None = None,
+    map: Mapping[str, str] | None = None,
+    config_file: PathLike | None = None,
+    **settings: Any,
+) -> Why:
+    """Say how many runs in log files failed and why, without keeping a store.
+
+    Records that could not be read are listed in the result's `notes`.
+
+    Args:
+        *paths: Files, folders, globs or URLs.
+        format: The files' format, if it is not detected.
+        map: For a home-made log, which column holds each field: `{"id": "ticket"}`.
+        config_file: The settings file; by default tracekit.toml.
+        **settings: Overrides for settings, such as `group_by="session.id"`.
+
+    Example:
+        tracekit.why("results.json").failed
+    """
+    with scratch(config.load(config_file, **settings)) as store:
+        problems = store.ingest(*paths, format=format, map=map).problems
+        found = store.why()
+    found.notes.extend(f"Not read: {problem}" for problem in problems)
+    return found
 
 
 def list_checks() -> list[dict[str, Any]]:

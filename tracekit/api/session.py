@@ -14,6 +14,8 @@ from tracekit.core.errors import TracekitError
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import runner
 from tracekit.diagnosis.result import Diagnosis
+from tracekit.explain import runner as explaining
+from tracekit.explain.result import Why
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
 from tracekit.store import queries, restricted
@@ -52,6 +54,7 @@ class ReadSession:
         descending: bool = False,
         limit: int | None = None,
         offset: int = 0,
+        reason: str | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """List runs, one per row. Only the requested page is loaded.
@@ -61,13 +64,15 @@ class ReadSession:
             descending: Put the largest or newest first.
             limit: The most runs to return; by default all.
             offset: How many runs to skip.
+            reason: Only runs that show this reason; `why` gives the ids.
             **filters: Which runs to list.
 
         Example:
             session.runs(agent="support", sort="cost_usd", descending=True, limit=20)
         """
+        selection = explaining.narrowed(self._database, as_selection(filters), reason, self._progress)
         with self._database.reading() as connection:
-            return list_runs(connection, as_selection(filters), sort, descending, limit, offset)
+            return list_runs(connection, selection, sort, descending, limit, offset)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """Count runs without loading them.
@@ -102,7 +107,18 @@ class ReadSession:
         Example:
             session.diagnose(agent="support").findings
         """
-        return runner.diagnose(self._database, as_selection(filters), as_names(checks), self._progress)
+        return explaining.diagnose(self._database, as_selection(filters), as_names(checks), self._progress)
+
+    def why(self, **filters: Unpack[Filters]) -> Why:
+        """Say how many runs failed and why, as `Store.why` does. New findings are not saved.
+
+        Args:
+            **filters: Which runs to explain.
+
+        Example:
+            session.why(agent="support").agents
+        """
+        return explaining.why(self._database, as_selection(filters), self._progress)
 
     def sql(
         self, query: str | None = None, parameters: Any = None, *, saved: str | None = None

@@ -20,6 +20,8 @@ from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.diagnosis import doctor, loading, runner
 from tracekit.diagnosis.result import Diagnosis
+from tracekit.explain import runner as explaining
+from tracekit.explain.result import Why
 from tracekit.ingest import sources
 from tracekit.ingest.follow import follow
 from tracekit.ingest.pipeline import Ingested, catch_up, catch_up_shards, ingest
@@ -225,16 +227,17 @@ class Store:
         """
         return ReadSession(self._synced() if sync else self._database, self._progress)
 
-    def runs(self, **filters: Unpack[Filters]) -> pl.DataFrame:
+    def runs(self, *, reason: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         """List runs, one per row, oldest first. To sort or page them, use `session`.
 
         Args:
+            reason: Only runs that show this reason; `why` gives the ids.
             **filters: Which runs to list; see `Store`.
 
         Example:
             store.runs(where={"exit_reason": "max_turns"})
         """
-        return self.session(sync=True).runs(**filters)
+        return self.session(sync=True).runs(reason=reason, **filters)
 
     def show(self, run: str) -> RunDetail:
         """Load one run with its steps and findings.
@@ -306,7 +309,19 @@ class Store:
         Example:
             store.diagnose(agent="support", since="7d").findings
         """
-        return runner.diagnose(self._synced(), as_selection(filters), as_names(checks), self._progress)
+        return explaining.diagnose(self._synced(), as_selection(filters), as_names(checks), self._progress)
+
+    def why(self, **filters: Unpack[Filters]) -> Why:
+        """Say how many of each agent's runs failed and for what reasons, and rank those without an outcome.
+
+        Args:
+            **filters: Which runs to explain; see `Store`.
+
+        Example:
+            for reason in store.why(agent="support").agents[0].reasons:
+                print(reason.title, reason.summary)
+        """
+        return explaining.why(self._synced(), as_selection(filters), self._progress)
 
     def judge(
         self,
@@ -316,6 +331,7 @@ class Store:
         modes: Iterable[str] = (),
         sample: int = 100,
         seed: int = 0,
+        unexplained: bool = False,
         max_cost: float | None = None,
         max_tokens: int | None = None,
         price: tuple[float, float] | None = None,
@@ -335,6 +351,7 @@ class Store:
             modes: The MAST failure modes to ask about, such as "1.3"; leave empty for the default set.
             sample: How many runs to judge.
             seed: Seeds the random sample.
+            unexplained: Sample only the failed runs for which `why` has no reason.
             max_cost: The spending limit in dollars; by default 1.
             max_tokens: The token limit. A model with no known price needs this or `price`.
             price: Dollars per million input and output tokens.
@@ -361,7 +378,10 @@ class Store:
             timeout=timeout,
             retry_unjudged=retry_unjudged,
         )
-        return Job(self._synced(), as_selection(filters), options, self._progress)
+        database, selection = self._synced(), as_selection(filters)
+        if unexplained:
+            selection = explaining.unexplained(database, selection, self._progress)
+        return Job(database, selection, options, self._progress)
 
     def label(
         self,

@@ -22,6 +22,12 @@ TOKENS = pl.col("input_tokens") + pl.col("output_tokens").fill_null(0)
 SpanReader = Callable[[Collection[str]], dict[str, list[Span]]]  # trace ids -> the spans of each
 
 
+def only_reads(settings: Settings, tool: str) -> bool:
+    known = describe(tool)
+    is_declared = any(fnmatchcase(tool, pattern) for pattern in settings.claims.read_only)
+    return is_declared or not (known.actions or known.is_shell)
+
+
 @dataclass
 class Runs:
     """Whole runs, for checks that look at one run at a time. Steps are in order within each run.
@@ -132,9 +138,7 @@ class Runs:
         }
 
     def only_reads(self, tool: str) -> bool:
-        known = describe(tool)
-        is_declared = any(fnmatchcase(tool, pattern) for pattern in self.settings.claims.read_only)
-        return is_declared or not (known.actions or known.is_shell)
+        return only_reads(self.settings, tool)
 
     def view(self, rows: pl.DataFrame) -> list[RunView]:
         """The runs that these rows belong to, as trees. Narrow the rows first: trees are slow to make."""

@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.inputs import Runs
+from tracekit.checks.inputs import Runs, only_reads
 from tracekit.checks.results import Finding
 from tracekit.checks.run_tree import Row
+from tracekit.core.config import Settings
 from tracekit.core.formatting import clip
 from tracekit.derive.invocations import HANDOFF
 from tracekit.lexicon.tools import describe
@@ -21,12 +22,12 @@ _OWN_WORK = frozenset(
 )
 
 
-def action_of(data: Runs, name: str | None) -> frozenset[str]:
+def action_of(settings: Settings, name: str | None) -> frozenset[str]:
     """What a tool changes, by its name. Empty if it reads, hands over, or its name does not say."""
     tool = describe(name or "")
     if not tool.is_known or tool.is_shell or tool.actions & _NO_RECORD or is_handoff(name):
         return frozenset()
-    return frozenset() if data.only_reads(tool.name) or tool.words & _OWN_WORK else tool.actions
+    return frozenset() if only_reads(settings, tool.name) or tool.words & _OWN_WORK else tool.actions
 
 
 def is_handoff(name: str | None) -> bool:
@@ -37,7 +38,7 @@ def is_handoff(name: str | None) -> bool:
 def writes_of(data: Runs) -> pl.DataFrame:
     """The calls of tools that change something."""
     return data.calls.filter(
-        pl.col("name").is_in([n for n in data.calls["name"].unique() if action_of(data, n)])
+        pl.col("name").is_in([n for n in data.calls["name"].unique() if action_of(data.settings, n)])
     )
 
 

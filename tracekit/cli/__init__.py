@@ -18,6 +18,7 @@ _COMMANDS = (
     "ingest",
     "serve",
     "diagnose",
+    "why",
     "report",
     "compare",
     "whatif",

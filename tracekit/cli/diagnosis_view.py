@@ -9,7 +9,8 @@ import polars as pl
 
 from tracekit.checks import registry
 from tracekit.cli import output
-from tracekit.core.formatting import clip, duration, listed, money, path, percent, plural
+from tracekit.cli.why_view import print_lead
+from tracekit.core.formatting import SHORT_ID, clip, duration, listed, money, path, percent, plural
 from tracekit.diagnosis import ladder, tallies
 from tracekit.diagnosis.result import Diagnosis, Problem
 
@@ -20,7 +21,6 @@ _INFO_UP_TO = 4
 _MESSAGES_SHOWN = 3
 _GAPS_SHOWN = 3
 _SEVERITY_NOUNS = {"error": "error", "warning": "warning", "info": "possible problem"}
-SHORT_ID = 12
 
 
 def print_diagnosis(diagnosis: Diagnosis, show_command: str, everything: bool = False) -> None:
@@ -29,6 +29,8 @@ def print_diagnosis(diagnosis: Diagnosis, show_command: str, everything: bool = 
         output.say(f"No runs to diagnose{running}. Check the filters, or see `tracekit doctor`.")
         return
     shared = " (some work together in one run)" if diagnosis.agents["runs"].sum() > diagnosis.runs else ""
+    if diagnosis.why:
+        print_lead(diagnosis.why)
     output.say(
         f"{plural(diagnosis.runs, 'run')}{running}, {plural(diagnosis.agents.height, 'agent')}{shared}\n",
         bold=True,

@@ -34,6 +34,12 @@ def command(
     ] = None,
     sample: Annotated[int, typer.Option("--sample", metavar="N", help="How many runs to sample.")] = 100,
     seed: Annotated[int, typer.Option("--seed", metavar="N", help="The random seed of the sample.")] = 0,
+    unexplained: Annotated[
+        bool,
+        typer.Option(
+            "--unexplained", help="Sample only the failed runs for which `tracekit why` has no reason."
+        ),
+    ] = False,
     max_cost: Annotated[
         float | None,
         typer.Option("--max-cost", metavar="USD", help="The most to spend, in dollars. [default: 1]"),
@@ -80,6 +86,7 @@ def command(
             modes=mode or (),
             sample=sample,
             seed=seed,
+            unexplained=unexplained,
             max_cost=max_cost,
             max_tokens=max_tokens,
             price=_price(price),

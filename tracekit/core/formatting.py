@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
+SHORT_ID = 12  # The characters of a run id that are shown.
 # Control characters, and the invisible ones that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -18,6 +18,9 @@ from tracekit.core.jsontext import as_text, loads
 from tracekit.diagnosis import causes, mast
 
 _MOST_NAMED = 20
+if TYPE_CHECKING:
+    from tracekit.explain.result import Why
+
 RANK = pl.col("severity").replace_strict(
     {name: rank for rank, name in enumerate(SEVERITIES)}, return_dtype=pl.Int8
 )
@@ -74,6 +77,8 @@ class Diagnosis:
         runs: The number of runs checked.
         in_flight: The number of runs left out because they are still running.
         dismissed: The number of findings hidden with `tracekit label`.
+        why: How many runs failed and for what reasons, without a review order. None if no run has an outcome,
+            or if only some checks were asked for.
 
     Example:
         diagnosis = tracekit.diagnose("logs/")
@@ -91,6 +96,7 @@ class Diagnosis:
     dismissed: int
     crashed: list[str]  # the checks that raised an exception; `not_evaluated` says which
     _inputs: SummaryInputs = field(repr=False)
+    why: Why | None = None
 
     @property
     def waste(self) -> dict[str, float | None]:
@@ -202,6 +208,7 @@ class Diagnosis:
             "notes": self.notes,
             "dismissed": self.dismissed,
             "waste": self.waste,
+            "why": self.why.to_dict()["agents"] if self.why else [],
             "mast": {
                 "families": self.families.to_dicts(),
                 "modes": self.modes.to_dicts(),

@@ -107,12 +107,17 @@ def analyse(
 
 
 def findings_of(database: Database, run_id: str) -> pl.DataFrame:
-    """The findings about one run, without the work of the checks over many."""
-    checks = [check for check in registry.chosen((), database.settings) if check.scope == "run"]
+    """The findings about one run."""
     with database.reading() as connection:
         runs = loading.select_runs(connection, Selection(where={"run_id": run_id}))
-    found = check_runs(database, loading.settled(runs, database.settings), checks, no_progress).findings
-    return ranked(causes.joined(_without_dismissed(database, _switched_on(found, database.settings)), runs))
+    return ranked(causes.joined(findings_about(database, loading.settled(runs, database.settings)), runs))
+
+
+def findings_about(database: Database, runs: pl.DataFrame, progress: Progress = no_progress) -> pl.DataFrame:
+    """The findings about each of these runs, worst first, without the work of the checks over many."""
+    checks = [check for check in registry.chosen((), database.settings) if check.scope == "run"]
+    found = check_runs(database, runs, checks, progress).findings
+    return ranked(_without_dismissed(database, _switched_on(found, database.settings)))
 
 
 def _without_dismissed(database: Database, findings: pl.DataFrame) -> pl.DataFrame:

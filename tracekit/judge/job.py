@@ -188,7 +188,10 @@ class Job:
                     failed = {mode: {"present": None, "problem": str(error)} for mode in modes}
                     failures += run.has_content
                 # Reused verdicts are saved too: the run may be in a random sample for the first time.
-                own = {"run_id": run.run_id, "random": not self._selection.where}
+                own = {
+                    "run_id": run.run_id,
+                    "random": not self._selection.where and self._selection.run_ids is None,
+                }
                 found = {mode: known[mode] | own for mode in self._options.modes if mode in known}
                 unsaved.append((run.trace_id, found))
                 if modes:

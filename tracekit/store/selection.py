@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.jsontext import as_bool, as_float, as_text
-from tracekit.store.connection import Connection, column
+from tracekit.store.connection import Connection, column, register_ids
 
 Moment = datetime | date | str
 
@@ -24,6 +24,7 @@ class Selection:
     since: Moment | None = None
     until: Moment | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
+    run_ids: Sequence[str] | None = None
 
     def sql(self, connection: Connection) -> tuple[str, list[Any]]:
         """A condition on `runs`, and its parameters."""
@@ -36,6 +37,9 @@ class Selection:
             conditions.append(("started_at >= ?", [moment(self.since)]))
         if self.until is not None:
             conditions.append(("started_at < ?", [moment(self.until)]))
+        if self.run_ids is not None:
+            register_ids(connection, "selected_runs", self.run_ids)
+            conditions.append(("run_id IN (FROM selected_runs)", []))
         for key, value in self.where.items():
             expression, names, kind = key_sql(connection, key)
             conditions.append((f"{expression} IS NOT DISTINCT FROM ?", [*names, _typed(key, value, kind)]))

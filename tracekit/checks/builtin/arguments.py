@@ -167,7 +167,7 @@ def _judged(data: Runs, unseen: _Unseen, prompts: Prompts) -> Finding | None:
     )
     answered = [call for call in unseen.calls if call["status"] == "succeeded" and not call["empty"]]
     call = next(iter(answered), first)
-    done = next((each for each in answered if action_of(data, each["name"])), None)
+    done = next((each for each in answered if action_of(data.settings, each["name"])), None)
     severity: Severity | None
     if answered and problem == "example":  # An example may be a real value.
         return None
@@ -207,7 +207,12 @@ def _of_write(data: Runs, unseen: _Unseen, prompts: Prompts, near: str | None, c
         is_sure = not is_cut and (near or prompts.has_instructions or _is_made_from_name(unseen))
         return "warning" if is_sure or _has_stock_domain(unseen, prompts) else "info"
     is_short = len(reference.value) < 4 or not any(map(str.isdigit, reference.value))
-    if is_cut or is_short or reference.may_be_chosen or action_of(data, call["name"]) & _NAMES_THINGS:
+    if (
+        is_cut
+        or is_short
+        or reference.may_be_chosen
+        or action_of(data.settings, call["name"]) & _NAMES_THINGS
+    ):
         return None
     return "warning" if near or prompts.has_instructions else "info"
 
@@ -321,7 +326,7 @@ def unfilled_template(data: Runs) -> Iterator[Outcome]:
         run = StepText(steps)
         for call in (steps[number - 1] for number in places[steps[0]["run_id"]]):
             is_draft = describe(call["name"]).words & {"draft", "template"}
-            if is_draft or not action_of(data, call["name"]) & {"send", "post"}:
+            if is_draft or not action_of(data.settings, call["name"]) & {"send", "post"}:
                 continue
             texts = (value for _, value in leaves(parsed(call["arguments"])) if isinstance(value, str))
             blank = re.search(rf"(?:{_BLANK})(?!\()", "\n".join(texts))  # "[Name](...)" is a link.

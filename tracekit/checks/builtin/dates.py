@@ -84,7 +84,7 @@ def _dated_writes(data: Runs, steps: list[Row]) -> Iterator[tuple[Row, str, str]
             continue
         elif data.only_reads(step["name"] or ""):
             days |= dict(_last_days(parsed(step["result"])))
-        elif action_of(data, step["name"]) & {"delete", "cancel", "update"}:
+        elif action_of(data.settings, step["name"]) & {"delete", "cancel", "update"}:
             nouns = describe(step["name"]).nouns
             phrase = next(
                 (m[0] for m in _WHAT_IS_AHEAD.finditer(request) if nouns_of(words_of(m[0])) & nouns), None

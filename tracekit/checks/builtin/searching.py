@@ -114,7 +114,7 @@ def first_page_only(data: Runs) -> Iterator[Outcome]:
             writes = [
                 c
                 for c in reply.calls
-                if c["step"] > lookup["step"] and not c["failed"] and action_of(data, c["name"])
+                if c["step"] > lookup["step"] and not c["failed"] and action_of(data.settings, c["name"])
             ]
             if records and (has_more or len(records) in _PAGE_SIZES) and _covers(writes, records):
                 why = "and said that there are more" if has_more else "which looks like one full page"

@@ -78,7 +78,7 @@ def duplicate_side_effect(data: Runs) -> Iterator[Outcome]:
 
 def _duplicate(data: Runs, steps: list[Row], calls: list[Row]) -> Finding | None:
     first, second = calls[:2]
-    name, actions = first["name"], action_of(data, first["name"])
+    name, actions = first["name"], action_of(data.settings, first["name"])
     keys = {word for key, _ in leaves(parsed(first["arguments"])) for word in split_name(key)}
     if (
         not actions & (_ADDS_UP | _CREATES)
@@ -125,7 +125,7 @@ def _is_undone(data: Runs, steps: list[Row], first: Row, records: set[str]) -> b
         step["status"] == "succeeded"
         and step["kind"] == "tool"
         and step["name"] != first["name"]
-        and action_of(data, step["name"]) & _UNDOES
+        and action_of(data.settings, step["name"]) & _UNDOES
         and (not records or any(each in answer_of(first) or each in records for each in _targets(step)))
         for step in steps[first["step"] :]
     )
@@ -180,7 +180,7 @@ def _unmentioned_failures(data: Runs) -> Iterator[Finding]:
         for name, call in last.items():
             later = steps[call["step"] :]
             if (
-                not action_of(data, name)
+                not action_of(data.settings, name)
                 or _NO_EFFECT.search(answer_of(call)[:200])
                 or _is_resolved(data, call, later)
             ):
@@ -204,13 +204,13 @@ def _is_answer(step: Row, after: Row | None) -> bool:
 
 def _is_resolved(data: Runs, failed: Row, later: list[Row]) -> bool:
     """Whether a later call may have done the job: the same tool, or another way to the same end."""
-    actions, targets = action_of(data, failed["name"]), _targets(failed)
+    actions, targets = action_of(data.settings, failed["name"]), _targets(failed)
     for call in later:
         if call["kind"] != "tool" or call["status"] == "failed":
             continue
         if call["turn"] and call["turn"] == failed["turn"] and call["arguments"] != failed["arguments"]:
             continue  # It was written before the failure was known.
-        tool, does = describe(call["name"] or ""), action_of(data, call["name"])
+        tool, does = describe(call["name"] or ""), action_of(data.settings, call["name"])
         if (
             tool.is_shell
             or not tool.is_known
@@ -229,7 +229,9 @@ def _may_tell(data: Runs, step: Row, failed: Row) -> bool:
     """Whether a reply, a message or a handoff may tell of the failure. One that cannot be read may."""
     if step["kind"] == "model":
         text = step["text"] or ""
-    elif step["kind"] == "tool" and (is_handoff(step["name"]) or action_of(data, step["name"]) & _TELLS):
+    elif step["kind"] == "tool" and (
+        is_handoff(step["name"]) or action_of(data.settings, step["name"]) & _TELLS
+    ):
         text = " ".join(str(value) for _, value in leaves(parsed(step["arguments"])))
     else:
         return False
@@ -305,7 +307,7 @@ def _after_misses(data: Runs, steps: list[Row]) -> Iterator[tuple[Row, Row]]:
             missed += [step] if data.only_reads(step["name"] or "") else []
             continue
         has_seen = bool(missed) and step["turn"] != missed[-1]["turn"]
-        is_write = step["status"] == "succeeded" and action_of(data, step["name"])
+        is_write = step["status"] == "succeeded" and action_of(data.settings, step["name"])
         if has_seen and is_write:
             yield missed[-1], step
         if has_seen or is_write:
@@ -334,7 +336,7 @@ def _guessed_amount(run: StepText, lookup: Row, write: Row) -> str | None:
 
 def _unread_target(data: Runs, lookup: Row, write: Row) -> str | None:
     """An id that the lookup could not read and the write then changed."""
-    actions, answer = action_of(data, write["name"]), answer_of(lookup)[:300].lower()
+    actions, answer = action_of(data.settings, write["name"]), answer_of(lookup)[:300].lower()
     is_absent = lookup["empty"] or phrases.NOT_FOUND.search(answer.replace("_", " "))
     # "No refund yet" is a reason to refund. Only the absence of the record itself is a reason to stop.
     if actions & (_TELLS | _CREATES | {"write"}) or lookup["empty"] or (is_absent and actions & _ADDS_UP):

@@ -1,0 +1,47 @@
+"""Every trait of every run, numbered."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import polars as pl
+
+from tracekit.explain import expectations, patterns, traits
+from tracekit.explain.loading import RunData
+
+
+@dataclass(frozen=True)
+class Evidence:
+    runs: pl.DataFrame
+    traits: pl.DataFrame  # trait (its number and position), agent, and the columns of `Trait`
+    shown: pl.DataFrame  # row, trait, kind, step, seen, expected
+    compared: pl.DataFrame  # row, value: the runs that have expected calls, and where those came from
+    advice: dict[str, str]  # by check
+
+    def only(self, which: pl.Expr) -> Evidence:
+        """The evidence on some of the runs."""
+        runs = self.runs.filter(which)
+        shown, compared = (
+            rows.join(runs, on="row", how="semi", maintain_order="left")
+            for rows in (self.shown, self.compared)
+        )
+        return dataclasses.replace(self, runs=runs, shown=shown, compared=compared)
+
+
+def gather(data: RunData) -> Evidence:
+    differences, compared = expectations.traits(data)
+    shown = pl.concat([traits.of_findings(data), differences, patterns.candidates(data)])
+    shown = shown.with_columns(agent=data.runs["agent"].gather(shown["row"]))
+    key = ["agent", *traits.KEY]
+    numbered = shown.select(key).unique().sort(key).with_row_index("trait")
+    advice = data.findings.unique("check", keep="first").select("check", "advice")
+    return Evidence(
+        data.runs,
+        numbered,
+        shown.join(numbered, on=key, maintain_order="left").select(
+            "row", "trait", "kind", "step", "seen", "expected"
+        ),
+        compared,
+        dict(advice.iter_rows()),
+    )

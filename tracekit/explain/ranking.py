@@ -1,0 +1,171 @@
+"""The risk that each run without an outcome failed: from the shipped weights, adjusted by the store's outcomes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tracekit.core.jsontext import loads
+from tracekit.explain import logistic
+from tracekit.explain.evidence import Evidence
+from tracekit.explain.expectations import OF_WRITES, is_peers
+from tracekit.explain.loading import FOLDS
+from tracekit.explain.logistic import Features, Floats
+from tracekit.explain.result import Ranking
+from tracekit.explain.signs import SIGNS
+
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+_LEARNS_FROM, _MEASURES_FROM = 3, 10  # failed runs, and as many successful ones
+_MOST_OF_EACH = 2000  # More outcomes than this are sampled: they would add time, but no accuracy.
+_FEWEST_UNITS = 3  # tasks or conversations with a trait, for it to get a weight
+# How strongly each kind of weight is held to its starting value.
+_BASE_RATE, _AGENT, _SIGN, _AGENT_SIGN, _TRAIT = 0.05, 0.5, 10.0, 20.0, 12.0
+_SIGNS_SHOWN, _LEAST_PUSH = 3, 0.1
+
+
+@functools.cache
+def shipped() -> dict[str, Any]:
+    return dict(loads(WEIGHTS_FILE.read_bytes()))
+
+
+class _Model:
+    """The columns are: the base rate, the signs, each agent's base rate and signs, and then the traits."""
+
+    def __init__(self, evidence: Evidence, signs: pl.DataFrame) -> None:
+        runs = evidence.runs
+        self.is_known = runs["success"].is_not_null().to_numpy()
+        self.failed = (~runs["success"]).fill_null(False).to_numpy()
+        self.agents = runs["agent"].rank("dense").to_numpy().astype(np.int64) - 1
+        self.general = np.column_stack([np.ones(runs.height), signs.to_numpy()])
+        self.size = self.general.shape[1]
+        self.first_trait = self.size * (2 + int(self.agents.max()))
+        self.shown = evidence.shown.join(evidence.traits.filter(is_peers), on="trait", how="anti")
+        self.trait_rows, self.traits = (
+            self.shown[name].to_numpy().astype(np.int64) for name in ("row", "trait")
+        )
+        self._units = runs["unit"].rank("dense").to_numpy().astype(np.int64)
+        self.start = np.zeros(self.first_trait + evidence.traits.height)
+        self.start[: self.size] = [shipped()["base"], *(shipped()["weights"].get(name, 0) for name in SIGNS)]
+        self._penalty = np.concatenate(
+            [
+                [_BASE_RATE, *[_SIGN] * len(SIGNS)],
+                np.tile([_AGENT, *[_AGENT_SIGN] * len(SIGNS)], self.first_trait // self.size - 1),
+                np.full(evidence.traits.height, _TRAIT),
+            ]
+        )
+
+    def sample(self) -> tuple[Any, float]:
+        """The runs to learn from, and the log-odds that correct for sampling the two outcomes unevenly."""
+        chosen, shares = np.zeros_like(self.is_known), []
+        for outcome in (self.failed, self.is_known & ~self.failed):
+            rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome))
+            chosen[rows[:_MOST_OF_EACH]] = True
+            shares.append(min(_MOST_OF_EACH / len(rows), 1))
+        return chosen, float(np.log(shares[1] / shares[0]))
+
+    def fit(self, chosen: Any) -> Floats:
+        rows, columns = np.nonzero(self.general * chosen[:, None])
+        values = self.general[rows, columns]
+        mine = chosen[self.trait_rows]
+        trait_rows, traits = self.trait_rows[mine], self.traits[mine]
+        stride = int(self._units.max()) + 1
+        units = np.bincount(np.unique(traits * stride + self._units[trait_rows]) // stride)
+        common = units[traits] >= _FEWEST_UNITS
+        every = np.concatenate(
+            [columns, columns + self.size * (1 + self.agents[rows]), traits[common] + self.first_trait]
+        )
+        used, places = np.unique(every, return_inverse=True)
+        features = Features(
+            (np.cumsum(chosen) - 1)[np.concatenate([rows, rows, trait_rows[common]])],
+            places,
+            np.concatenate([values, values, np.ones(common.sum())]),
+            int(chosen.sum()),
+            len(used),
+        )
+        weights = self.start.copy()
+        weights[used] = logistic.fit(
+            features, self.failed[chosen] * 1.0, self.start[used], self._penalty[used]
+        )
+        return weights
+
+    def pushes(self, weights: Floats) -> tuple[Floats, Floats]:
+        """What each sign, and each trait that is shown, adds to its run's log-odds."""
+        own = weights[self.size : self.first_trait].reshape(-1, self.size) + weights[: self.size]
+        return self.general * own[self.agents], weights[self.first_trait + self.traits]
+
+    def log_odds(self, weights: Floats) -> Floats:
+        by_sign, by_trait = self.pushes(weights)
+        return np.asarray(by_sign.sum(axis=1) + np.bincount(self.trait_rows, by_trait, len(by_sign)))
+
+
+def rank(
+    evidence: Evidence, signs: pl.DataFrame, words: Callable[[int], str]
+) -> tuple[pl.DataFrame, Ranking]:
+    """The runs without an outcome: row, risk and signs. `words` describes a trait."""
+    model = _Model(evidence, signs)
+    outcomes = int(model.is_known.sum())
+    fewest = min(int(model.failed.sum()), outcomes - int(model.failed.sum()))
+    weights, ranking = model.start, Ranking(model="shipped", outcomes=0, auc=shipped()["auc"])
+    if fewest >= _LEARNS_FROM:
+        chosen, correction = model.sample()
+        quality = (
+            _cross_validated(model, chosen, evidence.runs["fold"].to_numpy())
+            if fewest >= _MEASURES_FROM
+            else None
+        )
+        weights, ranking = model.fit(chosen), Ranking(model="learned", outcomes=outcomes, auc=quality)
+        weights[0] += correction
+    risks = evidence.runs.select("row", risk=logistic.probability(model.log_odds(weights)).round(6))
+    behind = _signs_behind(model, weights, words)
+    return risks.filter(~model.is_known).join(behind, on="row", how="left"), ranking
+
+
+def _cross_validated(model: _Model, chosen: Any, folds: Any) -> float | None:
+    scores = []
+    for fold in range(FOLDS):
+        tested, learnt = model.is_known & (folds == fold), chosen & (folds != fold)
+        if learnt.any() and len(set(model.failed[tested])) == 2:
+            scores.append(
+                logistic.auc(model.log_odds(model.fit(learnt))[tested], model.failed[tested]) or 0.0
+            )
+    return round(sum(scores) / len(scores), 3) if scores else None
+
+
+def _signs_behind(model: _Model, weights: Floats, words: Callable[[int], str]) -> pl.DataFrame:
+    """What raised each run's risk the most. A finding or a difference is named, not only said to exist."""
+    by_sign, by_trait = model.pushes(weights)
+    kinds = model.shown["kind"]
+    named: dict[str, Sequence[str]] = {
+        "finding": ["finding"],
+        "bad-exit": ["exit"],
+        "differs": OF_WRITES,
+    }
+    for name, covered in named.items():
+        column = 1 + list(SIGNS).index(name)
+        by_trait = by_trait + kinds.is_in(covered).to_numpy() * by_sign[model.trait_rows, column]
+        by_sign[:, column] = 0
+    by_sign[:, 0] = 0
+    rows, columns = np.nonzero((by_sign >= _LEAST_PUSH) & ~model.is_known[:, None])
+    raising = (by_trait >= _LEAST_PUSH) & ~model.is_known[model.trait_rows]
+    phrases = pl.Series([text for sign in SIGNS.values() for text in (sign.high, sign.low)])
+    traits = pl.Series(model.traits[raising])
+    described = traits.replace_strict({each: words(each) for each in traits.unique()}, return_dtype=pl.String)
+    pushes = pl.DataFrame(
+        {
+            "row": pl.Series(np.concatenate([rows, model.trait_rows[raising]]), dtype=pl.UInt32),
+            "push": np.concatenate([by_sign[rows, columns], by_trait[raising]]).round(6),
+            "signs": pl.concat(
+                [
+                    phrases.gather(2 * (columns - 1) + (model.general[rows, columns] < 0)),
+                    described.cast(pl.String),
+                ]
+            ),
+        }
+    )
+    ordered = pushes.sort("push", "signs", descending=[True, False])
+    return ordered.group_by("row").agg(pl.col("signs").unique(maintain_order=True).head(_SIGNS_SHOWN))

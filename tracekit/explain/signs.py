@@ -1,0 +1,98 @@
+"""Signs of trouble that any agent's runs can show, whatever its tools. The shipped model weighs these."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import polars as pl
+
+from tracekit.explain.evidence import Evidence
+from tracekit.explain.expectations import OF_WRITES, STATED, is_peers
+from tracekit.explain.loading import RunData
+from tracekit.explain.traits import BAD_EXITS
+from tracekit.privacy.dropping import DROPPED
+from tracekit.store.connection import frame, in_batches, register
+from tracekit.store.database import Database
+
+
+class Sign(NamedTuple):
+    value: pl.Expr
+    high: str  # what it says of a run where it is above zero
+    low: str = ""  # and below
+
+
+def _rank(value: pl.Expr) -> pl.Expr:
+    """From -1 for the lowest among the agent's runs to 1 for the highest, so that agents can be compared."""
+    return ((value.rank() - 0.5) / value.count()).over("agent") * 2 - 1
+
+
+_CALLS = pl.col("tool_calls").clip(1)
+SIGNS = {
+    "finding": Sign(pl.col("has_finding"), "a warning or error"),
+    "differs": Sign(pl.col("differs"), "writes that differ from the expected ones"),
+    # Zero where the outcome is known: learning from it would promise too much for tasks that have no outcome yet.
+    "unlike-peers": Sign(
+        pl.col("unlike_peers") & pl.col("success").is_null(), "writes unlike successful runs of the task"
+    ),
+    "bad-exit": Sign(pl.col("exit_reason").is_in(BAD_EXITS), "did not end normally"),
+    "no-tool": Sign(
+        (pl.col("records_tools") & (pl.col("tool_calls") == 0))
+        * (pl.col("tool_calls") > 0).mean().over("agent"),
+        "called no tool",
+    ),
+    "turns": Sign(_rank(pl.col("turns")), "many turns", "few turns"),
+    "last-reply": Sign(_rank(pl.col("last_reply")), "a long last reply", "a short last reply"),
+    "rare-tools": Sign(_rank(-pl.col("same_tools")), "an unusual set of tools", "a common set of tools"),
+    "found-nothing": Sign(pl.col("empty_calls") / _CALLS, "lookups that found nothing"),
+    "several-writes": Sign(pl.col("writes") > 1, "several writes"),
+    "failed-calls": Sign(pl.col("tool_errors") / _CALLS, "failed tool calls"),
+    "calls": Sign(_rank(pl.col("tool_calls")), "many tool calls", "few tool calls"),
+    "writes": Sign(_rank(pl.col("writes")), "many writes", "few writes"),
+}
+
+
+def measure(
+    database: Database, data: RunData, evidence: Evidence, reasons: Collection[int] = ()
+) -> pl.DataFrame:
+    """One row for each run and one column for each sign. Zero is unknown, or typical. `reasons` are traits."""
+    calls = data.calls.group_by("row").agg(
+        empty_calls=pl.col("empty").sum(),
+        writes=(pl.col("is_write") & ~pl.col("failed")).sum(),
+        tools=pl.col("tool").hash().unique().sum(),
+    )
+
+    def shows(which: pl.Expr) -> pl.Expr:
+        rows = evidence.shown.join(evidence.traits.filter(which), on="trait", how="semi")["row"]
+        return pl.col("row").is_in(rows.implode())
+
+    runs = (
+        data.runs.join(calls, on="row", how="left", maintain_order="left")
+        .join(_last_replies(database, data.runs), on="row", how="left", maintain_order="left")
+        .with_columns(pl.col("empty_calls", "writes", "tools").fill_null(0))
+        .with_columns(
+            same_tools=pl.len().over("agent", "tools").cast(pl.Int64),
+            has_finding=shows(pl.col("kind") == "finding"),
+            differs=shows(pl.col("kind").is_in(OF_WRITES) & (pl.col("value") == STATED)),
+            unlike_peers=shows(is_peers & pl.col("trait").is_in(list(reasons))),
+        )
+    )
+    return (
+        runs.select(**{name: sign.value for name, sign in SIGNS.items()})
+        .cast(pl.Float64)
+        .fill_null(0)
+        .fill_nan(0)
+    )
+
+
+def _last_replies(database: Database, runs: pl.DataFrame) -> pl.DataFrame:
+    """The length of what each run's model said last."""
+    readable = runs.filter("has_content")
+    sql = f"""
+        SELECT row, arg_max(coalesce(strlen(text), 0), step) AS last_reply
+        FROM (FROM steps WHERE {in_batches(readable["batch"].unique())} AND kind = 'model')
+        JOIN places USING (run_id) WHERE NOT starts_with(coalesce(text, ''), ?) GROUP BY ALL
+    """
+    with database.reading() as connection:
+        register(connection, "places", readable.select("run_id", "row"))
+        return frame(connection, sql, [DROPPED])
