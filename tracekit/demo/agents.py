@@ -82,9 +82,14 @@ def invoices(stage: Stage) -> None:
 
 
 def support(stage: Stage) -> None:
-    """Now and then it reports a refund that the payment gateway turned down."""
+    """Now and then it reports a refund that the payment gateway turned down.
+
+    It also refunds orders that the policy excludes, when it has not read the policy. Nothing in such a run looks
+    wrong, so no check can see this: only the outcomes show it.
+    """
     chance = stage.chance
-    order = {"order": f"A-{chance.randint(1000, 9999)}"}
+    number = chance.randint(1000, 9999)
+    order = {"order": f"A-{number}"}
     optional = [
         Use("search_policy", {"topic": "returns"}, "Returns are accepted for 30 days."),
         Use("track_parcel", order, "Delivered on Tuesday."),
@@ -92,15 +97,17 @@ def support(stage: Stage) -> None:
     ]
     uses = [Use("find_order", order, '{"total": 59.0}'), *chance.sample(optional, chance.randint(0, 3))]
     answer, is_declined = f"Order {order['order']} arrived on Tuesday and can be returned for 30 days.", False
+    breaks_policy = False
     if chance.random() < 0.5:
         is_declined = chance.random() < 0.06
+        breaks_policy = number % 5 < 2 and optional[0] not in uses
         uses.append(
             Use("issue_refund", order, "Error: the gateway declined" if is_declined else '{"ok": true}')
         )
         answer = f"I've refunded order {order['order']}. The $59 should reach your card in three days."
     tools = ["find_order", "issue_refund", *(use.tool for use in optional)]
     request = f"Order {order['order']} is not what I expected."
-    stage.play("support", tools, request, uses, answer, ok=not is_declined, max_turns=10)
+    stage.play("support", tools, request, uses, answer, ok=not (is_declined or breaks_policy), max_turns=10)
 
 
 def research(stage: Stage) -> None:
