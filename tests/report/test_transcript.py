@@ -4,7 +4,7 @@ import pytest
 from builders import Trace, chat, cli, says, store_of, user, uses
 
 from tracekit.core.config import Settings
-from tracekit.report import transcript, weekly_page
+from tracekit.report import samples, transcript, weekly_page
 from tracekit.report.document import Fault, Fold, Step, plain
 from tracekit.report.example import Example
 from tracekit.report.screening import Screen
@@ -134,3 +134,13 @@ def test_running_out_of_turns_is_marked_once_and_not_at_the_users_last_message()
     assert [speaker for speaker, text in marks_in_report(*runs) if "out of turns" in text] == [
         "assistant"
     ] * 3
+
+
+def test_a_finding_without_a_step_lists_its_other_runs_too():
+    runs = [
+        chat(user(f"Q{n}"), uses("find", {}, {"id": f"A{n}7"}), uses("read", {"id": f"A{n}7"}), says("Here."))
+        for n in range(120)
+    ]
+    weekly = store_of(*runs).report()._weekly
+    [entry] = [each for each in weekly.entries if "dominant-tool-sequence" in each.checks]
+    assert weekly.examples.others(samples.key(entry)).text == "119 other runs"

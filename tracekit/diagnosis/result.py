@@ -231,3 +231,8 @@ class Analysis:
     def wasted_turns(self) -> pl.DataFrame:
         """The turns that each finding counts as wasted: finding_id, run_id, turn."""
         return self.diagnosis._inputs.priced_turns
+
+    def runs_showing(self, finding_id: str) -> pl.Series:
+        """The runs behind a finding about many runs: those that its check names, or else those with waste."""
+        wasteful = self.wasted_turns.filter(finding_id=finding_id)["run_id"]
+        return pl.Series(self.diagnosis._inputs.run_ids.get(finding_id, wasteful), dtype=pl.String)

@@ -62,7 +62,10 @@ def _across_runs(finding: Row, analysis: Analysis, screen: Screen) -> Iterator[E
     evidence = as_dict(finding["evidence"])
     wasted = analysis.wasted_turns.filter(finding_id=finding["finding_id"]).select("run_id", "turn")
     named = [each for each in map(str, evidence.get("examples", ())) if each in analysis.runs["run_id"]]
-    run_ids = list(dict.fromkeys([*named, *wasted["run_id"].unique().sort().head(LISTED)]))[:LISTED]
+    others = analysis.runs.filter(
+        pl.col("run_id").is_in(analysis.runs_showing(finding["finding_id"]).implode())
+    )
+    run_ids = list(dict.fromkeys([*named, *others["run_id"].tail(LISTED).reverse()]))[:LISTED]
     steps = analysis.outlines.steps.filter(pl.col("run_id").is_in(run_ids))
     steps = steps.join(wasted, on=["run_id", "turn"], how="semi").sort("step")
     for run_id in run_ids:
