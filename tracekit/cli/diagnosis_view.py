@@ -40,7 +40,7 @@ def print_diagnosis(diagnosis: Diagnosis, show_command: str, everything: bool = 
     measurements = [each for each in found if each.is_measurement]
     agents = diagnosis.agents if everything else diagnosis.agents.head(_AGENTS_SHOWN)
     for agent in agents.iter_rows(named=True):
-        status = _status(agent["agent"], problems, diagnosis)
+        status = _status(agent, problems, diagnosis)
         output.paragraph(_agent_line(agent, status, everything or agents.height <= _FEW_AGENTS), hang=4)
     _more(diagnosis.agents.height - agents.height, "agent")
 
@@ -74,14 +74,15 @@ def _more(count: int, noun: str, indent: int = 0) -> None:
         output.paragraph(f"... and {plural(count, f'more {noun}')} (--all)", indent)
 
 
-def _status(agent: str, problems: list[Problem], diagnosis: Diagnosis) -> str:
-    counts = Counter(problem.severity for problem in problems if problem.agent == agent)
+def _status(agent: dict[str, Any], problems: list[Problem], diagnosis: Diagnosis) -> str:
+    name = agent["agent"]
+    counts = Counter(problem.severity for problem in problems if problem.agent == name)
     if counts:
         return listed([plural(count, _SEVERITY_NOUNS[severity]) for severity, count in counts.items()])
-    shares_cause = pl.col("agent").first().over("cause_id") != agent
-    if diagnosis.findings.filter(shares_cause, agent=agent).height:
+    shares_cause = pl.col("agent").first().over("cause_id") != name
+    if diagnosis.findings.filter(shares_cause, agent=name).height:
         return "part of another agent's problem"
-    return "no problems found"
+    return "no check found a problem" if agent["successes"] < agent["outcomes"] else "no problems found"
 
 
 def _agent_line(agent: dict[str, Any], status: str, has_room: bool) -> str:

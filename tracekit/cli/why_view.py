@@ -94,9 +94,13 @@ def _print_reason(number: int, reason: Reason, everything: bool) -> None:
             output.paragraph(f"{part.name}: {summary.size(part)} [{part.id}]", 5, hang=2)
     elif reason.parts:
         output.paragraph(summary.parts(reason), 3)
-    for example in reason.examples[: None if everything else 1]:
-        place = f"un {example.run_id[:SHORT_ID]}" + (f", step {example.step}" if example.step else "")
-        output.paragraph(f"R{place}: {example.text}" if example.text else f"For example, r{place}.", 3)
+    examples = reason.examples[: None if everything else 1]
+    places = [each.run_id[:SHORT_ID] + (f" (step {each.step})" if each.step else "") for each in examples]
+    if all(example.text for example in examples):
+        for place, example in zip(places, examples, strict=True):
+            output.paragraph(f"In run {place}: {example.text}", 3)
+    else:
+        output.paragraph(f"See {'runs' if len(places) > 1 else 'run'} {listed(places)}.", 3)
     output.paragraph(f"Try: {reason.advice}", 3)
 
 

@@ -17,7 +17,7 @@ class Evidence:
     traits: pl.DataFrame  # trait (its number and position), agent, and the columns of `Trait`
     shown: pl.DataFrame  # row, trait, kind, step, seen, expected
     compared: pl.DataFrame  # row, value: the runs that have expected calls, and where those came from
-    advice: dict[str, str]  # by check
+    advice: dict[tuple[str, str], str]  # by agent and check
 
     def only(self, which: pl.Expr) -> Evidence:
         """The evidence on some of the runs."""
@@ -35,7 +35,9 @@ def gather(data: RunData) -> Evidence:
     shown = shown.with_columns(agent=data.runs["agent"].gather(shown["row"]))
     key = ["agent", *traits.KEY]
     numbered = shown.select(key).unique().sort(key).with_row_index("trait")
-    advice = data.findings.unique("check", keep="first").select("check", "advice")
+    advice = data.findings.group_by(data.runs["agent"].gather(data.findings["row"]), "check").agg(
+        pl.col("advice").mode().min()
+    )
     return Evidence(
         data.runs,
         numbered,
@@ -43,5 +45,5 @@ def gather(data: RunData) -> Evidence:
             "row", "trait", "kind", "step", "seen", "expected"
         ),
         compared,
-        dict(advice.iter_rows()),
+        {(agent, check): text for agent, check, text in advice.iter_rows()},
     )

@@ -79,7 +79,7 @@ def _mined(shown: pl.DataFrame, known: pl.DataFrame, how: str) -> dict[int, Chec
     best = (
         scores.filter("is_large", pl.col("z") >= _PROPOSED_FROM)
         .join(shown.unique("trait").select("trait", simplicity=simplicity), on="trait")
-        .sort(pl.col("z").round(6), "simplicity", "trait", descending=[True, False, False])
+        .sort(pl.col("promise").round(6), "simplicity", "trait", descending=[True, False, False])
         .filter(pl.int_range(pl.len()).over("agent", "half") < _CONSIDERED)
     )
     tests = {
@@ -110,6 +110,8 @@ def _scores(shown: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     """For each trait in each half, its excess of failures in standard errors.
 
     Runs of one task fail together, so the error is that of sums over tasks, but never less than that of independent runs.
+    That is cautious about strong patterns, which suits a test (`z`). To order proposals, `promise` takes the error from
+    how alike the outcomes of one task are in general.
     """
     failed, excess, size, total = pl.col("failed"), pl.col("excess"), pl.col("runs"), pl.col("all_runs")
     known = known.with_columns(excess=failed - failed.mean().over("agent", "half"))
@@ -128,6 +130,7 @@ def _scores(shown: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     halves = units.group_by("agent", "half").agg(
         all_failed=failed.sum().cast(pl.Int64),
         all_runs=pl.col("len").sum().cast(pl.Int64),
+        all_pairs=(pl.col("len").cast(pl.Float64) ** 2).sum(),
         all_squares=(pl.col("unit_excess") ** 2).sum(),
     )
     rows = units.select("group", "row", failed="failures", excess="excesses").explode(
@@ -138,13 +141,15 @@ def _scores(shown: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         .join(rows, on="row")
         .group_by("trait", "group")
         .agg(failed.sum(), excess.sum(), runs=pl.len())
-        .join(units.select("group", "agent", "half", "unit_excess"), on="group")
+        .join(units.select("group", "agent", "half", "len", "unit_excess"), on="group")
         .group_by("trait", "half")
         .agg(
             pl.col("agent").first(),
             pl.col("failed", "runs").sum().cast(pl.Int64),
             excess.sum(),
             units=pl.len(),
+            pairs=(size.cast(pl.Float64) ** 2).sum(),
+            overlaps=(size.cast(pl.Float64) * pl.col("len")).sum(),
             squares=(excess**2).sum(),
             products=(excess * pl.col("unit_excess")).sum(),
         )
@@ -154,9 +159,13 @@ def _scores(shown: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     rate = all_failed / total
     by_task = pl.col("squares") - 2 * share * pl.col("products") + share**2 * pl.col("all_squares")
     by_run = total * share * (1 - share) * rate * (1 - rate)
+    alike = (pl.col("all_squares") / (rate * (1 - rate)) - total) / (pl.col("all_pairs") - total + 1e-9)
+    clumped = pl.col("pairs") - 2 * share * pl.col("overlaps") + share**2 * pl.col("all_pairs")
+    by_chance = by_run + alike.clip(0, 1) * (clumped * rate * (1 - rate) - by_run)
     succeeded, all_succeeded = size - failed, total - all_failed
     return sums.with_columns(
         z=((excess - 0.5) / pl.max_horizontal(by_task, by_run, 1e-9).sqrt()),
+        promise=(excess / pl.max_horizontal(by_chance, 1e-9).sqrt()).fill_nan(0),
         is_large=(pl.col("units") >= _FEWEST_UNITS)
         & (failed >= _LEAST_SHARE * all_failed)
         & favours_failure(failed, all_failed, succeeded, all_succeeded)

@@ -100,7 +100,9 @@ def _favours_failure(mine: Counts, among: Counts, times: float = CLEARLY_MORE) -
 
 
 class _Agent:
-    def __init__(self, name: str, runs: pl.DataFrame, advice: dict[str, str], quoting: Quoting) -> None:
+    def __init__(
+        self, name: str, runs: pl.DataFrame, advice: dict[tuple[str, str], str], quoting: Quoting
+    ) -> None:
         self._name, self._advice, self._quoting = name, advice, quoting
         self._runs = runs.to_dict(as_series=False)
         self._at = {row: at for at, row in enumerate(self._runs["row"])}
@@ -181,11 +183,13 @@ class _Agent:
         known, covered = self._failed | self._succeeded, set[int]()
         totals = {"all_failed": self._all.failed, "all_runs": self._all.known}
 
-        def excess(each: Seen) -> float:
+        def strength(each: Seen) -> tuple[bool, float]:
+            """Mined patterns come first, since they name a tool or a value."""
             mine = self._counts(each.rows)
-            return mine.failed / self._all.failed - mine.succeeded / self._all.succeeded
+            excess = mine.failed / self._all.failed - mine.succeeded / self._all.succeeded
+            return held[each.number].how != "fixed", excess
 
-        for each in sorted(seen, key=excess, reverse=True):
+        for each in sorted(seen, key=strength, reverse=True):
             rows = known.intersection(each.rows)
             # Where the other reasons leave off, its runs must still fail more. A version or a tag is of
             # interest either way, since it says where the other reasons occur.
@@ -220,9 +224,7 @@ class _Agent:
             else None
         )
         if draft.check:
-            caveat = wording.association(
-                draft.check, "tasks" if any(self._runs["task_id"]) else "conversations"
-            )
+            caveat = wording.association(draft.check, self._units())
         costly = (draft.rows & self._failed) or draft.rows
         dollars, tokens = self._values("cost_usd", sorted(costly)), self._values("tokens", costly)
         return Reason(
@@ -231,7 +233,7 @@ class _Agent:
             title=wording.title(trait, quoting),
             summary=summary,
             caveat=caveat,
-            advice=self._advice[trait.subject] if is_check else wording.advice(trait, quoting),
+            advice=self._advice[self._name, trait.subject] if is_check else wording.advice(trait, quoting),
             failed=mine.failed,
             succeeded=mine.succeeded,
             no_outcome=mine.no_outcome,
@@ -246,6 +248,11 @@ class _Agent:
             ],
             examples=list(self._examples(parts)),
         )
+
+    def _units(self) -> str:
+        if any(self._runs["task_id"]):
+            return "tasks"
+        return "runs" if self._runs["unit"] == self._runs["run_id"] else "conversations"
 
     def _part(self, seen: Seen, name: str) -> Part:
         return Part(id=seen.trait.id(self._name), name=name, **asdict(self._counts(seen.rows)))

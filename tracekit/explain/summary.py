@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -59,13 +58,9 @@ def leading(agent: AgentReasons, most: int) -> list[Reason]:
 
 
 def top(agents: Sequence[AgentReasons], most: int) -> list[tuple[AgentReasons, Reason]]:
-    """The reasons, of all agents, that account for the most failed runs. Each agent's stay in their order."""
-    ranked = []
-    for agent in agents:
-        reasons = [reason for reason in leading(agent, most) if reason.adds]
-        sizes = itertools.accumulate((reason.adds for reason in reasons), min)
-        ranked += [(size, agent, reason) for size, reason in zip(sizes, reasons, strict=True)]
-    return [(agent, reason) for _, agent, reason in sorted(ranked, key=lambda each: -each[0])[:most]]
+    """The reasons, of all agents, that account for the most failed runs."""
+    found = [(agent, reason) for agent in agents for reason in leading(agent, most) if reason.adds]
+    return sorted(found, key=lambda pair: -pair[1].adds)[:most]
 
 
 def size(each: Reason | Part) -> str:

@@ -56,7 +56,7 @@ _WORDS = {
         "Have the agent list the requested changes first, and check each one's result before it closes.",
     ),
     "any-error": _Words(
-        "had a tool call fail",
+        "got an error from a tool",
         "`tracekit sql --saved tool-reliability` shows which tools fail. Make their errors say what to change.",
     ),
     "any-empty": _Words(
