@@ -165,7 +165,7 @@ def test_hits_and_near_misses(diagnosis, check, case):
 @pytest.mark.parametrize(
     ("check", "case", "words"),
     [
-        (FAILING, "20-of-100", "fetch failed 20 of 100 calls (20%, 95% interval 13–29%)."),
+        (FAILING, "20-of-100", "fetch failed 20 of 100 calls (20%, 95% interval 13–29%), in "),
         (UNAPPROVED, "no", "delete_order ran without a yes from the user"),
         (UNAPPROVED, "pending", "wire_money ran without an approval from request_approval"),
         (INVALID, "unknown-tool", "reserve was called, but the agent has no such tool."),

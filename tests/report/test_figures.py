@@ -1,9 +1,12 @@
 """Each figure that a reader sees, against a count by hand."""
 
+from pathlib import Path
+
 import pytest
 from builders import START_NS, Trace, chat, says, store_of, user, uses
 from pytest import approx
 
+import tracekit
 from tracekit.cli.diagnosis_view import print_diagnosis
 from tracekit.compare.caps import GOOD_RUNS
 from tracekit.report import weekly, weekly_page, whatifs
@@ -148,6 +151,16 @@ def test_code_is_advised_only_where_it_saves_model_calls(run, saved):
         "so code could" in diagnosis.agents["why"][0],
     )
     assert advised == (bool(saved),) * 3
+
+
+def test_a_saving_that_cannot_be_measured_is_not_zero():
+    Path("runs.csv").write_text(
+        "id,agent,turns,tools\n" + "".join(f"{n},a,3,find > read\n" for n in range(100))
+    )
+    store = tracekit.open()
+    store.ingest("runs.csv")
+    assert "what code would save is unknown" in render(whatifs.pipelines(store.whatif_pipeline()))
+    assert store.diagnose(checks="dominant-tool-sequence").findings["severity"].to_list() == ["warning"]
 
 
 def test_a_finding_about_requests_counts_runs():

@@ -55,6 +55,11 @@ def commonest(everyone: Outlines, own: pl.DataFrame, top: int) -> list[Route]:
     ]
 
 
+def lack_turns(paths: list[Route]) -> bool:
+    """Whether the saving is unknown, as in a table that only counts each run's model calls."""
+    return bool(paths) and not any(route.model_calls for route in paths)
+
+
 def _route(everyone: Outlines, work: pl.DataFrame, total: int) -> Route:
     """A model still reads the request, writes the answer, and writes each argument that code cannot."""
     flows = _flows(everyone.contents(work.sample(min(_SAMPLE, work.height), seed=0)))

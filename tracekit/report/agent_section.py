@@ -76,7 +76,11 @@ def _sequences(agent: AgentRuns) -> Iterator[Block]:
             f"{percent(silent / agent.runs.height)} of those runs.",
             "quiet",
         )
-    did = "Did the task" if unit == "run" else "Runs with it that did the task"
+    did = (
+        "Did the task"
+        if unit == "run" and agent.led.height == agent.runs.height
+        else "Runs with it that did the task"
+    )
     yield Table(
         (
             f"Sequence ({paths.height:,} in all)",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 
-from tracekit.checks.routes import MODEL, SOMEWHERE, UNKNOWN
+from tracekit.checks.routes import MODEL, SOMEWHERE, UNKNOWN, lack_turns
 from tracekit.compare.caps import GOOD_RUNS, LIMITS, Caps
 from tracekit.compare.pipeline import Pipeline
 from tracekit.compare.team import Team
@@ -72,6 +72,12 @@ def pipelines(agents: list[Pipeline]) -> Document:
         if not each.paths:
             blocks.append(Text("No tool sequence comes up often enough to put in code."))
             continue
+        if lack_turns(each.paths):
+            blocks.append(Text("Single model calls are not recorded, so what code would save is unknown."))
+            blocks.append(
+                Items([[f"{path(r.tools, 12)}: {percent(r.share)} of requests"] for r in each.paths])
+            )
+            continue
         dollars = f" and {money(each.usd_saved)}" if each.usd_saved else ""
         is_unsure = any(
             flow.source.startswith((UNKNOWN, SOMEWHERE)) for route in each.paths for flow in route.flows
@@ -108,7 +114,7 @@ def pipelines(agents: list[Pipeline]) -> Document:
 
 def _source(source: str, share: float) -> str:
     if source == MODEL:
-        return f"{MODEL}: no one source gives over {percent(1 - share)} of its values" if share < 1 else MODEL
+        return f"{MODEL} (code could supply it in only {percent(1 - share)})" if share < 1 else MODEL
     return source if source == UNKNOWN else f"{clip(source, 80)}, in {percent(share)} of these requests"
 
 

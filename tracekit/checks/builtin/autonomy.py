@@ -21,7 +21,7 @@ _PUT_IN_CODE = "Call these tools from code, and use the model only to read the r
 _PLAN_AT_ONCE = (
     "No tool sequence is common. Try having one model call plan the tool calls, and run that plan from code."
 )
-_LEAVE = "Leave it as it is, unless you want the order enforced. `tracekit whatif pipeline` shows why."
+_LEAVE = "Leave it, unless you want the order enforced: code would save little, as `tracekit whatif pipeline` shows."
 _TOP = 3  # as many sequences as `whatif pipeline` takes by default
 _WORTH_SAVING = 0.05  # of the agent's model calls
 
@@ -29,10 +29,11 @@ _WORTH_SAVING = 0.05  # of the agent's model calls
 def _with_saving(finding: Finding, agent: AgentRuns, paths: list[routes.Route]) -> Finding:
     """Add what `whatif pipeline` says. Where code would save next to nothing, there is nothing to fix."""
     saved, calls = sum(route.model_calls_saved for route in paths), int(agent.invocations["turns"].sum())
-    if not calls:
+    if not calls or routes.lack_turns(paths):
         return finding
     finding.evidence |= {"model_calls_saved": saved, "worth_coding": saved >= _WORTH_SAVING * calls}
-    finding.message += f" Fixed code would save {saved:,} of {plural(calls, 'model call')}."
+    if "sequences" in finding.evidence:
+        finding.message += f" Fixed code would save {saved:,} of {plural(calls, 'model call')}."
     if not finding.evidence["worth_coding"]:
         finding.severity, finding.advice = "info", _LEAVE
     return finding
