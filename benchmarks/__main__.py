@@ -15,7 +15,7 @@ import psutil
 from benchmarks.measuring import BenchmarkFailed
 
 # Each is a module with `main(folder: Path) -> None`.
-USUAL = ("pipeline", "startup", "serve", "exporter")
+USUAL = ("pipeline", "why", "startup", "serve", "exporter")
 SLOW = ("growth", "cluster")
 
 
