@@ -32,7 +32,7 @@ GENERAL = (
     "found-nothing",
     "several-writes",
 )
-RUNS_EACH = 250  # Corpora are resampled to this size, so that the largest does not decide.
+RUNS_EACH = 250  # Each corpus counts as this many runs, so that the largest does not decide.
 PENALTY = 3.0
 
 
@@ -56,16 +56,14 @@ def read(path: Path) -> Corpus:
 
 def train(corpora: list[Corpus]) -> tuple[float, np.ndarray]:
     """Each corpus has a base rate of its own, so that no sign is rewarded for telling corpora apart."""
-    repeats, blocks, outcomes = 8, [], []
-    for at, corpus in enumerate(corpora):
-        rows = np.resize(np.random.default_rng(0).permutation(len(corpus.failed)), RUNS_EACH * repeats)
-        blocks.append(np.hstack([corpus.signs[rows], np.tile(np.eye(len(corpora))[at], (len(rows), 1))]))
-        outcomes.append(corpus.failed[rows])
-    matrix = np.vstack(blocks)
+    sizes = [len(corpus.failed) for corpus in corpora]
+    matrix = np.hstack(
+        [np.vstack([corpus.signs for corpus in corpora]), np.repeat(np.eye(len(corpora)), sizes, axis=0)]
+    )
     rows, columns = np.nonzero(matrix)
     features = logistic.Features(rows, columns, matrix[rows, columns], *matrix.shape)
-    start = np.zeros(features.width)
-    weights = logistic.fit(features, np.concatenate(outcomes) * 1.0, start, start + PENALTY * repeats)
+    failed, start = np.concatenate([corpus.failed for corpus in corpora]) * 1.0, np.zeros(features.width)
+    weights = logistic.fit(features, failed, RUNS_EACH / np.repeat(sizes, sizes), start, start + PENALTY)
     return float(weights[len(GENERAL) :].mean()), weights[: len(GENERAL)]
 
 

@@ -13,15 +13,21 @@ from benchmarks import measuring
 from benchmarks.measuring import BenchmarkFailed, against, run
 
 RUNS, TASKS = 30_000, 3_000
-_LOOKUPS = ("get_customer", "list_orders", "get_order", "track_parcel", "search_faq", "get_bills", "get_policy")
+_LOOKUPS = (
+    "get_customer",
+    "list_orders",
+    "get_order",
+    "track_parcel",
+    "search_faq",
+    "get_bills",
+    "get_policy",
+)
 _WRITES = ("issue_refund", "update_address", "cancel_order", "send_voucher")
 _PLANTED = "called issue_refund without first calling get_policy"
 
 
 def main(folder: Path) -> None:
-    rows = [
-        [name, *measure(folder, share)] for name, share in (("All", 1.0), ("Half", 0.5), ("None", 0.0))
-    ]
+    rows = [[name, *measure(folder, share)] for name, share in (("All", 1.0), ("Half", 0.5), ("None", 0.0))]
     measuring.table(["Outcomes", "No run checked yet", "Findings stored"], *rows)
 
 
@@ -36,7 +42,8 @@ def measure(folder: Path, share: float) -> list[str]:
         cells = []
         for repeats in (1, 3):
             diagnose, why = (
-                min(run(command, "--db", db, out=out) for _ in range(repeats)) for command, db in stores.items()
+                min(run(command, "--db", db, out=out) for _ in range(repeats))
+                for command, db in stores.items()
             )
             ratio = against(why[0] / diagnose[0], "x", at_most=1)
             cells.append(f"{ratio}; {why[0]:.1f} s against {diagnose[0]:.1f} s, {why[1]:,.0f} MB")
@@ -53,10 +60,20 @@ def conversation(number: int, chance: random.Random, share: float) -> dict[str, 
     order, right = f"A-{10_000 + task}", _WRITES[task % len(_WRITES)]
     write = right if chance.random() < 0.95 else chance.choice(_WRITES)
     tools = [*chance.sample(_LOOKUPS, chance.randint(2, 6)), write]
-    messages: list[dict[str, Any]] = [{"role": "user", "content": f"Please help with order {order}. It came late."}]
+    messages: list[dict[str, Any]] = [
+        {"role": "user", "content": f"Please help with order {order}. It came late."}
+    ]
     for at, tool in enumerate(tools):
-        function = {"name": tool, "arguments": json.dumps({"order": order, "region": "eu" if task % 3 else "us"})}
-        result = {"order": order, "status": "ok", "total": chance.randint(10, 400), "items": ["lamp", "cable"]}
+        function = {
+            "name": tool,
+            "arguments": json.dumps({"order": order, "region": "eu" if task % 3 else "us"}),
+        }
+        result = {
+            "order": order,
+            "status": "ok",
+            "total": chance.randint(10, 400),
+            "items": ["lamp", "cable"],
+        }
         messages += [
             {"role": "assistant", "content": None, "tool_calls": [{"id": f"c{at}", "function": function}]},
             {"role": "tool", "tool_call_id": f"c{at}", "content": json.dumps(result)},

@@ -32,18 +32,25 @@ class Evidence:
 def gather(data: RunData) -> Evidence:
     differences, compared = expectations.traits(data)
     shown = pl.concat([traits.of_findings(data), differences, patterns.candidates(data)])
-    shown = shown.with_columns(agent=data.runs["agent"].gather(shown["row"]))
     key = ["agent", *traits.KEY]
-    numbered = shown.select(key).unique().sort(key).with_row_index("trait")
+    # A hash stands for the five strings, which makes the grouping and the join several times quicker.
+    shown = shown.with_columns(agent=data.runs["agent"].gather(shown["row"])).with_columns(
+        hash=pl.struct(key).hash()
+    )
+    numbered = (
+        shown.filter(pl.col("hash").is_first_distinct())
+        .select("hash", *key)
+        .sort(key)
+        .with_row_index("trait")
+    )
+    number = pl.col("hash").replace_strict(numbered["hash"], numbered["trait"], return_dtype=pl.UInt32)
     advice = data.findings.group_by(data.runs["agent"].gather(data.findings["row"]), "check").agg(
         pl.col("advice").mode().min()
     )
     return Evidence(
         data.runs,
-        numbered,
-        shown.join(numbered, on=key, maintain_order="left").select(
-            "row", "trait", "kind", "step", "seen", "expected"
-        ),
+        numbered.drop("hash"),
+        shown.select("row", number.alias("trait"), "kind", "step", "seen", "expected"),
         compared,
         {(agent, check): text for agent, check, text in advice.iter_rows()},
     )

@@ -165,7 +165,9 @@ def _fits(seen: Any, expected: Any) -> bool:
     if isinstance(expected, dict):
         return all(_fits(as_dict(seen).get(key), value) for key, value in expected.items())
     if isinstance(expected, list):
-        left = list(as_list(seen))
+        if not isinstance(seen := parsed(seen), list):
+            return False
+        left = list(seen)
         for item in expected:
             at = next((at for at, each in enumerate(left) if _fits(each, item)), None)
             if at is None:

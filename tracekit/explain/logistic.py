@@ -33,19 +33,22 @@ def probability(log_odds: Floats) -> Floats:
     return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
 
 
-def fit(features: Features, failed: Floats, start: Floats, penalty: Floats) -> Floats:
-    """Weights that stay near `start` unless the outcomes say otherwise. Newton's method, by conjugate gradients."""
+def fit(features: Features, failed: Floats, counts: Floats, start: Floats, penalty: Floats) -> Floats:
+    """Weights that stay near `start` unless the outcomes say otherwise. Newton's method, by conjugate gradients.
+
+    `counts` says how much each row counts.
+    """
     squared = Features(features.rows, features.columns, features.values**2, features.height, features.width)
 
     def loss(weights: Floats) -> float:
         odds = features.times(weights)
-        return float(np.sum(np.logaddexp(0, odds) - failed * odds) + penalty @ (weights - start) ** 2 / 2)
+        return float(counts @ (np.logaddexp(0, odds) - failed * odds) + penalty @ (weights - start) ** 2 / 2)
 
     weights, current = start, loss(start)
     for _ in range(_NEWTON_STEPS):
         risk = probability(features.times(weights))
-        curvature = risk * (1 - risk)
-        residual = features.transposed_times(failed - risk) - penalty * (weights - start)
+        curvature = counts * risk * (1 - risk)
+        residual = features.transposed_times(counts * (failed - risk)) - penalty * (weights - start)
         scale = 1 / (squared.transposed_times(curvature) + penalty)
         step, direction = np.zeros_like(weights), scale * residual
         size = first_size = float(residual @ direction)
@@ -65,10 +68,8 @@ def fit(features: Features, failed: Floats, start: Floats, penalty: Floats) -> F
     return weights
 
 
-def auc(risks: Floats, failed: NDArray[np.bool_]) -> float | None:
+def auc(risks: Floats, failed: NDArray[np.bool_]) -> float:
     """The chance that a failed run has a higher risk than a successful one. Ties count half."""
     good, bad = np.sort(risks[~failed]), risks[failed]
-    if not len(good) or not len(bad):
-        return None
     below = np.searchsorted(good, bad, "left") + np.searchsorted(good, bad, "right")
     return float(below.sum() / (2 * len(good) * len(bad)))

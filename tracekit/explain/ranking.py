@@ -21,7 +21,7 @@ from tracekit.explain.signs import SIGNS
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 _LEARNS_FROM, _MEASURES_FROM = 3, 10  # failed runs, and as many successful ones
-_MOST_OF_EACH = 2000  # More outcomes than this are sampled: they would add time, but no accuracy.
+_MOST_OF_EACH = 1500  # More outcomes than this are sampled: they would add time, but no accuracy.
 _FEWEST_UNITS = 3  # tasks or conversations with a trait, for it to get a weight
 # How strongly each kind of weight is held to its starting value.
 _BASE_RATE, _AGENT, _SIGN, _AGENT_SIGN, _TRAIT = 0.05, 0.5, 10.0, 20.0, 12.0
@@ -44,11 +44,12 @@ class _Model:
         self.general = np.column_stack([np.ones(runs.height), signs.to_numpy()])
         self.size = self.general.shape[1]
         self.first_trait = self.size * (2 + int(self.agents.max()))
-        self.shown = evidence.shown.join(evidence.traits.filter(is_peers), on="trait", how="anti")
+        peers = evidence.traits.filter(is_peers)["trait"].implode()
+        self.shown = evidence.shown.select("row", "trait", "kind").filter(~pl.col("trait").is_in(peers))
         self.trait_rows, self.traits = (
             self.shown[name].to_numpy().astype(np.int64) for name in ("row", "trait")
         )
-        self._units = runs["unit"].rank("dense").to_numpy().astype(np.int64)
+        self._units = runs.select("row", "unit")
         self.start = np.zeros(self.first_trait + evidence.traits.height)
         self.start[: self.size] = [shipped()["base"], *(shipped()["weights"].get(name, 0) for name in SIGNS)]
         self._penalty = np.concatenate(
@@ -59,7 +60,7 @@ class _Model:
             ]
         )
 
-    def sample(self) -> tuple[Any, float]:
+    def _sample(self) -> tuple[Any, float]:
         """The runs to learn from, and the log-odds that correct for sampling the two outcomes unevenly."""
         chosen, shares = np.zeros_like(self.is_known), []
         for outcome in (self.failed, self.is_known & ~self.failed):
@@ -68,39 +69,57 @@ class _Model:
             shares.append(min(_MOST_OF_EACH / len(rows), 1))
         return chosen, float(np.log(shares[1] / shares[0]))
 
-    def fit(self, chosen: Any) -> Floats:
+    def learn(self, folds: Any | None) -> tuple[Floats, float | None]:
+        """The weights, and with `folds` their mean AUC on each fold when it is held out."""
+        chosen, correction = self._sample()
+        features, used = self._features(chosen)
+        failed = self.failed[chosen]
+
+        def fit(counts: Floats) -> Floats:
+            return logistic.fit(features, failed * 1.0, counts, self.start[used], self._penalty[used])
+
+        held_out = [] if folds is None else [folds[chosen] == fold for fold in range(FOLDS)]
+        scores = [
+            logistic.auc(features.times(fit(~tested * 1.0))[tested], failed[tested])
+            for tested in held_out
+            if len(set(failed[tested])) == 2 and not tested.all()
+        ]
+        weights = self.start.copy()
+        weights[used] = fit(np.ones(features.height))
+        weights[0] += correction
+        return weights, round(sum(scores) / len(scores), 3) if scores else None
+
+    def _features(self, chosen: Any) -> tuple[Features, Any]:
+        """The chosen runs' features, and which of the model's columns they use."""
         rows, columns = np.nonzero(self.general * chosen[:, None])
         values = self.general[rows, columns]
-        mine = chosen[self.trait_rows]
-        trait_rows, traits = self.trait_rows[mine], self.traits[mine]
-        stride = int(self._units.max()) + 1
-        units = np.bincount(np.unique(traits * stride + self._units[trait_rows]) // stride)
-        common = units[traits] >= _FEWEST_UNITS
+        traits = (
+            self.shown.select("row", "trait")
+            .filter(chosen[self.trait_rows])
+            .join(self._units, on="row", maintain_order="left")
+            .filter(pl.col("unit").n_unique().over("trait") >= _FEWEST_UNITS)
+        )
         every = np.concatenate(
-            [columns, columns + self.size * (1 + self.agents[rows]), traits[common] + self.first_trait]
+            [
+                columns,
+                columns + self.size * (1 + self.agents[rows]),
+                traits["trait"].to_numpy() + self.first_trait,
+            ]
         )
-        used, places = np.unique(every, return_inverse=True)
+        is_used = np.bincount(every) > 0
         features = Features(
-            (np.cumsum(chosen) - 1)[np.concatenate([rows, rows, trait_rows[common]])],
-            places,
-            np.concatenate([values, values, np.ones(common.sum())]),
+            (np.cumsum(chosen) - 1)[np.concatenate([rows, rows, traits["row"].to_numpy()])],
+            (np.cumsum(is_used) - 1)[every],
+            np.concatenate([values, values, np.ones(traits.height)]),
             int(chosen.sum()),
-            len(used),
+            int(is_used.sum()),
         )
-        weights = self.start.copy()
-        weights[used] = logistic.fit(
-            features, self.failed[chosen] * 1.0, self.start[used], self._penalty[used]
-        )
-        return weights
+        return features, np.flatnonzero(is_used)
 
     def pushes(self, weights: Floats) -> tuple[Floats, Floats]:
         """What each sign, and each trait that is shown, adds to its run's log-odds."""
         own = weights[self.size : self.first_trait].reshape(-1, self.size) + weights[: self.size]
         return self.general * own[self.agents], weights[self.first_trait + self.traits]
-
-    def log_odds(self, weights: Floats) -> Floats:
-        by_sign, by_trait = self.pushes(weights)
-        return np.asarray(by_sign.sum(axis=1) + np.bincount(self.trait_rows, by_trait, len(by_sign)))
 
 
 def rank(
@@ -112,33 +131,19 @@ def rank(
     fewest = min(int(model.failed.sum()), outcomes - int(model.failed.sum()))
     weights, ranking = model.start, Ranking(model="shipped", outcomes=0, auc=shipped()["auc"])
     if fewest >= _LEARNS_FROM:
-        chosen, correction = model.sample()
-        quality = (
-            _cross_validated(model, chosen, evidence.runs["fold"].to_numpy())
-            if fewest >= _MEASURES_FROM
-            else None
-        )
-        weights, ranking = model.fit(chosen), Ranking(model="learned", outcomes=outcomes, auc=quality)
-        weights[0] += correction
-    risks = evidence.runs.select("row", risk=logistic.probability(model.log_odds(weights)).round(6))
-    behind = _signs_behind(model, weights, words)
+        weights, quality = model.learn(evidence.runs["fold"].to_numpy() if fewest >= _MEASURES_FROM else None)
+        ranking = Ranking(model="learned", outcomes=outcomes, auc=quality)
+    by_sign, by_trait = model.pushes(weights)
+    log_odds = by_sign.sum(axis=1) + np.bincount(model.trait_rows, by_trait, len(by_sign))
+    risks = evidence.runs.select("row", risk=logistic.probability(log_odds).round(6))
+    behind = _signs_behind(model, by_sign, by_trait, words)
     return risks.filter(~model.is_known).join(behind, on="row", how="left"), ranking
 
 
-def _cross_validated(model: _Model, chosen: Any, folds: Any) -> float | None:
-    scores = []
-    for fold in range(FOLDS):
-        tested, learnt = model.is_known & (folds == fold), chosen & (folds != fold)
-        if learnt.any() and len(set(model.failed[tested])) == 2:
-            scores.append(
-                logistic.auc(model.log_odds(model.fit(learnt))[tested], model.failed[tested]) or 0.0
-            )
-    return round(sum(scores) / len(scores), 3) if scores else None
-
-
-def _signs_behind(model: _Model, weights: Floats, words: Callable[[int], str]) -> pl.DataFrame:
+def _signs_behind(
+    model: _Model, by_sign: Floats, by_trait: Floats, words: Callable[[int], str]
+) -> pl.DataFrame:
     """What raised each run's risk the most. A finding or a difference is named, not only said to exist."""
-    by_sign, by_trait = model.pushes(weights)
     kinds = model.shown["kind"]
     named: dict[str, Sequence[str]] = {
         "finding": ["finding"],

@@ -101,8 +101,10 @@ def members(evidence: Evidence, traits: dict[str, list[int]]) -> pl.DataFrame:
 def _review(evidence: Evidence, measured: pl.DataFrame, shown: pl.DataFrame) -> tuple[pl.DataFrame, Ranking]:
     from tracekit.explain import ranking  # NumPy is slow to load.
 
+    keys = evidence.traits.select(KEY)
+
     def words(number: int) -> str:
-        trait = Trait(*evidence.traits.select(KEY).row(number))
+        trait = Trait(*keys.row(number))
         part = f": {wording.part_name(trait, Quoting())}" if trait.kind in expectations.KINDS else ""
         return wording.clause(trait, Quoting()) + part
 
