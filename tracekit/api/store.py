@@ -22,6 +22,7 @@ from tracekit.diagnosis import doctor, loading, runner
 from tracekit.diagnosis.result import Diagnosis
 from tracekit.explain import runner as explaining
 from tracekit.explain.result import Why
+from tracekit.explain.wording import Quoting
 from tracekit.ingest import sources
 from tracekit.ingest.follow import follow
 from tracekit.ingest.pipeline import Ingested, catch_up, catch_up_shards, ingest
@@ -497,7 +498,7 @@ class Store:
         if len(set(variants)) < max(len(variants), 2):
             raise TracekitError("a comparison needs a baseline and at least one variant, all different.")
         loaded = arms.load(self._synced(), list(variants), by, as_selection(filters), self._progress)
-        return ablation.compare(loaded, by, metric, margin, role)
+        return ablation.compare(loaded, by, metric, margin, role, _masked(self._database))
 
     def whatif_caps(
         self, limits: Mapping[str, Sequence[float]] | None = None, **filters: Unpack[Filters]
@@ -606,4 +607,10 @@ def compare_stores(
     loaded = arms.load_each(
         databases, "variant", as_selection(filters), next(iter(stores.values()))._progress
     )
-    return ablation.compare(loaded, "variant", metric, margin, role)
+    return ablation.compare(loaded, "variant", metric, margin, role, _masked(next(iter(databases.values()))))
+
+
+def _masked(database: Database) -> Quoting:
+    """A comparison gets passed on, in any format, so what it quotes from runs has its secrets masked."""
+    screen = Screen(database.settings, content=True)
+    return Quoting(screen.content, screen.name)

@@ -7,13 +7,14 @@ from typing import Literal
 
 import polars as pl
 
-from tracekit.compare import budget, decisions, measures, stats, verdicts
+from tracekit.compare import budget, decisions, measures, reason_changes, stats, verdicts
 from tracekit.compare.arms import Arm
 from tracekit.compare.measures import Match
 from tracekit.compare.results import COSTS, Comparison, Pair, Variant
 from tracekit.core.errors import TracekitError
 from tracekit.core.formatting import plural
 from tracekit.core.stats import wilson
+from tracekit.explain.wording import Quoting
 
 Metric = Literal["success", "score"]
 _METRICS: tuple[Metric, ...] = ("success", "score")
@@ -21,7 +22,7 @@ _FEW_TASKS = 10
 
 
 def compare(
-    arms: list[Arm], by: str, metric: str | None, margin: float | None, role: str | None
+    arms: list[Arm], by: str, metric: str | None, margin: float | None, role: str | None, quoting: Quoting
 ) -> Comparison:
     chosen = _metric(arms, metric)
     if margin is None:
@@ -37,7 +38,8 @@ def compare(
     budget.conclude([pair.equal_budget for pair in pairs])
     for name in COSTS:
         stats.adjust([pair.measures.get(name) for pair in pairs])
-    for pair, match in zip(pairs, matches, strict=True):
+    for pair, match, reasons in zip(pairs, matches, reason_changes.compare(matches, quoting), strict=True):
+        pair.failure_reasons = reasons
         verdicts.conclude(pair, match, chosen, margin, role)
         pair.decision = decisions.decide(pair, match, chosen)
     return Comparison(by, chosen, margin, {arm.name: _variant(arm) for arm in arms}, pairs)

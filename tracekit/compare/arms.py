@@ -13,6 +13,8 @@ from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import runner
 from tracekit.diagnosis.result import RANK
+from tracekit.explain import loading
+from tracekit.explain.loading import RunData
 from tracekit.store.connection import column, frame, in_batches, register_ids
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, key_sql
@@ -27,6 +29,7 @@ class Arm:
     runs: pl.DataFrame
     agents: frozenset[str]
     models: frozenset[str]
+    data: RunData  # what failure reasons are worked out from
 
     @functools.cached_property
     def tasks(self) -> frozenset[str]:
@@ -65,6 +68,7 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
         raise TracekitError(
             f"no finished run has {by} = {name!r}.", "widen the filters." if name in known else hint
         )
+    data = loading.load(database, runs, diagnosis.findings, is_part=True)
     faults = (
         diagnosis.findings.filter(RANK > 0).group_by("run_id").agg(findings=pl.col("cause_id").n_unique())
     )
@@ -73,7 +77,7 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
     unchecked = analysis.unchecked.group_by("run_id").agg(unchecked="check")
     runs = runs.join(errors, on="run_id", how="left").join(unchecked, on="run_id", how="left")
     models = outlines.steps.filter(kind="model")["name"].drop_nulls().unique()
-    return Arm(name, runs.sort("run_id"), frozenset(outlines.invocations["agent"]), frozenset(models))
+    return Arm(name, runs.sort("run_id"), frozenset(outlines.invocations["agent"]), frozenset(models), data)
 
 
 def _answers(database: Database, runs: pl.DataFrame) -> pl.DataFrame:

@@ -7,8 +7,10 @@ from typing import Any, Literal
 import msgspec
 
 from tracekit.compare.stats import Difference
+from tracekit.explain.result import Kind
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "no outcomes"]
+Change = Literal["removed", "fewer", "unclear", "more", "added"]
 # The measures where lower is better, with their display names.
 COSTS = {
     "findings": "warnings and errors per run",
@@ -76,12 +78,54 @@ class Decision(msgspec.Struct, frozen=True):
     more_runs: int | None = None  # about how many, of both sides together, would settle it
 
 
+class Count(msgspec.Struct):
+    """So many `runs`, `of` those that could have been among them."""
+
+    runs: int
+    of: int
+
+
+class PartChange(msgspec.Struct):
+    """One tool's or one argument's share of a reason."""
+
+    name: str
+    baseline: Count
+    variant: Count
+
+
+class ReasonChange(msgspec.Struct, kw_only=True):
+    """One failure reason on both sides. `change` is "unclear" unless the difference is significant."""
+
+    id: str
+    agent: str
+    kind: Kind
+    title: str
+    change: Change
+    baseline: Count
+    variant: Count
+    difference: Difference
+    parts: list[PartChange]  # those that moved most in the reason's direction first
+    is_weak: bool  # an association, or a difference from successful runs and not from expected calls
+    advice: str
+    example_run: str  # from the side that has more of it
+
+
+class ReasonChanges(msgspec.Struct, kw_only=True):
+    """The failure reasons of a baseline and a variant, the significant changes first."""
+
+    counts: Literal["failed runs", "runs"] = "runs"  # "runs" unless most runs of each side have an outcome
+    reasons: list[ReasonChange] = []
+    baseline_unexplained: Count | None = None  # of its failed runs, those that show no reason
+    variant_unexplained: Count | None = None
+
+
 class Pair(msgspec.Struct, kw_only=True):
     """One variant against the baseline."""
 
     baseline: str
     variant: str
     decision: Decision = Decision("not yet known", "")
+    failure_reasons: ReasonChanges = msgspec.field(default_factory=ReasonChanges)
     verdict: Verdict = "no outcomes"
     summary: str = ""
     paired: bool
@@ -107,11 +151,14 @@ class Comparison(msgspec.Struct):
         metric: What the verdicts are based on, or None if the runs have no outcomes.
         margin: The largest difference in the metric that counts as equal.
         variants: Each variant's own figures by name, including the baseline's.
-        comparisons: One entry for each variant, with its `decision`, `verdict`, `summary` and differences.
+        comparisons: One entry for each variant, with its `decision`, `failure_reasons`, `verdict`, `summary`
+            and differences.
 
     Example:
         pair = store.compare("v1", "v2").comparisons[0]
         print(pair.decision.action, pair.decision.reason)
+        for reason in pair.failure_reasons.reasons:
+            print(reason.change, reason.title, reason.baseline.runs, reason.variant.runs)
     """
 
     by: str

@@ -35,8 +35,8 @@ class RunData:
     writes: frozenset[str]  # the tools, called or expected, that change something
 
 
-def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame) -> RunData:
-    """`findings` may be about other runs too."""
+def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part: bool = False) -> RunData:
+    """`findings` may be about other runs too. `is_part`: to be `joined`, so a task's successes may be elsewhere."""
     units = runs.select(pl.coalesce("task_id", "conversation_id", "run_id")).to_series()
     runs = runs.with_row_index("row").with_columns(
         unit=units,
@@ -44,7 +44,9 @@ def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame) -> RunD
         has_outcomes=(pl.col("success").count() > 0).over("agent"),
     )
     task = ("agent", "task_id")
-    has_reference = pl.col("task_id").is_not_null() & (pl.col("success").any() & (pl.len() > 1)).over(task)
+    has_reference = pl.col("task_id").is_not_null() & (
+        (pl.col("success").any() & (pl.len() > 1)).over(task) | is_part
+    )
     places = runs.select(
         "run_id", "row", "has_outcomes", is_compared=pl.col("expected").is_not_null() | has_reference
     )

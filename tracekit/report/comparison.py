@@ -10,6 +10,7 @@ from tracekit.compare.results import COSTS, Comparison, Pair
 from tracekit.compare.stats import Difference
 from tracekit.compare.verdicts import budget_words, role_words
 from tracekit.core.formatting import clip, duration, ending, money, percent, plural
+from tracekit.report import comparison_reasons
 from tracekit.report.document import Block, Document, Heading, Items, Picture, Table, Text, known
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Docu
     """`files` gives each variant's file, where they were compared without keeping a store."""
     pairs = comparison.comparisons
     blocks: list[Block] = [Text(_decision(pair), "lead") for pair in pairs]
+    blocks += [block for pair in pairs for block in comparison_reasons.blocks(pair)]
     blocks += [Text(pair.summary) for pair in pairs]
     if len(pairs) > 1:
         blocks.append(
