@@ -165,7 +165,7 @@ def _fits(seen: Any, expected: Any) -> bool:
     if isinstance(expected, dict):
         return all(_fits(as_dict(seen).get(key), value) for key, value in expected.items())
     if isinstance(expected, list):
-        if not isinstance(seen := parsed(seen), list):
+        if not isinstance(seen := parsed(seen), list) or len(seen) != len(expected):
             return False
         left = list(seen)
         for item in expected:
@@ -173,7 +173,7 @@ def _fits(seen: Any, expected: Any) -> bool:
             if at is None:
                 return False
             del left[at]
-        return not left
+        return True
     if isinstance(expected, str) and isinstance(seen, str):
         return seen.strip() == expected.strip() or _are_prose(expected, seen)
     return as_float(expected) is not None and as_float(seen) == as_float(expected)
