@@ -3,6 +3,9 @@ from builders import Trace, store_of, uses, write_lines
 from explain.support_runs import lie, reasons, support
 
 import tracekit
+from tracekit.explain import wording
+from tracekit.explain.traits import Trait
+from tracekit.report.screening import Screen
 
 
 def many(make, count, success, name):
@@ -71,3 +74,17 @@ def test_the_judge_can_sample_only_the_unexplained_failures():
     assert store.judge("gpt-4o", **options).estimate.sampled == 2
     with pytest.raises(tracekit.TracekitError, match="no failed run is unexplained"):
         store.judge("gpt-4o", where={"success": True}, **options)
+
+
+def test_a_shared_page_masks_a_value_that_only_its_name_shows_to_be_secret():
+    screen = Screen(tracekit.core.config.load(), content=True)
+    quoting = wording.Quoting(screen.content, screen.name)
+    texts = [
+        wording.title(Trait("value", "log_in", "password", "hunter_22"), quoting),
+        wording.title(Trait("setting", "password", value="hunter_22"), quoting),
+        wording.example(
+            Trait("wrong-argument", "log_in", "password"), 3, "no password", '"hunter_22"', quoting
+        ),
+        wording.example(Trait("extra-write", "log_in"), 3, 'password="hunter_22"', None, quoting),
+    ]
+    assert [text for text in texts if "password" not in text or "hunter" in text] == []

@@ -18,7 +18,7 @@ class _Words(NamedTuple):
     advice: str
 
 
-_QUOTED = 110  # characters
+_QUOTED, _MASKED = 110, 2000  # characters
 _WORDS = {
     "missing-write": _Words(
         "left out a required write",
@@ -92,7 +92,7 @@ _WORDS = {
         "Check what the tool does with this value, and whether the agent should have chosen it.",
     ),
     "setting": _Words(
-        "had {tool} = {setting}",
+        "had {setting}",
         "Find what is different there. If the same tasks also ran elsewhere, `tracekit compare --by` tests it.",
     ),
 }
@@ -118,6 +118,14 @@ class Quoting:
     content: Callable[[str | None, int], str] = clip
     name: Callable[[str], str] = str
 
+    def label(self, text: str) -> str:
+        """The name of a tool, an argument or a tag. It is masked first, since a cut secret fits no pattern."""
+        return clip(self.name(text[:_MASKED]), 60)
+
+    def value(self, name: str, text: str | None, length: int) -> str:
+        """A value, masked beside its name: only the name shows that `"hunter2"` is a password."""
+        return self.content(text and f"{name} = {text}", len(name) + 3 + length).partition(" = ")[2]
+
 
 def clause(trait: Trait, quoting: Quoting) -> str:
     """Completes "the runs that ...". For a finding, it is the check's title instead."""
@@ -139,7 +147,7 @@ def title(trait: Trait, quoting: Quoting) -> str:
 
 
 def part_name(trait: Trait, quoting: Quoting) -> str:
-    return quoting.name(clip(trait.subject, 60) + (f"({clip(trait.detail, 40)})" if trait.detail else ""))
+    return quoting.label(trait.subject) + (f"({quoting.label(trait.detail)})" if trait.detail else "")
 
 
 def advice(trait: Trait, quoting: Quoting) -> str:
@@ -151,11 +159,11 @@ def advice(trait: Trait, quoting: Quoting) -> str:
 def _filled(template: str, trait: Trait, quoting: Quoting) -> str:
     error = quoting.content(trait.detail, 100)
     return template.format(
-        tool=quoting.name(clip(trait.subject, 60)),
-        detail=quoting.name(clip(trait.detail, 60)),
+        tool=quoting.label(trait.subject),
+        detail=quoting.label(trait.detail),
         error=f': "{error}"' if error else "",
-        value=f'"{value}"' if (value := quoting.content(trait.value, 60)) else "one particular value",
-        setting=quoting.name(clip(trait.value, 60)),
+        value=quoting.value(trait.detail, f'"{trait.value}"', 60) or "one particular value",
+        setting=clip(quoting.name(f"{trait.subject} = {trait.value[:_MASKED]}"), 120),
     )
 
 
@@ -163,12 +171,12 @@ def example(
     trait: Trait, step: int | None, seen: str | None, expected: str | None, quoting: Quoting
 ) -> str | None:
     """What happened in one run."""
-    tool = quoting.name(clip(trait.subject, 60))
+    tool = quoting.label(trait.subject)
     if trait.kind == "wrong-argument":
         source = "a successful run had" if trait.value == PEERS else "expected"
-        name = quoting.name(clip(trait.detail, 40))
-        path, is_given, value = quoting.content(seen, 2000).partition(" = ")
-        value, right = _from_difference(value, quoting.content(expected, 2000))
+        name = quoting.label(trait.detail)
+        path, is_given, value = quoting.content(seen, _MASKED).partition(" = ")
+        value, right = _from_difference(value, quoting.value(path, expected, _MASKED))
         return (
             f"{tool} got {path}{is_given}{value}; {source} {right}."
             if path
