@@ -21,8 +21,8 @@ def visit(browser):
     """Open a file offline. The test fails if the page logs, throws, opens a dialog or asks for anything else."""
     complaints, pages = [], []
 
-    def open_page(file, width=390, fragment="", **options):
-        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+    def open_page(file, width=390, fragment="", height=800, **options):
+        page = browser.new_page(viewport={"width": width, "height": height}, offline=True, **options)
         pages.append(page)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happening: complaints.append(happening))

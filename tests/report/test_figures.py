@@ -10,7 +10,7 @@ import tracekit
 from tracekit.cli.diagnosis_view import print_diagnosis
 from tracekit.compare.caps import GOOD_RUNS
 from tracekit.report import weekly, weekly_page, whatifs
-from tracekit.report.document import Figures, Picture, Table, Text, plain
+from tracekit.report.document import Figures, Overview, Picture, Table, Text, plain
 from tracekit.report.markdown import render
 from tracekit.store.selection import Selection
 
@@ -20,7 +20,9 @@ def report_of(store):
 
 
 def blocks(store, kind):
-    return [block for block in weekly_page.full(report_of(store)).blocks if isinstance(block, kind)]
+    every = weekly_page.full(report_of(store)).blocks
+    every += [block for each in every if isinstance(each, Overview) for block in each.blocks]
+    return [block for block in every if isinstance(block, kind)]
 
 
 def printed(store, capsys):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from datetime import timedelta
 
 import pytest
@@ -162,7 +163,7 @@ def test_the_contents_take_no_room_on_a_phone_and_stay_open_on_a_desk(pages, vis
     assert nav["x"] + nav["width"] <= page.locator("h1").bounding_box()["x"]
 
 
-@pytest.mark.parametrize(("name", "kinds"), [("report.html", 4), ("comparison.html", 2)])
+@pytest.mark.parametrize(("name", "kinds"), [("report.html", 5), ("comparison.html", 2)])
 def test_charts_have_tooltips_and_legible_labels_on_a_phone(pages, visit, name, kinds):
     page = visit(pages / name, 360, has_touch=True)
     assert len({title.split()[0] for title in page.locator("figcaption").all_inner_texts()}) == kinds
@@ -170,7 +171,7 @@ def test_charts_have_tooltips_and_legible_labels_on_a_phone(pages, visit, name, 
         chart.tap()
         expect(page.locator(".tip")).to_be_in_viewport(ratio=1)
         assert page.inner_text(".tip") == chart.locator(".pointed").get_attribute("aria-label")
-        assert chart.locator(".role-axis-title").count() > 0
+        assert chart.locator(".role-axis-title").or_(chart.get_by_text(re.compile(r"^\d+ runs"))).count() > 0
         labels = chart.locator("text:not([opacity='0'])").evaluate_all(
             "all => all.map(text => [parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a,"
             " text.getBoundingClientRect().toJSON(), text.textContent])"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Literal
 
@@ -21,7 +22,7 @@ _CAUSES = ["model", "version"]  # A change in these is the team's doing, not the
 
 
 class Change(msgspec.Struct):
-    """One measure of one agent. `signal` is a check's id or an outcome; lower is always better."""
+    """One measure of one agent. `signal` is a check's id, a reason's or an outcome; lower is always better."""
 
     agent: str | None  # None for all of them together
     signal: str
@@ -47,20 +48,22 @@ class Change(msgspec.Struct):
         return self.status in ("new", "worse") and not self.mix and not self.is_minor
 
 
-def detect(earlier: list[Analysis], current: Analysis, zone: str) -> list[Change]:
+def detect(
+    earlier: list[Analysis], current: Analysis, zone: str, reasons: Sequence[Signal] = ()
+) -> list[Change]:
     """Test every measure that both sides have, and mark those that changed significantly."""
     if not earlier or current.runs.is_empty():
         return []
     periods = [*earlier, current]
-    runs = pl.concat([d.runs.with_columns(is_now=pl.lit(d is current)) for d in periods]).with_columns(
-        cluster=pl.coalesce("conversation_id", "task_id", "run_id"),
+    runs = signals.stacked(periods).with_columns(
         day=pl.col("started_at").dt.convert_time_zone(zone).dt.date(),
     )
     findings = pl.concat([d.diagnosis.findings.with_columns(is_now=pl.lit(d is current)) for d in periods])
     followed = [
-        *signals.of_outcomes(runs),
+        *signals.of_outcomes(signals.comparable_outcomes(runs)),
         *signals.of_checks(runs, findings, periods),
         *signals.of_measures(runs, findings, periods),
+        *reasons,
     ]
     measured = [(s, shift) for s in followed if (shift := shifts.measure(s.rows, s.is_share))]
     fired = set(findings.select("agent", "check", RANK == 0, "is_now").unique().rows())
@@ -83,6 +86,8 @@ def detect(earlier: list[Analysis], current: Analysis, zone: str) -> list[Change
             was, remains = (
                 (signal.agent, signal.name, signal.is_minor, is_now) in fired for is_now in (False, True)
             )
+            if signal.is_reason:
+                was, remains = shift.before > 0, shift.now > 0
             if shift.now > shift.before:
                 change.status = "new" if remains and not was else "worse"
             else:

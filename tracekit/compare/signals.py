@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from tracekit.checks import registry
 from tracekit.checks.inputs import TOKENS
+from tracekit.compare import shifts, stats
 from tracekit.core.jsontext import loads
 from tracekit.diagnosis import loading
 from tracekit.diagnosis.result import RANK, Analysis
 
 MEANS = ("cost", "tokens", "latency")
 OUTCOMES = ("failures", "errors", *MEANS)
+_SIMILAR = 0.8  # the smaller share of runs with an outcome, as a part of the larger
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Signal:
     name: str  # a check's id, or one of OUTCOMES
     rows: pl.DataFrame  # run_id, value, cluster, is_now, and perhaps a tool
     is_minor: bool = False  # it follows findings that are only `info`
+    is_reason: bool = False  # its name is the id of a reason for failure
 
     @property
     def is_share(self) -> bool:
@@ -32,6 +35,41 @@ class Signal:
 def is_share(name: str) -> bool:
     check = registry.all_checks().get(name)
     return check.trend.unit is None if check else name not in MEANS
+
+
+def unlike_periods(runs: pl.DataFrame) -> list[tuple[str, int]]:
+    """The agents and earlier periods (`part`) in which a clearly different share of the runs has an outcome.
+
+    People label the runs that look wrong, so a failure rate depends on how many runs were labelled.
+    """
+    counts = runs.group_by("agent", "part", "is_now").agg(known=pl.col("success").count(), runs=pl.len())
+    counts = counts.filter(pl.col("known") > 0)
+    pairs = counts.filter(~pl.col("is_now")).join(counts.filter("is_now"), on="agent").sort("agent", "part")
+    return [
+        (agent, part)
+        for agent, part, a, n, b, m in pairs.select(
+            "agent", "part", "known", "runs", "known_right", "runs_right"
+        ).rows()
+        if min(a / n, b / m) < _SIMILAR * max(a / n, b / m) and shifts.fisher(a, n, b, m) < stats.ALPHA
+    ]
+
+
+def comparable_outcomes(runs: pl.DataFrame) -> pl.DataFrame:
+    """The runs, without the outcomes of `unlike_periods`."""
+    unlike = pl.DataFrame(unlike_periods(runs), runs.select("agent", "part").schema, orient="row")
+    marked = runs.join(
+        unlike.with_columns(is_unlike=True), on=["agent", "part"], how="left", maintain_order="left"
+    )
+    return marked.with_columns(success=pl.when(pl.col("is_unlike").is_null()).then("success")).drop(
+        "is_unlike"
+    )
+
+
+def stacked(periods: Sequence[Analysis]) -> pl.DataFrame:
+    """The runs of all periods, with `part`, `is_now` and `cluster`. The current period comes last."""
+    runs = pl.concat(each.runs.with_columns(part=at) for at, each in enumerate(periods))
+    cluster = pl.coalesce("conversation_id", "task_id", "run_id")
+    return runs.with_columns(is_now=pl.col("part") == len(periods) - 1, cluster=cluster)
 
 
 def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:

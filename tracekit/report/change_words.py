@@ -7,6 +7,7 @@ from collections.abc import Callable
 from tracekit.checks import registry
 from tracekit.compare.changes import Change
 from tracekit.core.formatting import clip, duration, listed, money, percent
+from tracekit.report.document import Badge
 from tracekit.report.periods import day
 
 _NAMES = {
@@ -21,6 +22,11 @@ _FORMATTERS: dict[str, Callable[[float], str]] = {
     "tokens": "{:,.0f}".format,
     "latency": duration,
 }
+_TONES = {"new": "error", "worse": "error", "better": "good", "gone": "good"}
+
+
+def badge(status: str | None) -> Badge | str:
+    return Badge(status, _TONES.get(status, "")) if status else ""
 
 
 def name(change: Change) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from typing import Any
 
 import altair as alt
@@ -15,6 +16,7 @@ Rows = list[dict[str, Any]]
 BLUE, ORANGE, GREY = "#2b8cc9", "#d55e00", "#8b949e"
 PALETTE = [BLUE, ORANGE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", GREY, "#f0e442"]
 _WIDTH = 340  # With its labels, so that a phone shows a chart at full size.
+_LINE, _NAME_LINE = 15, 54  # pixels, and characters
 _SPENDS = {
     "cost": ("cost per run (US dollars)", "$,~f"),
     "tokens": ("tokens per run", "~s"),
@@ -69,6 +71,40 @@ def base(rows: Rows, height: int = 150) -> alt.Chart:
 def line(chart: alt.Chart) -> AnyChart:
     """A line through points that have tooltips."""
     return alt.layer(chart.mark_line(), with_tips(chart.mark_point(filled=True, size=18, opacity=1)))
+
+
+def ranked_bars(rows: Rows) -> AnyChart:
+    """Rows have a name, runs, a count in words, a tip and a kind: main, weak or rest. Each name is above its bar."""
+    placed, top = [], 0
+    for row in rows:
+        lines = textwrap.wrap(label(row["name"], 200), _NAME_LINE, max_lines=2, placeholder="…") or [""]
+        bar = top + _LINE * len(lines) + 1
+        placed.append(row | {"lines": lines, "top": top, "bar": bar, "end": bar + 11})
+        top = bar + 17
+    # The longest bar leaves room for the counts, at about 8 pixels a character.
+    most = max(1, *(row["runs"] / (1 - (8 * len(row["count"]) + 10) / _WIDTH) for row in rows))
+    x = alt.X(
+        "runs:Q",
+        axis=None,
+        scale=alt.Scale(domain=[0, most], nice=False),
+    )
+    colours = alt.Scale(domain=["main", "weak", "rest"], range=[ORANGE, "#e69f00", GREY])
+    chart, at = base(placed, top - 6), {name: alt.Y(f"{name}:Q", scale=None) for name in ("top", "bar")}
+    return alt.layer(
+        chart.mark_text(align="left", baseline="top", x=0, lineHeight=_LINE, limit=_WIDTH - 10).encode(
+            y=at["top"], text="lines:N"
+        ),
+        with_tips(chart.mark_rect()).encode(
+            x=x,
+            x2=alt.X2Datum(0),
+            y=at["bar"],
+            y2="end:Q",
+            color=alt.Color("kind:N", scale=colours, legend=None),
+        ),
+        chart.mark_text(align="left", baseline="middle", dx=5, dy=6, fontWeight="bold").encode(
+            x=x, y=at["bar"], text="count:N"
+        ),
+    )
 
 
 def intervals(rows: Rows, title: str, spelling: str) -> AnyChart:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from tracekit.core.formatting import money, plural
+
 if TYPE_CHECKING:
     from tracekit.report.charts import AnyChart
 
@@ -32,6 +34,11 @@ class Strong:
 
 
 @dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
 class More:
     """A few words that open to show a longer line. Only HTML has it."""
 
@@ -39,7 +46,7 @@ class More:
     line: Line
 
 
-Piece = str | Link | Badge | Strong | More
+Piece = str | Link | Badge | Strong | Code | More
 Line = Piece | Sequence[Piece]
 Role = Literal["user", "agent", "tool", "input"]  # input: what a program, not a person, gave the agent
 
@@ -85,6 +92,28 @@ class Picture:
     title: str
     description: str
     draw: Callable[[], AnyChart]
+    note: str | None = None  # shown under the chart in place of the description
+
+
+@dataclass(frozen=True)
+class Ticket:
+    title: Line
+    lines: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class Tickets:
+    """A numbered list of things to do. A phone shows only their titles until one is opened."""
+
+    heading: str
+    tickets: Sequence[Ticket]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A picture, tickets and figures, which a wide screen shows side by side."""
+
+    blocks: Sequence[Picture | Tickets | Figures]
 
 
 @dataclass(frozen=True)
@@ -122,7 +151,7 @@ class Fold:
     anchor: str | None = None
 
 
-Block = Heading | Text | Items | Table | Figures | Picture | Fault | Step | Fold
+Block = Heading | Text | Items | Table | Figures | Picture | Fault | Step | Fold | Tickets | Overview
 
 
 @dataclass
@@ -132,7 +161,7 @@ class Document:
 
 
 def pieces(line: Line) -> Sequence[Piece]:
-    return [line] if isinstance(line, str | Link | Badge | Strong | More) else line
+    return [line] if isinstance(line, str | Link | Badge | Strong | Code | More) else line
 
 
 def plain(line: Line) -> str:
@@ -146,6 +175,10 @@ def numeric_columns(table: Table) -> list[bool]:
         at > 0 and all(len(text := plain(row[at])) <= 24 and _FIGURE.match(text) for row in table.rows)
         for at in range(len(table.header))
     ]
+
+
+def waste(dollars: float | None, tokens: float | None) -> str:
+    return money(dollars) if dollars else plural(tokens, "token") if tokens else ""
 
 
 def known(value: Any, formatter: Callable[[Any], str]) -> str:

@@ -15,6 +15,7 @@ from tracekit.diagnosis.result import Diagnosis, Problem
 from tracekit.report import change_words
 from tracekit.report.screening import Screen
 
+FOR_EXAMPLE = "For example: "
 _MESSAGES_SHOWN = 3
 
 
@@ -119,7 +120,7 @@ def _message(problem: Problem, screen: Screen) -> str:
         for text, (check, _) in zip(problem.messages[:_MESSAGES_SHOWN], problem.sources, strict=False)
     ]
     parts = [*dict.fromkeys(messages), screen.name(problem.rest(_MESSAGES_SHOWN))]
-    return "For example: " * problem.is_example + " ".join(filter(None, parts))
+    return FOR_EXAMPLE * problem.is_example + " ".join(filter(None, parts))
 
 
 def _of_change(change: Change) -> Entry:

@@ -30,6 +30,7 @@ class Sample:
 
     examples: Sequence[Example]
     runs: int = 0  # how many runs have the fault, if more than are given
+    shown: int = _SHOWN_EACH  # how many of the runs may be on the page
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Gallery:
         return self.samples.get(key, Sample(()))
 
     def _shown(self, sample: Sample) -> list[Example]:
-        return [each for each in sample.examples[:_SHOWN_EACH] if each.run_id in self.details]
+        return [each for each in sample.examples[: sample.shown] if each.run_id in self.details]
 
     def _link(self, each: Example) -> Piece:
         if each.run_id in self.details:
@@ -99,6 +100,8 @@ def load(connection: Connection, samples: Mapping[Hashable, Sample], findings: p
     chosen: dict[str, None] = {}
     for rank in range(_SHOWN_EACH):
         for sample in samples.values():
-            if rank < len(sample.examples) and len(chosen) < (_ROOMY if rank else _MOST_RUNS):
+            if rank < min(len(sample.examples), sample.shown) and len(chosen) < (
+                _ROOMY if rank else _MOST_RUNS
+            ):
                 chosen[sample.examples[rank].run_id] = None
     return Gallery(samples, {run_id: run_view.load(connection, run_id, findings) for run_id in chosen})

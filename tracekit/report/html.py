@@ -99,6 +99,11 @@ class Writer:
                 return f'<span class="badge {_text(tone)}">{_text(text)}</span>'
             case d.Strong(text):
                 return f"<strong>{_text(text)}</strong>"
+            case d.Code(text):
+                words = (
+                    f"<span>{_text(word)}</span>" for word in text.split(" ")
+                )  # Lines break between them.
+                return f"<code>{' '.join(words)}</code>"
             case d.More(text, line):
                 return f'<details class="more"><summary>{_text(text)}</summary>{self._line(line)}</details>'
             case _:
@@ -122,13 +127,24 @@ class Writer:
                 return f'<dl class="figures">{"".join(cells)}</dl>'
             case d.Table():
                 return self._table(block)
-            case d.Picture(title, description, draw):
+            case d.Picture(title, description, draw, note):
                 from tracekit.report.charts import svg
 
                 return (
                     f"<figure><figcaption>{_text(title)}</figcaption>"
                     f'<div class="chart" role="img" aria-label="{_text(description)}">{svg(draw())}</div>'
-                    f'<p class="quiet">{_text(description)}</p></figure>'
+                    f'<p class="quiet">{_text(description if note is None else note)}</p></figure>'
+                )
+            case d.Overview(blocks):
+                return f'<div class="overview">{self.blocks(blocks)}</div>'
+            case d.Tickets(heading, tickets):
+                inner = "".join(
+                    f'<li><details class="ticket" open><summary>{self._line(each.title)}</summary>'
+                    f"{''.join(map(self._paragraph, each.lines))}</details></li>"
+                    for each in tickets
+                )
+                return (
+                    f'<section class="tickets">{self._heading(d.Heading(heading))}<ol>{inner}</ol></section>'
                 )
             case d.Fault():
                 return self._fault(block)

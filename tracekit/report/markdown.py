@@ -33,6 +33,10 @@ def _piece(piece: d.Piece) -> str:
         return escape(piece)
     if isinstance(piece, d.More):
         return ""
+    if isinstance(piece, d.Code):
+        text = " ".join(printable(piece.text).split())
+        fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+        return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
     if not isinstance(piece, d.Link):
         return f"**{escape(piece.text)}**"
     if piece.target.startswith("#"):
@@ -53,6 +57,14 @@ def _block(block: d.Block) -> str:
                 f"{f'{n}.' if numbered else '-'} {' '.join(map(_line, item))}"
                 for n, item in enumerate(items, 1)
             )
+        case d.Overview(blocks):
+            return "\n\n".join(filter(None, map(_block, blocks)))
+        case d.Tickets(heading, tickets):
+            written = (
+                f"{n}. {_line(each.title)}" + "".join(f"\n   - {_line(line)}" for line in each.lines)
+                for n, each in enumerate(tickets, 1)
+            )
+            return f"## {escape(heading)}\n\n" + "\n".join(written)
         case d.Figures(figures):
             return " · ".join(
                 f"{escape(label)} **{escape(value)}**{f' ({escape(note)})' if note else ''}"

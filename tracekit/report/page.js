@@ -10,6 +10,9 @@ const resetContents = () => { if (contents) contents.open = wide.matches; };
 wide.addEventListener("change", resetContents);
 resetContents();
 
+// On a phone, the things to fix start as titles, so that all of them are on the first screen.
+if (matchMedia("(max-width: 52rem)").matches) all(".ticket").forEach(each => each.open = false);
+
 // Links within the page. They are handled on the click, because a second click does not change the address.
 let origin = null;
 const floatingBack = add(document.body, "button", { className: "back floating", textContent: "← Back", hidden: true });
@@ -128,7 +131,7 @@ for (const chart of all(".chart")) {
 
 // Paper has no folds.
 let closed = [];
-addEventListener("beforeprint", () => (closed = all(".fold:not([open])")).forEach(each => each.open = true));
+addEventListener("beforeprint", () => (closed = all(":is(.fold, .ticket):not([open])")).forEach(each => each.open = true));
 addEventListener("afterprint", () => closed.forEach(each => each.open = false));
 
 showAddress();

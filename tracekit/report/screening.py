@@ -9,7 +9,9 @@ from urllib.parse import quote
 
 from tracekit.checks import registry
 from tracekit.core.config import Settings
+from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_dict, as_text
+from tracekit.explain.wording import Quoting
 from tracekit.privacy.policy import masker
 
 # A secret that was cut short no longer fits its pattern, so a cut word with a digit or an @ is left out.
@@ -40,6 +42,16 @@ class Screen:
             return ""
         masked = self.name(text[: length + _BEYOND_THE_CUT]).strip()
         return masked if len(masked) <= length else f"{masked[:length]}…"
+
+    def quoting(self) -> Quoting:
+        """How reasons for failure quote runs. What they are given may have been cut short already."""
+
+        def content(text: str | None, length: int) -> str:
+            return clip(
+                self.content(text and _CUT_WORD.sub("", text[: length + _BEYOND_THE_CUT]), length), length
+            )
+
+        return Quoting(content=content, name=lambda text: _CUT_WORD.sub("", self.name(text)))
 
     def message(self, text: str, check_id: str, is_about_one_run: bool, tool: str | None = None) -> str:
         """A finding's message. Without content, the check's title stands in for one that may quote a run."""

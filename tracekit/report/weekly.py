@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,7 +15,7 @@ import polars as pl
 from tracekit.checks import registry
 from tracekit.checks.inputs import TOKENS
 from tracekit.checks.rates import MIN_RUNS
-from tracekit.compare import caps
+from tracekit.compare import caps, reason_trends, signals
 from tracekit.compare import changes as comparing
 from tracekit.compare.changes import Change
 from tracekit.core.config import Settings
@@ -23,8 +24,10 @@ from tracekit.core.progress import Progress
 from tracekit.diagnosis import coverage, runner
 from tracekit.diagnosis.result import Analysis, Diagnosis
 from tracekit.diagnosis.tallies import ENDED_NORMALLY
-from tracekit.report import change_words, entries, first_seen, gallery, periods, samples
+from tracekit.report import change_words, entries, failures, first_seen, fixes, gallery, periods, samples
 from tracekit.report.entries import Entry
+from tracekit.report.failures import Failures
+from tracekit.report.fixes import Fix
 from tracekit.report.periods import Period
 from tracekit.report.screening import Screen
 from tracekit.store.connection import frame
@@ -51,6 +54,9 @@ class Weekly:
     settings: Settings
     scope: str | None  # which runs the filters chose
     usual_runs: float | None  # the mean of the earlier periods that the data covers in full
+    failures: Failures | None  # None where no run has an outcome
+    fixes: list[Fix]
+    flags: str  # what selects the same runs on the command line
 
     @property
     def diagnosis(self) -> Diagnosis:
@@ -65,32 +71,63 @@ class Weekly:
         return [change for change in self.changes if change.status != "unchanged"]
 
     @property
+    def agent_names(self) -> set[str]:
+        return {*self.diagnosis.agents["agent"], *self.analysis.runs["agent"]}
+
+    @property
+    def tests(self) -> int:
+        """How many measures were tested for a change."""
+        reasons = [change for change, _ in self.failures.changes] if self.failures else []
+        return sum(change.p is not None for change in (*self.changes, *reasons))
+
+    @property
     def headline(self) -> str:
-        noun = "week" if self.period.is_week else "period"
         if not self.diagnosis.runs:
-            return f"No runs in this {noun}." if self.period.since else "No runs."
-        if self.actions and self.actions[0].is_regression:
-            first = self.actions[0].changes[0]
-            who = "The agents" if first.agent is None else f"The {change_words.who(first)} agent"
-            return f"{who} got worse: {change_words.moved(first)}."
-        if (
-            not self.moved
-            and min(self.diagnosis.runs, sum(each.runs.height for _, each in self.earlier)) < MIN_RUNS
-        ):
-            opening = (
+            return f"No runs in this {self._noun}." if self.period.since else "No runs."
+        if self.failures:
+            return f"{self.failures.headline} {self.regression or self.trend}"
+        if self.regression:
+            return self.regression
+        if not self.actions:
+            return f"{self.trend} No warning or error was found."
+        top = self.actions[0]
+        return (
+            f"{self.trend} Still to fix, for {clip(top.agent, 60)}: {top.title[:1].lower()}{top.title[1:]}."
+        )
+
+    @property
+    def regression(self) -> str | None:
+        """The main thing that got worse, as a sentence."""
+        if not (self.fixes and (top := self.fixes[0]).is_regression):
+            return None
+        if top.entry and top.entry.is_regression:
+            change = top.entry.changes[0]
+            words = change_words.moved(change)
+        elif top.growth:
+            change = top.growth
+            words = failures.moved(change, failures.measure(top.title))
+        who = "The agents" if change.agent is None else f"The {change_words.who(change)} agent"
+        return f"{who} got worse: {words}."
+
+    @property
+    def trend(self) -> str:
+        """What changed, if nothing got worse."""
+        reasons = [change for change, _ in self.failures.moved] if self.failures else []
+        if self.moved or reasons:
+            rises = [c for c in (*self.moved, *reasons) if c.now > c.before]
+            apart = ["shifts in traffic"] * any(c.mix for c in (*self.moved, *reasons))
+            apart += ["info-level findings"] * any(c.is_minor and not c.mix for c in rises)
+            apart += ["patterns in failed runs"] * any(c.is_regression for c in reasons)
+            return f"Nothing got worse, apart from {listed(apart)}." if apart else "Nothing got worse."
+        if min(self.diagnosis.runs, sum(each.runs.height for _, each in self.earlier)) < MIN_RUNS:
+            return (
                 "Too few runs to tell what changed." if self.earlier else "Nothing earlier to compare with."
             )
-        elif self.moved:
-            rises = [c for c in self.moved if c.now > c.before]
-            apart = ["shifts in traffic"] * any(c.mix for c in self.moved)
-            apart += ["info-level findings"] * any(c.is_minor and not c.mix for c in rises)
-            opening = f"Nothing got worse, apart from {listed(apart)}." if apart else "Nothing got worse."
-        else:
-            opening = f"No significant change from earlier {noun}s."
-        if not self.actions:
-            return f"{opening} No warning or error was found."
-        top = self.actions[0]
-        return f"{opening} Still to fix, for {clip(top.agent, 60)}: {top.title[:1].lower()}{top.title[1:]}."
+        return f"No significant change from earlier {self._noun}s."
+
+    @property
+    def _noun(self) -> str:
+        return "week" if self.period.is_week else "period"
 
     def totals(self, earlier: bool = False) -> dict[str, Any]:
         sources = [d for _, d in self.earlier] if earlier else [self.analysis]
@@ -116,10 +153,12 @@ class Weekly:
             "compared_with": [label for label, _ in self.earlier],
             "headline": self.headline,
             "totals": self.totals() | diagnosis.waste,
+            "failures": self.failures and self.failures.to_dict(),
+            "fixes": [fix.to_dict() for fix in self.fixes],
             "actions": self.actions,
             "findings": self.entries,
             "changes": self.moved,
-            "tests": sum(change.p is not None for change in self.changes),
+            "tests": self.tests,
             "agents": diagnosis.agents.to_dicts(),
             "budgets": {each.agent: each.recommended for each in self.budgets},
             "mast": diagnosis.families.to_dicts(),
@@ -166,18 +205,35 @@ def gather(
     before, analysis = [analyse(each) for each in past], analyse(period)
     diagnosis, diagnoses = analysis.diagnosis, [each.diagnosis for each in (*before, analysis)]
     earlier = [(each.label, found) for each, found in zip(past, before, strict=True)]
-    changes = comparing.detect(before, analysis, zone.key)
+    explained = reason_trends.explain(database, analysis, screen.quoting())
+    followed = (
+        reason_trends.follow(database, [*before, analysis], explained, screen.quoting())
+        if explained and before
+        else []
+    )
+    changes = comparing.detect(before, analysis, zone.key, [signal for signal, _ in followed])
     for change in changes:
         change.mix = {key: value and screen.name(value) for key, value in change.mix.items()}
         change.concentrated_in = {key: screen.name(value) for key, value in change.concentrated_in.items()}
+    reasons = {reason.id: reason for _, reason in followed}
+    of_reasons = [(change, reasons[change.signal]) for change in changes if change.signal in reasons]
+    changes = [change for change in changes if change.signal not in reasons]
     seen = first_seen.find(database, selection, list(zip([*past, period], diagnoses, strict=True)), zone)
     found = entries.build(diagnoses, changes, seen, screen)
-    wanted = samples.gather(found[:ENTRIES_SHOWN], quotes(diagnosis), analysis, screen)
+    failed = failures.build(explained, of_reasons, found, analysis) if explained else None
+    first = fixes.choose(found, failed)
+    causes = [fix.cause for fix in first if fix.cause]
+    wanted = dict(failures.samples(failed, causes, analysis, screen)) if failed else {}
+    wanted |= samples.gather(found[:ENTRIES_SHOWN], quotes(diagnosis), analysis, screen)
     with database.reading() as connection:
         examples = gallery.load(connection, wanted, diagnosis.findings)
     replayed = caps.replay(analysis.runs, analysis.outlines, {"turns": [1]}, database)  # Only for its advice.
     budgets = [each for each in replayed if each.successes >= MIN_RUNS and any(each.recommended.values())]
-    notes = [*diagnosis.notes, *_absences(analysis, before, times)]
+    notes = [
+        *diagnosis.notes,
+        *_absences(analysis, before, times),
+        *_unlike_outcomes(past, [*before, analysis]),
+    ]
     whole = [
         d.runs.height
         for each, d in zip(past, before, strict=True)
@@ -201,6 +257,9 @@ def gather(
         database.settings,
         _scope(selection, analysis, screen),
         sum(whole) / len(whole) if whole else None,
+        failed,
+        first,
+        _flags(selection, period, screen),
     )
 
 
@@ -215,6 +274,24 @@ def _scope(selection: Selection, analysis: Analysis, screen: Screen) -> str | No
             else f"agent = {selection.agent}",
         )
     return f"Only runs with {clip(screen.name(', '.join(reversed(terms))), 300)}." if terms else None
+
+
+def _flags(selection: Selection, period: Period, screen: Screen) -> str:
+    bounds = {"--since": period.since, "--until": period.until}
+    given = [(flag, at.isoformat().removesuffix("T00:00:00+00:00")) for flag, at in bounds.items() if at]
+    given += [("--agent", selection.agent)] if selection.agent is not None else []
+    given += [("--where", f"{key}={value}") for key, value in selection.where.items()]
+    return "".join(f" {flag} {shlex.quote(screen.name(value))}" for flag, value in given)
+
+
+def _unlike_outcomes(past: list[Period], analyses: list[Analysis]) -> Iterator[str]:
+    if unlike := signals.unlike_periods(signals.stacked(analyses)):
+        agents = list(dict.fromkeys(clip(agent, 40) for agent, _ in unlike))
+        labels = [past[part].label for part in sorted({part for _, part in unlike})]
+        yield (
+            f"Failed runs of {listed(agents)} are not compared with {listed(labels)}, "
+            "when a different share of the runs had an outcome."
+        )
 
 
 def _absences(analysis: Analysis, earlier: list[Analysis], times: pl.Series) -> Iterator[str]:

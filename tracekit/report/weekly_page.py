@@ -10,9 +10,18 @@ import polars as pl
 
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.rates import MIN_RUNS
+from tracekit.compare.changes import Change
 from tracekit.core.formatting import clip, listed, money, number, percent, plural
 from tracekit.diagnosis import coverage, loading, tallies
-from tracekit.report import agent_section, change_words, periods, samples
+from tracekit.report import (
+    agent_section,
+    change_words,
+    failures,
+    first_screen,
+    periods,
+    reason_section,
+    samples,
+)
 from tracekit.report.document import (
     Badge,
     Block,
@@ -23,28 +32,34 @@ from tracekit.report.document import (
     Items,
     Line,
     Link,
+    Overview,
     Strong,
     Table,
     Text,
     known,
+    waste,
 )
 from tracekit.report.entries import Entry
 from tracekit.report.weekly import ENTRIES_SHOWN, Weekly
 
 # These limits keep the file under 3 MB.
 _CHARTED, _DESCRIBED, _LISTED, _CHANGES, _GAPS = 8, 40, 200, 40, 20
-_TONES = {"new": "error", "worse": "error", "better": "good", "gone": "good"}
 
 
 def brief(weekly: Weekly) -> Document:
     """A summary that is short enough for a chat message."""
     blocks = [*_top(weekly)]
-    told = {(e.agent, name) for e in weekly.actions for name in (*e.checks, *(c.signal for c in e.changes))}
-    if others := [c for c in weekly.moved if (c.agent, c.signal) not in told or c.mix][:5]:
-        lines = [
-            [f"{change_words.who(c)}: {change_words.moved(c)}. {change_words.where(c) if c.mix else ''}"]
-            for c in others
-        ]
+    entries = [fix.entry for fix in weekly.fixes if fix.entry]
+    told = {(e.agent, name) for e in entries for name in (*e.checks, *(c.signal for c in e.changes))}
+    told |= {(fix.growth.agent, fix.growth.signal) for fix in weekly.fixes if fix.growth}
+    moves = [(c, change_words.moved(c)) for c in weekly.moved]
+    moves += [(c, failures.moved(c, name)) for c, name in _moved_reasons(weekly)]
+    moves.sort(key=lambda each: not each[0].is_regression)
+    if lines := [
+        [f"{change_words.who(c)}: {words}. {change_words.where(c) if c.mix else ''}"]
+        for c, words in moves
+        if (c.agent, c.signal) not in told or c.mix
+    ][:5]:
         blocks += [Heading("Also changed"), Items(lines)]
     blocks += [Text(note, "quiet") for note in weekly.notes[-4:]]
     return Document(_title(weekly), blocks)
@@ -53,7 +68,7 @@ def brief(weekly: Weekly) -> Document:
 def full(weekly: Weekly) -> Document:
     blocks = [*_top(weekly)]
     if weekly.diagnosis.runs:
-        blocks += [*_changes(weekly), *_findings(weekly), *_agents(weekly)]
+        blocks += [*reason_section.blocks(weekly), *_changes(weekly), *_findings(weekly), *_agents(weekly)]
     return Document(_title(weekly), [*blocks, *_gaps(weekly), *weekly.examples.blocks(weekly.screen)])
 
 
@@ -68,7 +83,7 @@ def _title(weekly: Weekly) -> str:
 
 def _top(weekly: Weekly) -> Iterator[Block]:
     period, labels = weekly.period, [label for label, _ in weekly.earlier]
-    scope = [weekly.scope, period.why, period.partial and f"It is partial: {period.partial}."]
+    scope = [weekly.scope]
     if period.is_week and period.since and period.until:
         last = period.until - timedelta(days=1)
         scope.insert(0, f"{periods.day(period.since)} to {periods.day(last)} {last.year}, {weekly.zone}.")
@@ -78,20 +93,29 @@ def _top(weekly: Weekly) -> Iterator[Block]:
         )
     if any(scope):
         yield Text(" ".join(filter(None, scope)), "quiet")
-    yield Text(weekly.headline, "lead")
+    yield from first_screen.lead(weekly)
     if weekly.diagnosis.runs:
-        yield _figures(weekly)
-    if weekly.actions:
-        yield Heading("What to fix first")
-        yield Items([list(_action(weekly, entry)) for entry in weekly.actions], numbered=True)
+        yield Overview([*first_screen.chart(weekly), *first_screen.tickets(weekly), _figures(weekly)])
+    trend = weekly.failures and not weekly.regression and weekly.trend
+    if rest := [
+        each
+        for each in (trend, period.why, period.partial and f"The period is partial: {period.partial}.")
+        if each
+    ]:
+        yield Text(" ".join(rest), "quiet")
+
+
+def _moved_reasons(weekly: Weekly) -> list[tuple[Change, str]]:
+    moved = weekly.failures.moved if weekly.failures else []
+    return [(change, failures.measure(reason.title)) for change, reason in moved]
 
 
 def _figures(weekly: Weekly) -> Figures:
-    now, before, waste = weekly.totals(), weekly.totals(earlier=True), weekly.diagnosis.waste
+    now, before, lost = weekly.totals(), weekly.totals(earlier=True), weekly.diagnosis.waste
     usual = (
         f"{weekly.usual_runs:,.0f} on average before"
         if weekly.usual_runs is not None
-        else plural(len({*weekly.diagnosis.agents["agent"], *weekly.analysis.runs["agent"]}), "agent")
+        else plural(len(weekly.agent_names), "agent")
     )
     figures = [
         ("Runs", f"{now['runs']:,}", usual),
@@ -114,13 +138,13 @@ def _figures(weekly: Weekly) -> Figures:
         figures.append(
             ("Cost, at least" if now["unpriced_runs"] else "Cost", money(now["cost_usd"]), ", ".join(each))
         )
-    if wasted := _waste(waste["wasted_usd"], waste["wasted_tokens"]):
+    if wasted := waste(lost["wasted_usd"], lost["wasted_tokens"]):
         share = (
-            f"{percent(waste['wasted_usd'] / now['cost_usd'])} of cost"
-            if waste["wasted_usd"] and now["cost_usd"]
+            f"{percent(lost['wasted_usd'] / now['cost_usd'])} of cost"
+            if lost["wasted_usd"] and now["cost_usd"]
             else ""
         )
-        figures.append(("Wasted, at least" if now["unpriced_runs"] else "Wasted", wasted, share))
+        figures.append(("Wasted on faults" + ", at least" * bool(now["unpriced_runs"]), wasted, share))
     return Figures(figures)
 
 
@@ -138,48 +162,27 @@ def _rate(now: dict[str, Any], before: dict[str, Any], key: str, base: str, havi
     return percent(now[key]), ", ".join([hits + f" with {having}" * (count < runs), *earlier])
 
 
-def _waste(dollars: float | None, tokens: float | None) -> str:
-    return money(dollars) if dollars else plural(tokens, "token") if tokens else ""
-
-
 def _name(entry: Entry) -> str:
     return "all agents" if entry.agent is None else clip(entry.agent, 60)
 
 
-def _status(status: str | None) -> Badge | str:
-    return Badge(status, _TONES.get(status, "")) if status else ""
-
-
-def _action(weekly: Weekly, entry: Entry) -> Iterator[Line]:
-    yield [Strong(f"{_name(entry)}: {entry.title}."), " ", _status(entry.status)]
-    if entry.changes:
-        moves = listed([change_words.moved(change) for change in entry.changes], 5)
-        yield f"{moves[0].upper()}{moves[1:]}. {change_words.where(entry.changes[0])}"
-    if entry.message:
-        yield entry.message
-    wasted = _waste(entry.wasted_usd, entry.wasted_tokens)
-    size = plural(entry.runs, "run") + f", {wasted} wasted" * bool(wasted)
-    yield [Strong("Fix:"), f" {entry.advice}"]
-    link, others = weekly.examples.link(samples.key(entry)), weekly.examples.others(samples.key(entry))
-    yield [f"{size}. ", *(["See ", link, ". ", others] if link else [])]
-
-
 def _changes(weekly: Weekly) -> Iterator[Block]:
-    tests = sum(change.p is not None for change in weekly.changes)
+    tests = weekly.tests
     if not tests:
         return
     yield Heading("What changed")
-    moved = sorted(weekly.moved, key=lambda change: (not change.is_regression, change.is_minor, change.p))
+    moved = [*((change, change_words.name(change)) for change in weekly.moved), *_moved_reasons(weekly)]
+    moved.sort(key=lambda each: (not each[0].is_regression, each[0].is_minor, each[0].p))
     if moved:
         rows: list[list[Line]] = [
             [
-                f"{change_words.who(c)}: {change_words.name(c)}",
-                _status("traffic mix" if c.mix else c.status),
+                f"{change_words.who(c)}: {name}",
+                change_words.badge("traffic mix" if c.mix else c.status),
                 change_words.figure(c, c.before),
                 change_words.figure(c, c.now),
                 change_words.where(c),
             ]
-            for c in moved[:_CHANGES]
+            for c, name in moved[:_CHANGES]
         ]
         yield Table(("Measure", "Change", "Before", "Now", "Where"), rows)
     yield Text(
@@ -203,8 +206,8 @@ def _findings(weekly: Weekly) -> Iterator[Block]:
             f"{_name(e)}: {e.title}",
             Badge(e.severity, e.severity),
             f"{e.runs:,}",
-            _waste(e.wasted_usd, e.wasted_tokens) or "–",
-            *[_status(e.status) or "too few runs", e.first_seen or "–"][dated],
+            waste(e.wasted_usd, e.wasted_tokens) or "–",
+            *[change_words.badge(e.status) or "too few runs", e.first_seen or "–"][dated],
             [weekly.examples.link(samples.key(e)), weekly.examples.others(samples.key(e))],
         ]
         for e in weekly.entries[:ENTRIES_SHOWN]
