@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from builders import chat, cli, says, store_of, user, uses
+from cli.test_json import validate
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 from report.weeks import MONDAY, week
@@ -239,6 +240,10 @@ def test_a_growing_reason_leads_in_place_of_the_rise_in_failures(courses):
         ("new", EXTRA, "new"),
     ]
     assert not any(fix["title"].startswith("A rise") for fix in courses["fixes"])
+
+
+def test_reasons_and_their_changes_follow_the_schema(courses):
+    validate("report", json.dumps(courses))
 
 
 def test_weeks_with_another_share_of_outcomes_are_not_compared(courses):

@@ -55,11 +55,10 @@ def choose(entries: Sequence[Entry], failures: Failures | None) -> list[Fix]:
             ranked.append((entry.runs if entry.severity == "error" else 0, fix))
     places = {id(entry): at for at, entry in enumerate(entries)}
 
-    def rank(each: tuple[int, Fix]) -> tuple[int, int]:
+    def rank(each: tuple[int, Fix]) -> tuple[int, bool, int]:
         size, fix = each
-        if fix.entry and fix.entry.is_regression and (fix.entry.checks or not fix.growth):
-            return (0 if fix.entry.checks else 2), places[id(fix.entry)]
-        return (1 if fix.growth else 3), -size
+        place = places[id(fix.entry)] if fix.entry and fix.entry.is_regression else len(entries)
+        return place, not fix.growth, -size
 
     chosen: list[Fix] = []
     for _, fix in sorted(ranked, key=rank):
