@@ -14,13 +14,13 @@ def flat(text):
     [
         pytest.param(
             [None] * 6,
-            ["None has an outcome", "tracekit label", "Read these first", "public benchmarks"],
+            ["None has an outcome", "tracekit label", "Nothing stands out"],
             id="none",
         ),
         pytest.param([True] * 6, ["None of 6 runs failed."], id="no-failures"),
         pytest.param(
             [False] * 6,
-            ["6 of 6 runs failed. No reason was found.", "nothing to contrast"],
+            ["6 of 6 runs failed. No reason was found for them.", "nothing to contrast"],
             id="only-failures",
         ),
         pytest.param(

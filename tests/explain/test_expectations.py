@@ -1,3 +1,6 @@
+import json
+import random
+
 import pytest
 from builders import store_of, uses
 from explain.support_runs import reasons, support
@@ -26,11 +29,19 @@ def kinds(expected, made):
             [("refund", {"to": [{"id": 1}]})], [("refund", {"to": [{"id": 1, "x": 2}]})], id="nested-extra"
         ),
         pytest.param(
-            [("refund", {"why": "The parcel came late and was damaged"})],
-            [("refund", {"why": "Late, damaged"})],
+            [("refund", {"note": "The parcel came late and was damaged"})],
+            [("refund", {"note": "Late, damaged"})],
             id="prose",
         ),
         pytest.param([("refund", None), ("cancel", None)], [("cancel", {}), ("refund", {})], id="call-order"),
+        pytest.param(
+            [("refund", {"order": "[dropped:0123456789ab]"})], [("refund", REFUND)], id="one-was-pruned"
+        ),
+        pytest.param(
+            [("refund", {"to": [{"a": 1}, {"a": 1, "b": 2}]})],
+            [("refund", {"to": [{"a": 1, "b": 2}, {"a": 1, "b": 3}]})],
+            id="specific-item-first",
+        ),
         pytest.param([], [("get_order", {})], id="extra-lookup"),
         pytest.param([], [("refund", REFUND, 3, True)], id="extra-write-that-failed"),
         pytest.param([("refund", REFUND)], [("refund", {}, 3, True), ("refund", REFUND)], id="retried"),
@@ -74,6 +85,47 @@ def test_what_is_no_difference(expected, made):
 )
 def test_each_kind_of_difference(expected, made, found):
     assert kinds(expected, made) == found
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "given"),
+    [
+        ("address", "12 Main Street, Springfield, IL 62701", "99 Oak Road, Dallas, TX 75001"),
+        ("reason", "no longer needed", "ordered by mistake"),
+        ("id", 1234567890123456789, 1234567890123456790),
+        ("tree", *(json.loads('{"a":' * 400 + leaf + "}" * 400) for leaf in "12")),
+    ],
+)
+def test_values_that_only_look_alike_differ(name, expected, given):
+    assert kinds([("refund", {name: expected})], [("refund", {name: given})]) == [
+        ("wrong-argument", "refund", name)
+    ]
+
+
+def test_chance_among_many_rare_differences_is_no_reason():
+    chance = random.Random(0)
+    runs = [
+        support(uses(f"update_field{chance.randrange(12)}"), id=n, success=chance.random() < 0.5, expected=[])
+        | {"agent": f"agent{n % 5}"}
+        for n in range(300)
+    ]
+    assert reasons(store_of(*runs).why(), "expectation") == []
+
+
+def test_a_run_that_called_nothing_keeps_its_expected_calls():
+    runs = [support(*[refund()] * n, id=n, success=n == 1, expected=["issue_refund"]) for n in range(2)]
+    assert [each.failed for each in reasons(store_of(*runs).why(), "expectation")] == [1]
+    assert "could not be compared" in store_of(runs[0]).why().agents[0].notes[-1]
+
+
+def test_an_expected_tool_whose_name_says_nothing_counts_as_a_write():
+    runs = [
+        support(*[uses("取消订单")] * n, id=n, success=n == 1, expected_calls=["取消订单"]) for n in range(3)
+    ]
+    assert sorted(each.id.rpartition("-")[0] for each in reasons(store_of(*runs).why(), "expectation")) == [
+        "extra-write",
+        "missing-write",
+    ]
 
 
 def refund(**changes):

@@ -67,6 +67,18 @@ def test_a_trait_of_one_hard_task_is_no_pattern():
     assert [each for each in reasons(store_of(*hard, *runs).why()) if "get_visa" in each.title] == []
 
 
+def test_an_omitted_argument_and_a_tag_are_found_among_a_few_kinds_of_task():
+    def run(n):
+        call = uses("get_fare", {} if n % 5 == 0 else {"cabin": f"c{n}"})
+        tags = {"passenger_type": "child" if n % 7 == 0 else "adult"}
+        return support(call, id=n, task_id=n % 3, tags=tags, success=bool(n % 5 and n % 7))
+
+    assert [each.title for each in reasons(store_of(*map(run, range(210))).why())] == [
+        "The agent called get_fare without the argument cabin",
+        "The run had passenger_type = child",
+    ]
+
+
 def test_a_tag_that_restates_the_outcome_is_no_pattern():
     runs = drawn(120, lambda tools, fields, chance: chance.random() < 0.4)
     tagged = [run | {"tags": {"final_grade": "A" if run["success"] else "F"}} for run in runs]

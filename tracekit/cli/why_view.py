@@ -18,7 +18,9 @@ _NO_OUTCOMES = (
 
 def print_why(why: Why, list_command: str, everything: bool = False) -> None:
     if not why.runs:
-        output.say("No runs, so nothing to explain. Check the filters, or see `tracekit doctor`.")
+        output.say(
+            f"No runs to explain.{'' if why.notes else ' Check the filters, or see `tracekit doctor`.'}"
+        )
     elif not why.outcomes:
         output.paragraph(f"{plural(why.runs, 'run')}. {_NO_OUTCOMES}", bold=True)
     else:
@@ -42,6 +44,10 @@ def print_why(why: Why, list_command: str, everything: bool = False) -> None:
     _print_review(why, _REVIEWED_WITH_ALL if everything else _REVIEWED)
     for note in why.notes:
         output.paragraph(note, hang=2)
+    if why.unexplained:
+        output.say(
+            "Read a run: tracekit show RUN    Have a model read the unexplained: tracekit judge --unexplained"
+        )
     if any(agent.reasons for agent in why.agents):
         output.paragraph(f"List the runs of an [ID]: {list_command}", hang=2)
 
@@ -72,12 +78,8 @@ def _print_agent(agent: AgentReasons, reasons: list[Reason], everything: bool) -
         output.say(f"`--all` lists {plural(len(rest), 'more reason')}{covers}.")
     if agent.unexplained:
         examples = listed([run_id[:SHORT_ID] for run_id in agent.unexplained_examples])
-        which = ":" if agent.unexplained == len(agent.unexplained_examples) else ", such as"
-        output.paragraph(
-            f"No reason was found for {plural(agent.unexplained, 'failed run')}{which} {examples}. "
-            "Read one with `tracekit show RUN`, or have a model read them: `tracekit judge --unexplained`.",
-            hang=2,
-        )
+        which = "," if agent.unexplained == len(agent.unexplained_examples) else ", such as"
+        output.paragraph(f"Unexplained: {plural(agent.unexplained, 'failed run')}{which} {examples}.", hang=2)
     for each in agent.ruled_out if everything else ():
         output.paragraph(
             f"Not a reason here: {each.name} ({each.failed:,} failed, {each.succeeded:,} successful) [{each.id}]",
@@ -107,9 +109,10 @@ def _print_reason(number: int, reason: Reason, everything: bool) -> None:
 def _print_review(why: Why, count: int) -> None:
     if why.ranking is None:
         return
-    output.paragraph(
-        f"Read these first, of the {plural(why.review.height, 'run')} without an outcome:", bold=True
-    )
+    if not why.review["signs"].list.len().sum():
+        output.say("Nothing stands out in the runs without an outcome, so any will do for review.")
+        return
+    output.paragraph(f"Runs without an outcome ({why.review.height:,}), riskiest first:", bold=True)
     for run in why.review.head(count).iter_rows(named=True):
         who = f"{clip(run['agent'], 30)}, " * (len(why.agents) > 1)
         signs = "; ".join(sign[:1].lower() + sign[1:] for sign in run["signs"]) or "nothing stands out"

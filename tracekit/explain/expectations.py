@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tracekit.core.jsontext import as_dict, as_float, as_list, canonical, parsed
+from tracekit.core.jsontext import as_dict, as_list, canonical
+from tracekit.explain import arguments
 from tracekit.explain.loading import RunData
 from tracekit.explain.traits import SCHEMA
+from tracekit.privacy.dropping import DROPPED
+from tracekit.spans.content import HIDDEN
 
 STATED, PEERS = "stated", "peers"  # A trait's `value`: where the expected calls came from.
 OF_WRITES = ("missing-write", "extra-write", "wrong-argument")
@@ -18,7 +21,6 @@ KINDS = (*OF_WRITES, "missing-call")
 is_peers = pl.col("kind").is_in(KINDS) & (pl.col("value") == PEERS)
 _MOST_REFERENCES = 4  # The different ways of doing a task that a run is compared with.
 _MOST_PAIRS = 2500  # Beyond this many pairs of calls of one tool, they are paired in order.
-_PROSE_WORDS = 6
 
 
 class Call(NamedTuple):
@@ -76,8 +78,8 @@ def traits(data: RunData) -> tuple[pl.DataFrame, pl.DataFrame]:
 def _calls(data: RunData) -> dict[int, list[Call]]:
     calls: dict[int, list[Call]] = defaultdict(list)
     for row, step, tool, failed, text in data.arguments.sort("row", "step").iter_rows():
-        value = parsed(text)
-        calls[row].append(Call(tool, value if isinstance(value, dict) else None, step, failed))
+        is_unknown = not text or text.startswith(DROPPED) or text in HIDDEN
+        calls[row].append(Call(tool, None if is_unknown else as_dict(text), step, failed))
     return calls
 
 
@@ -113,7 +115,7 @@ def differences(
         for at, (index, wrong) in pairs.items():
             given, asked = made[index].arguments or {}, wanted[at].arguments or {}
             for name in wrong:
-                seen, right = _contrast(name, given.get(name), asked[name])
+                seen, right = arguments.contrast(name, given.get(name), asked[name])
                 found.append(Difference("wrong-argument", tool, name, made[index].step, seen, right))
         failure = next((call.step for call in reversed(tried) if call.failed), None)
         found += [
@@ -152,51 +154,11 @@ def _pair(wanted: list[Call], made: list[Call], may_differ: bool) -> dict[int, t
     return pairs
 
 
+def _spelled(call: Call) -> str:
+    return arguments.spelled(call.arguments or {})
+
+
 def _wrong(wanted: Call, made: Call) -> list[str]:
     if wanted.arguments is None or made.arguments is None:
         return []
-    return [name for name, value in wanted.arguments.items() if not _fits(made.arguments.get(name), value)]
-
-
-def _fits(seen: Any, expected: Any) -> bool:
-    """Keys that are not expected, the order of a list, how a number is written and the wording of prose are free."""
-    if seen == expected:
-        return True
-    if isinstance(expected, dict):
-        return all(_fits(as_dict(seen).get(key), value) for key, value in expected.items())
-    if isinstance(expected, list):
-        if not isinstance(seen := parsed(seen), list) or len(seen) != len(expected):
-            return False
-        left = list(seen)
-        for item in expected:
-            at = next((at for at, each in enumerate(left) if _fits(each, item)), None)
-            if at is None:
-                return False
-            del left[at]
-        return True
-    if isinstance(expected, str) and isinstance(seen, str):
-        return seen.strip() == expected.strip() or _are_prose(expected, seen)
-    return as_float(expected) is not None and as_float(seen) == as_float(expected)
-
-
-def _are_prose(*texts: str) -> bool:
-    words = [len(text.split(maxsplit=_PROSE_WORDS)) for text in texts]
-    return min(words) > 1 and max(words) >= _PROSE_WORDS
-
-
-def _contrast(path: str, seen: Any, expected: Any) -> tuple[str, str]:
-    """The innermost part in which two values differ: `path = seen`, and the expected value."""
-    if isinstance(expected, dict) and isinstance(seen, dict):
-        key = next(key for key, value in expected.items() if not _fits(seen.get(key), value))
-        return _contrast(f"{path}.{key}", seen.get(key), expected[key])
-    if isinstance(expected, list) and isinstance(seen, list) and len(seen) == len(expected):
-        at = next((at for at, item in enumerate(expected) if not _fits(seen[at], item)), None)
-        if at is not None:
-            return _contrast(f"{path}[{at}]", seen[at], expected[at])
-    return f"no {path}" if seen is None else f"{path} = {canonical(seen)}", canonical(expected)
-
-
-def _spelled(call: Call) -> str:
-    """Short arguments first: they are the ones that say which call it was."""
-    pairs = [f"{name}={canonical(value)}" for name, value in (call.arguments or {}).items()]
-    return ", ".join(sorted(pairs, key=lambda pair: len(pair) > 40))
+    return arguments.wrong(made.arguments, wanted.arguments)

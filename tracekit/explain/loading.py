@@ -8,16 +8,33 @@ from dataclasses import dataclass, fields
 
 import polars as pl
 
-from tracekit.checks.writes import action_of
+from tracekit.checks.inputs import only_reads
+from tracekit.checks.writes import action_of, is_handoff
+from tracekit.core.config import Settings
 from tracekit.core.jsontext import as_list
+from tracekit.lexicon.tools import describe
 from tracekit.store.connection import frame, in_batches, register, register_ids
 from tracekit.store.database import Database
 
 FOLDS = (
     4  # Runs of one task or conversation share a fold, so that nothing is tested on what it was learnt from.
 )
+_FEWEST_TASKS = 10
 _LONGEST_VALUE = 40  # Longer argument values are text, not a choice among a few.
 _ERROR_ENDS = 250  # characters of a long error: its start, and its end, where a traceback names the exception
+
+_ENTRIES = "unnest(map_entries(TRY_CAST(TRY_CAST(value AS JSON) AS MAP(VARCHAR, VARCHAR)))) AS entry"
+# One row for each argument, and for each key of one that is an object. A long value becomes null.
+_VALUES = f"""
+    WITH outer_keys AS (
+        SELECT row, step, tool, entry.key AS name, entry.value AS value FROM (SELECT *, {_ENTRIES} FROM chosen_steps)
+    ), inner_keys AS (
+        SELECT row, step, tool, name || '.' || entry.key, entry.value
+        FROM (SELECT *, {_ENTRIES} FROM outer_keys WHERE starts_with(value, '{{'))
+    )
+    SELECT * REPLACE (CASE WHEN value IS NULL THEN 'null' WHEN strlen(value) <= {_LONGEST_VALUE} THEN value END AS value)
+    FROM (FROM outer_keys UNION ALL FROM inner_keys)
+"""
 
 
 @dataclass(frozen=True)
@@ -30,22 +47,23 @@ class RunData:
     findings: pl.DataFrame  # row, check, severity, steps, message, advice
     calls: pl.DataFrame  # row, step, tool, failed, empty, is_write; in order
     arguments: pl.DataFrame  # row, step, tool, failed, arguments; the calls to compare with expected ones
-    values: pl.DataFrame  # row, step, tool, name, value; short argument values, where there are outcomes
+    values: pl.DataFrame  # row, step, tool, name, value; each argument, where there are outcomes
     errors: pl.DataFrame  # row, step, tool, text; where there are outcomes
     writes: frozenset[str]  # the tools, called or expected, that change something
 
 
 def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part: bool = False) -> RunData:
     """`findings` may be about other runs too. `is_part`: to be `joined`, so a task's successes may be elsewhere."""
-    units = runs.select(pl.coalesce("task_id", "conversation_id", "run_id")).to_series()
+    # A handful of task ids are kinds of request, and too few to hold any out.
+    task = pl.when(pl.col("task_id").drop_nulls().n_unique().over("agent") >= _FEWEST_TASKS).then("task_id")
+    units = runs.select(pl.coalesce(task, "conversation_id", "run_id")).to_series()
     runs = runs.with_row_index("row").with_columns(
         unit=units,
         fold=pl.Series([zlib.crc32(unit.encode()) % FOLDS for unit in units], dtype=pl.Int8),
         has_outcomes=(pl.col("success").count() > 0).over("agent"),
     )
-    task = ("agent", "task_id")
     has_reference = pl.col("task_id").is_not_null() & (
-        (pl.col("success").any() & (pl.len() > 1)).over(task) | is_part
+        (pl.col("success").any() & (pl.len() > 1)).over("agent", "task_id") | is_part
     )
     places = runs.select(
         "run_id", "row", "has_outcomes", is_compared=pl.col("expected").is_not_null() | has_reference
@@ -63,24 +81,25 @@ def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part
             f"SELECT row, step, name AS tool, {failed}, coalesce(empty, false) AS empty {tool_steps}",
         ).sort("row", "step")
         writes = frozenset(
-            name for name in {*calls["tool"].unique(), *expected} if action_of(database.settings, name)
+            name
+            for name in {*calls["tool"].unique(), *expected}
+            if _writes(database.settings, name, name in expected)
         )
         register_ids(connection, "compared", writes | expected)
 
-        def where(flag: str, sql: str) -> pl.DataFrame:
+        def where(flag: str, sql: str, then: str = "FROM chosen_steps") -> pl.DataFrame:
             # Where no run needs the text, it is not even decompressed.
-            return frame(connection, f"{sql} AND {flag if places[flag].any() else 'false'}")
+            condition = flag if places[flag].any() else "false"
+            return frame(connection, f"WITH chosen_steps AS ({sql} AND {condition}) FROM ({then})")
 
         arguments = where(
             "is_compared",
             f"SELECT row, step, name AS tool, {failed}, arguments {tool_steps} WHERE name IN (FROM compared)",
         )
-        entries = "unnest(map_entries(TRY_CAST(TRY_CAST(arguments AS JSON) AS MAP(VARCHAR, VARCHAR))))"
         values = where(
             "has_outcomes",
-            f"""SELECT row, step, tool, entry.key AS name, entry.value AS value
-                FROM (SELECT row, step, has_outcomes, name AS tool, {entries} AS entry {tool_steps})
-                WHERE strlen(entry.value) <= {_LONGEST_VALUE}""",
+            f"SELECT row, step, name AS tool, arguments AS value {tool_steps} WHERE true",
+            _VALUES,
         )
         text = "coalesce(error, result)"
         ends = f"left({text}, {_ERROR_ENDS}) || right({text}, {_ERROR_ENDS})"
@@ -100,6 +119,12 @@ def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part
         errors,
         writes,
     )
+
+
+def _writes(settings: Settings, tool: str, is_expected: bool) -> bool:
+    """A tool whose name does not say counts if some task expects it."""
+    may_write = not (only_reads(settings, tool) or is_handoff(tool) or describe(tool).is_shell)
+    return bool(action_of(settings, tool)) or (is_expected and may_write)
 
 
 def joined(parts: Sequence[RunData]) -> RunData:

@@ -9,17 +9,28 @@ import polars as pl
 from tracekit.core.jsontext import as_dict, as_text
 from tracekit.explain import traits
 from tracekit.explain.loading import RunData
+from tracekit.lexicon.names import split_name
 from tracekit.privacy.dropping import DROPPED
 
 # Asked of every agent, so not mined from its runs.
 FIXED = ("hint", "no-tool", "no-write", "any-write", "several-writes", "any-error", "any-empty")
 # From the simplest to the most specific. Of two that fit equally well, the simpler is shown.
-MINED = ("setting", "error", "called", "never-called", "found-nothing", "repeated", "called-without", "value")
+MINED = (
+    "setting",
+    "error",
+    "called",
+    "never-called",
+    "found-nothing",
+    "repeated",
+    "called-without",
+    "value",
+    "omitted",
+)
 _SETTINGS = ("model", "version", "variant", "environment")
 # Such a tag restates the outcome, so it would seem to explain every failure.
 _ABOUT_OUTCOME = re.compile(
-    r"(?i)(?:^|[^a-z])(?:reward|score|grade|pass|fail|succe|outcome|verdict|rating|feedback|label|correct|resolved"
-    r"|note|eval|thumb|review|csat|result|status|reason)"
+    r"(?:^| )(?:rewards?|scores?|grade|pass(?:ed)?|fail(?:ed|ure)?|success(?:ful)?|succeeded|outcome|verdict|rating|feedback"
+    r"|labels?|correct|resolved|notes?|eval|thumbs?|review(?:ed|er)?|csat|result)(?: |$)|^(?:status|reason)$"
 )
 _FEWEST_RUNS = 3
 _USUAL = 0.2  # A tool's absence is a trait only if this share of the runs have it.
@@ -45,7 +56,7 @@ def signature(error: pl.Expr) -> pl.Expr:
         text = text.str.replace_all(pattern, mask)
     masked = text.str.strip_chars(" …").str.head(_SIGNATURE_LENGTH)
     worded = pl.concat_str(
-        masked, pl.format("[{}]", status), separator=" ", ignore_nulls=True
+        masked, pl.format("(status {})", status), separator=" ", ignore_nulls=True
     ).str.strip_chars()
     return pl.when(~error.str.contains(DROPPED, literal=True)).then(worded).otherwise(pl.lit(""))
 
@@ -61,7 +72,7 @@ def candidates(data: RunData) -> pl.DataFrame:
     )
     errors = data.errors.with_columns(signature=signature(pl.col("text")))
     errors = errors.group_by("row", "tool", "signature").agg(pl.all().sort_by("step").first())
-    values = data.values.group_by("row", "tool", "name", "value").agg(step.min())
+    values = data.values.drop_nulls("value").group_by("row", "tool", "name", "value").agg(step.min())
     values = values.filter(pl.len().over("tool", "name", "value") >= _FEWEST_RUNS)
     done = calls.filter("is_write", ~pl.col("failed")).group_by("row").agg(step.max(), count=pl.len())
     could_write = recorded.join(calls.filter("is_write"), on="agent", how="semi")
@@ -79,9 +90,23 @@ def candidates(data: RunData) -> pl.DataFrame:
             traits.of(used.drop_nulls("first_empty"), "found-nothing", subject="tool", step="first_empty"),
             traits.of(used.filter(pl.col("count") >= _REPEATS), "repeated", subject="tool", step="last"),
             traits.of(values, "value", subject="tool", detail="name", value="value", step="step"),
+            _omissions(calls.join(runs.filter("has_content"), on="row", how="semi"), data.values),
             *_absences(used.join(recorded, on="row", how="semi"), recorded),
         ]
     )
+
+
+def _omissions(calls: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+    """Calls that lack an argument which other calls to the tool often have."""
+    usual = (
+        values.group_by("tool", "name")
+        .agg(given=pl.len())
+        .join(calls.group_by("tool").len(), on="tool")
+        .filter(pl.col("given").is_between(_USUAL * pl.col("len"), pl.col("len") - _FEWEST_RUNS))
+    )
+    lacking = calls.join(usual, on="tool").join(values, on=["row", "step", "name"], how="anti")
+    first = lacking.group_by("row", "tool", "name").agg(pl.col("step").min())
+    return traits.of(first, "omitted", subject="tool", detail="name", step="step")
 
 
 def _absences(used: pl.DataFrame, runs: pl.DataFrame) -> list[pl.DataFrame]:
@@ -118,7 +143,7 @@ def _settings(runs: pl.DataFrame) -> pl.DataFrame:
     columns = runs.unpivot(list(_SETTINGS), index="row", variable_name="name").drop_nulls()
     distinct = runs["tags"].unique().to_list()
     keys = {key for text in distinct for key in as_dict(text)}
-    kept = {key for key in keys if not _ABOUT_OUTCOME.search(key)}
+    kept = {key for key in keys if not _ABOUT_OUTCOME.search(" ".join(split_name(key)))}
     pairs = [
         (text, key, as_text(value))
         for text in distinct

@@ -25,7 +25,7 @@ def count(agents: Sequence[AgentReasons]) -> str:
     runs = plural(known, "run") + " with an outcome" * bool(unknown)
     share = f" ({percent(failed / known)})" if 0 < failed < known and known >= 20 else ""
     rest = f"; {unknown:,} more {'has' if unknown == 1 else 'have'} none" if unknown else ""
-    return f"{failed or 'None':{',' if failed else ''}} of {runs} failed{share}{rest}."
+    return f"{f'{failed:,}' if failed or known == 1 else 'None'} of {runs} failed{share}{rest}."
 
 
 def headline(agents: Sequence[AgentReasons]) -> str:
@@ -34,12 +34,10 @@ def headline(agents: Sequence[AgentReasons]) -> str:
     if not failed:
         return count(agents)
     if not explained:
-        return f"{count(agents)} No reason was found."
-    loose = sum(each.weakly_explained for each in agents)
+        return f"{count(agents)} No reason was found for {'it' if failed == 1 else 'them'}."
+    weak = sum(each.weakly_explained for each in agents)
     which = f"{explained:,} of them" if explained < failed else "it" if failed == 1 else "all of them"
-    how = f", though for {'all' if loose == explained else format(loose, ',')} the evidence is weak" * bool(
-        loose
-    )
+    how = ", on weak evidence" if weak == explained else f", {weak:,} on weak evidence only" * bool(weak)
     return f"{count(agents)} A reason was found for {which}{how}."
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -33,6 +34,21 @@ class Trait(NamedTuple):
         """The same in every store and period, and safe to paste into a shell."""
         digest = hashlib.sha256(dumps([agent, *self]).encode()).hexdigest()
         return f"{self.kind}-{digest[:8]}"
+
+
+@dataclass(frozen=True)
+class Counts:
+    failed: int
+    succeeded: int
+    no_outcome: int
+
+    @property
+    def known(self) -> int:
+        return self.failed + self.succeeded
+
+    @property
+    def total(self) -> int:
+        return self.known + self.no_outcome
 
 
 def of(rows: pl.DataFrame, kind: str | pl.Expr, **columns: str | pl.Expr) -> pl.DataFrame:

@@ -10,7 +10,8 @@ from tracekit.checks import registry
 from tracekit.core.formatting import clip, ending, percent, plural
 from tracekit.explain.expectations import PEERS
 from tracekit.explain.mining import Check
-from tracekit.explain.traits import Trait
+from tracekit.explain.traits import Counts, Trait
+from tracekit.privacy.dropping import DROPPED
 
 
 class _Words(NamedTuple):
@@ -36,7 +37,7 @@ _WORDS = {
         "follow from the rest.",
     ),
     "missing-call": _Words(
-        "skipped an expected lookup or handoff",
+        "left out an expected call, such as a lookup or a handoff",
         "Say in the prompt when this call is needed, or make it in code before the agent acts.",
     ),
     "no-tool": _Words(
@@ -91,6 +92,10 @@ _WORDS = {
         "called {tool} with {detail} = {value}",
         "Check what the tool does with this value, and whether the agent should have chosen it.",
     ),
+    "omitted": _Words(
+        "called {tool} without the argument {detail}",
+        "Make the argument required, or check that its default is what these requests need.",
+    ),
     "setting": _Words(
         "had {setting}",
         "Find what is different there. If the same tasks also ran elsewhere, `tracekit compare --by` tests it.",
@@ -143,7 +148,8 @@ def title(trait: Trait, quoting: Quoting) -> str:
     text = clause(trait, quoting)
     if trait.kind in ("finding", "hint"):
         return text
-    return f"The {'run' if trait.kind in ('exit', 'setting') else 'agent'} {text}"
+    is_about_run = trait.kind == "setting" or (trait.kind == "exit" and not text.startswith("ran "))
+    return f"The {'run' if is_about_run else 'agent'} {text}"
 
 
 def part_name(trait: Trait, quoting: Quoting) -> str:
@@ -162,7 +168,8 @@ def _filled(template: str, trait: Trait, quoting: Quoting) -> str:
         tool=quoting.label(trait.subject),
         detail=quoting.label(trait.detail),
         error=f': "{error}"' if error else "",
-        value=quoting.value(trait.detail, f'"{trait.value}"', 60) or "one particular value",
+        value=quoting.value(trait.detail, f'"{trait.value}"', 60) * (DROPPED not in trait.value)
+        or "one particular value",
         setting=clip(quoting.name(f"{trait.subject} = {trait.value[:_MASKED]}"), 120),
     )
 
@@ -172,6 +179,8 @@ def example(
 ) -> str | None:
     """What happened in one run."""
     tool = quoting.label(trait.subject)
+    if DROPPED in f"{seen}{expected}":
+        seen = expected = None
     if trait.kind == "wrong-argument":
         source = "a successful run had" if trait.value == PEERS else "expected"
         name = quoting.label(trait.detail)
@@ -198,25 +207,11 @@ def _from_difference(first: str, second: str) -> tuple[str, str]:
     return clip("…" * bool(start) + first[start:], _QUOTED), clip("…" * bool(start) + second[start:], _QUOTED)
 
 
-@dataclass(frozen=True)
-class Counts:
-    failed: int
-    succeeded: int
-    no_outcome: int
-
-    @property
-    def known(self) -> int:
-        return self.failed + self.succeeded
-
-    @property
-    def total(self) -> int:
-        return self.known + self.no_outcome
-
-
-def rates(mine: Counts, everyone: Counts, which: str = "") -> str:
+def rates(mine: Counts, everyone: Counts, is_everyone: bool) -> str:
     """A reason's share of failed runs against its share of successful ones."""
+    opening = "In" if is_everyone else "Of the runs that could be compared, in"
     if not everyone.known:
-        return f"In {mine.total:,} of {plural(everyone.total, 'run')}{which} ({percent(mine.total / everyone.total)})."
+        return f"{opening} {mine.total:,} of {plural(everyone.total, 'run')} ({percent(mine.total / everyone.total)})."
     sides = (
         (mine.failed, everyone.failed, "failed run"),
         (mine.succeeded, everyone.succeeded, "successful run"),
@@ -228,7 +223,7 @@ def rates(mine: Counts, everyone: Counts, which: str = "") -> str:
         for count, total, noun in sides
         if total
     ]
-    return f"In {' and '.join(shares)}{which}.{_unjudged(mine)}"
+    return f"{opening} {' and '.join(shares)}.{_unjudged(mine)}"
 
 
 def contrast(text: str, mine: Counts, everyone: Counts) -> str:

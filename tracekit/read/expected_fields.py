@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tracekit.core.jsontext import canonical
+from tracekit.lexicon.tools import describe
 from tracekit.read.base import Reading
 from tracekit.read.exports import structured
 from tracekit.read.tables.fields import fold
@@ -42,7 +43,10 @@ def holds_calls(value: Any, tools: Collection[str]) -> bool:
         names = [call["tool"] for call in expected.read_calls(value)]
     except ValueError:
         return False
-    return any(name in tools for name in names) or (bool(tools) and all(map(_SNAKE_CASE.fullmatch, names)))
+    if any(name in tools for name in names):
+        return True
+    # A run that wrongly called nothing shows no tools, so there the names must have a verb.
+    return all(_SNAKE_CASE.fullmatch(name) and (tools or describe(name).is_known) for name in names)
 
 
 def read(value: Any) -> str | None:
