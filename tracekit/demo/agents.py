@@ -100,7 +100,7 @@ def support(stage: Stage) -> None:
     breaks_policy = False
     if chance.random() < 0.5:
         is_declined = chance.random() < 0.06
-        breaks_policy = number % 5 < 2 and optional[0] not in uses
+        breaks_policy = number % 5 < 4 and optional[0] not in uses
         uses.append(
             Use("issue_refund", order, "Error: the gateway declined" if is_declined else '{"ok": true}')
         )

@@ -33,7 +33,7 @@ def shipped() -> dict[str, Any]:
     return dict(loads(WEIGHTS_FILE.read_bytes()))
 
 
-class _Model:
+class Model:
     """The columns are: the base rate, the signs, each agent's base rate and signs, and then the traits."""
 
     def __init__(self, evidence: Evidence, signs: pl.DataFrame) -> None:
@@ -60,6 +60,25 @@ class _Model:
             ]
         )
 
+        failures = int(self.failed.sum())
+        outcomes = int(self.is_known.sum())
+        fewest = min(failures, outcomes - failures)
+        self.weights, self.ranking = self.start, Ranking(model="shipped", outcomes=0, auc=shipped()["auc"])
+        if fewest >= _LEARNS_FROM:
+            self.weights, quality = self._learn(runs["fold"].to_numpy() if fewest >= _MEASURES_FROM else None)
+            self.ranking = Ranking(model="learned", outcomes=outcomes, auc=quality)
+
+    def rank(self, unlike_peers: pl.Series, words: Callable[[int], str]) -> pl.DataFrame:
+        """The runs without an outcome: row, risk and signs. `words` describes a trait."""
+        self.general[unlike_peers.to_numpy(), 1 + list(SIGNS).index("unlike-peers")] = 1
+        own = self.weights[self.size : self.first_trait].reshape(-1, self.size) + self.weights[: self.size]
+        by_sign, by_trait = self.general * own[self.agents], self.weights[self.first_trait + self.traits]
+        log_odds = by_sign.sum(axis=1) + np.bincount(self.trait_rows, by_trait, len(by_sign))
+        risks = pl.DataFrame({"risk": logistic.probability(log_odds).round(6)}).with_row_index("row")
+        return risks.filter(~self.is_known).join(
+            _signs_behind(self, by_sign, by_trait, words), on="row", how="left"
+        )
+
     def _sample(self) -> tuple[Any, float]:
         """The runs to learn from, and the log-odds that correct for sampling the two outcomes unevenly."""
         chosen, shares = np.zeros_like(self.is_known), []
@@ -69,7 +88,7 @@ class _Model:
             shares.append(min(_MOST_OF_EACH / len(rows), 1))
         return chosen, float(np.log(shares[1] / shares[0]))
 
-    def learn(self, folds: Any | None) -> tuple[Floats, float | None]:
+    def _learn(self, folds: Any | None) -> tuple[Floats, float | None]:
         """The weights, and with `folds` their mean AUC on each fold when it is held out."""
         chosen, correction = self._sample()
         features, used = self._features(chosen)
@@ -116,32 +135,9 @@ class _Model:
         )
         return features, np.flatnonzero(is_used)
 
-    def pushes(self, weights: Floats) -> tuple[Floats, Floats]:
-        """What each sign, and each trait that is shown, adds to its run's log-odds."""
-        own = weights[self.size : self.first_trait].reshape(-1, self.size) + weights[: self.size]
-        return self.general * own[self.agents], weights[self.first_trait + self.traits]
-
-
-def rank(
-    evidence: Evidence, signs: pl.DataFrame, words: Callable[[int], str]
-) -> tuple[pl.DataFrame, Ranking]:
-    """The runs without an outcome: row, risk and signs. `words` describes a trait."""
-    model = _Model(evidence, signs)
-    outcomes = int(model.is_known.sum())
-    fewest = min(int(model.failed.sum()), outcomes - int(model.failed.sum()))
-    weights, ranking = model.start, Ranking(model="shipped", outcomes=0, auc=shipped()["auc"])
-    if fewest >= _LEARNS_FROM:
-        weights, quality = model.learn(evidence.runs["fold"].to_numpy() if fewest >= _MEASURES_FROM else None)
-        ranking = Ranking(model="learned", outcomes=outcomes, auc=quality)
-    by_sign, by_trait = model.pushes(weights)
-    log_odds = by_sign.sum(axis=1) + np.bincount(model.trait_rows, by_trait, len(by_sign))
-    risks = evidence.runs.select("row", risk=logistic.probability(log_odds).round(6))
-    behind = _signs_behind(model, by_sign, by_trait, words)
-    return risks.filter(~model.is_known).join(behind, on="row", how="left"), ranking
-
 
 def _signs_behind(
-    model: _Model, by_sign: Floats, by_trait: Floats, words: Callable[[int], str]
+    model: Model, by_sign: Floats, by_trait: Floats, words: Callable[[int], str]
 ) -> pl.DataFrame:
     """What raised each run's risk the most. A finding or a difference is named, not only said to exist."""
     kinds = model.shown["kind"]

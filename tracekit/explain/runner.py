@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,12 +18,15 @@ from tracekit.explain import evidence as gathering
 from tracekit.explain import expectations, loading, reasons, signs, summary, wording
 from tracekit.explain.evidence import Evidence
 from tracekit.explain.loading import RunData
-from tracekit.explain.result import Ranking, Review, Why
+from tracekit.explain.result import Review, Why
 from tracekit.explain.traits import KEY, Trait
 from tracekit.explain.wording import Quoting
 from tracekit.store import frames
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
+
+if TYPE_CHECKING:
+    from tracekit.explain.ranking import Model
 
 
 def why(database: Database, selection: Selection, progress: Progress, review: bool = True) -> Why:
@@ -70,18 +75,17 @@ def unexplained(database: Database, selection: Selection, progress: Progress) ->
 
 def of(evidence: Evidence, quoting: Quoting, to_rank: tuple[Database, RunData] | None = None) -> Why:
     """The reasons, and the review order too if `to_rank` says where the runs came from."""
-    explained = reasons.explain(evidence, quoting)
-    shown_by = members(evidence, explained.traits)
-    review, ranking = frames.of_rows([], Review), None
-    if to_rank and evidence.runs["success"].null_count():
-        listed = pl.DataFrame(
-            {"id": [r.id for agent in explained.agents for r in agent.reasons]}, {"id": pl.String}
+    with ThreadPoolExecutor(1) as pool:  # NumPy and Polars let the two run side by side.
+        learning = (
+            pool.submit(_learn, *to_rank, evidence)
+            if to_rank and evidence.runs["success"].null_count()
+            else None
         )
-        own = listed.join(shown_by, on="id", maintain_order="left").group_by("row").agg(reasons="id")
-        measured = signs.measure(
-            *to_rank, evidence, {n for numbers in explained.traits.values() for n in numbers}
-        )
-        review, ranking = _review(evidence, measured, own)
+        explained = reasons.explain(evidence, quoting)
+        shown_by = members(evidence, explained.traits)
+    model = learning.result() if learning else None
+    review = _review(model, evidence, explained, shown_by) if model else frames.of_rows([], Review)
+    ranking = model.ranking if model else None
     return Why(explained.agents, review, ranking, [], shown_by, explained.traits, explained.unexplained)
 
 
@@ -98,9 +102,19 @@ def members(evidence: Evidence, traits: dict[str, list[int]]) -> pl.DataFrame:
     )
 
 
-def _review(evidence: Evidence, measured: pl.DataFrame, shown: pl.DataFrame) -> tuple[pl.DataFrame, Ranking]:
-    from tracekit.explain import ranking  # NumPy is slow to load.
+def _learn(database: Database, data: RunData, evidence: Evidence) -> Model:
+    from tracekit.explain.ranking import Model  # NumPy is slow to load.
 
+    return Model(evidence, signs.measure(database, data, evidence))
+
+
+def _review(
+    model: Model, evidence: Evidence, explained: reasons.Explained, shown_by: pl.DataFrame
+) -> pl.DataFrame:
+    ids = [reason.id for agent in explained.agents for reason in agent.reasons]
+    listed = pl.DataFrame({"id": ids}, {"id": pl.String}).join(shown_by, on="id", maintain_order="left")
+    of_peers = set(evidence.traits.filter(expectations.is_peers)["trait"])
+    unlike = listed.filter(pl.col("id").is_in([id for id in ids if explained.traits[id][0] in of_peers]))
     keys = evidence.traits.select(KEY)
 
     def words(number: int) -> str:
@@ -108,9 +122,11 @@ def _review(evidence: Evidence, measured: pl.DataFrame, shown: pl.DataFrame) -> 
         part = f": {wording.part_name(trait, Quoting())}" if trait.kind in expectations.KINDS else ""
         return wording.clause(trait, Quoting()) + part
 
-    risks, how = ranking.rank(evidence, measured, words)
-    rows = risks.join(evidence.runs.select("row", "run_id", "agent"), on="row").join(
-        shown, on="row", how="left"
+    return (
+        model.rank(unlike["row"], words)
+        .join(evidence.runs.select("row", "run_id", "agent"), on="row")
+        .join(listed.group_by("row").agg(reasons="id"), on="row", how="left")
+        .with_columns(pl.col("reasons", "signs").fill_null([]))
+        .sort("risk", "run_id", descending=[True, False])
+        .select(Review.__struct_fields__)
     )
-    rows = rows.with_columns(pl.col("reasons", "signs").fill_null([]))
-    return rows.sort("risk", "run_id", descending=[True, False]).select(Review.__struct_fields__), how

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import polars as pl
 
 from tracekit.explain.evidence import Evidence
-from tracekit.explain.expectations import OF_WRITES, STATED, is_peers
+from tracekit.explain.expectations import OF_WRITES, STATED
 from tracekit.explain.loading import RunData
 from tracekit.explain.traits import BAD_EXITS
 from tracekit.privacy.dropping import DROPPED
@@ -31,10 +30,8 @@ _CALLS = pl.col("tool_calls").clip(1)
 SIGNS = {
     "finding": Sign(pl.col("has_finding"), "a warning or error"),
     "differs": Sign(pl.col("differs"), "writes that differ from the expected ones"),
-    # Zero where the outcome is known: learning from it would promise too much for tasks that have no outcome yet.
-    "unlike-peers": Sign(
-        pl.col("unlike_peers") & pl.col("success").is_null(), "writes unlike successful runs of the task"
-    ),
+    # Set after learning: learning from it would promise too much for tasks that have no outcome yet.
+    "unlike-peers": Sign(pl.lit(False), "writes unlike successful runs of the task"),
     "bad-exit": Sign(pl.col("exit_reason").is_in(BAD_EXITS), "did not end normally"),
     "no-tool": Sign(
         (pl.col("records_tools") & (pl.col("tool_calls") == 0))
@@ -52,10 +49,8 @@ SIGNS = {
 }
 
 
-def measure(
-    database: Database, data: RunData, evidence: Evidence, reasons: Collection[int] = ()
-) -> pl.DataFrame:
-    """One row for each run and one column for each sign. Zero is unknown, or typical. `reasons` are traits."""
+def measure(database: Database, data: RunData, evidence: Evidence) -> pl.DataFrame:
+    """One row for each run and one column for each sign. Zero is unknown, or typical."""
     calls = data.calls.group_by("row").agg(
         empty_calls=pl.col("empty").sum(),
         writes=(pl.col("is_write") & ~pl.col("failed")).sum(),
@@ -74,7 +69,6 @@ def measure(
             same_tools=pl.len().over("agent", "tools").cast(pl.Int64),
             has_finding=shows(pl.col("kind") == "finding"),
             differs=shows(pl.col("kind").is_in(OF_WRITES) & (pl.col("value") == STATED)),
-            unlike_peers=shows(is_peers & pl.col("trait").is_in(list(reasons))),
         )
     )
     return (
