@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LOWEST ?= $(VENV)/lowest
-TEST_TOOLS := googleapis-common-protos hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
+TEST_TOOLS := googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
 
 # Prints each requirement outside the dev extra, pinned to its floor.
 define FLOORS

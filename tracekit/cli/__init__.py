@@ -19,6 +19,7 @@ _COMMANDS = (
     "serve",
     "diagnose",
     "why",
+    "ui",
     "report",
     "compare",
     "whatif",

@@ -18,8 +18,15 @@ from tracekit.store.selection import Selection, key_sql
 _TIME_COLUMNS = ("started_at", "last_seen_at")
 
 
-class ReadOnlyDatabase(Database):
-    """Refuses to write before it opens anything, and uses the store's rules whatever its own settings say."""
+class RuleKeepingDatabase(Database):
+    """Uses the store's rules whatever its own settings say. A server saves labels and findings through it."""
+
+    def _rules(self, stored: Rules) -> Rules:
+        return stored
+
+
+class ReadOnlyDatabase(RuleKeepingDatabase):
+    """Refuses to write before it opens anything."""
 
     @contextlib.contextmanager
     def reading(self, wait: float | None = None) -> Iterator[Connection]:
@@ -33,9 +40,6 @@ class ReadOnlyDatabase(Database):
 
     def writing(self, wait: float | None = None, engine: Connection | None = None) -> NoReturn:
         raise TracekitError(f"a read session cannot write to {self.path}.")
-
-    def _rules(self, stored: Rules) -> Rules:
-        return stored
 
 
 def list_runs(

@@ -1,0 +1,5 @@
+"""A view."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []
