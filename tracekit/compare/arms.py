@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -60,7 +61,7 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
         expression, parameters, _ = key_sql(connection, by)
         known = column(connection, f"SELECT DISTINCT ({expression})::VARCHAR FROM runs", parameters)
     known = sorted(filter(None, known))
-    own = Selection(selection.agent, selection.since, selection.until, {**selection.where, by: name})
+    own = dataclasses.replace(selection, where={**selection.where, by: name})
     analysis = runner.analyse(database, own, (), progress, per_run_only=True)
     diagnosis, runs, outlines = analysis.diagnosis, analysis.runs, analysis.outlines
     if runs.is_empty():

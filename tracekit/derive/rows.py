@@ -116,6 +116,8 @@ class Run(msgspec.Struct, kw_only=True, gc=False):
     sampled: bool = False
     expected: str | None = None
     outcome_source: str | None = None  # log, label, feedback or evaluation
+    user_id: str | None = None
+    attributes: str = "{}"
 
 
 class Derived(msgspec.Struct):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from tracekit.core.jsontext import as_bool, as_float, as_text, canonical, first
-from tracekit.derive import outcomes
+from tracekit.core.jsontext import as_bool, as_float, as_id, as_text, canonical, first
+from tracekit.derive import outcomes, run_attributes
 from tracekit.derive.flatten import Flat, total
 from tracekit.derive.invocations import InvocationDraft
 from tracekit.derive.rows import Run
@@ -131,7 +131,8 @@ def _describe(run: Run, tree: Tree, values: dict[str, Any], given: dict[str, Any
         setattr(run, name, as_text(given[name] if name in given else first(values, *keys)))
     # A sub-agent's outcome is not the run's.
     outcome: dict[str, Any] = {}
-    for node in (*tree.top.plumbing, *(head(item) for item in tree.top.items if is_agent(item))):
+    outermost = (*tree.top.plumbing, *(head(item) for item in tree.top.items if is_agent(item)))
+    for node in outermost:
         outcome |= node.span.attributes
     run.score = as_float(given.get("score", outcome.get(attrs.SCORE)))
     run.success = as_bool(given.get("success", outcome.get(attrs.SUCCESS)))
@@ -143,6 +144,12 @@ def _describe(run: Run, tree: Tree, values: dict[str, Any], given: dict[str, Any
     }
     tags |= {key: value for key, value in given.items() if key not in (*LABEL_COLUMNS, attrs.EXPECTED)}
     run.tags = canonical({key: as_text(value) for key, value in tags.items()})
+    run.user_id = as_id(first(tags, "user_id", "user", *attrs.USER_KEYS)) or as_id(
+        first(values, *attrs.USER_KEYS)
+    )
+    run.attributes = run_attributes.as_json(
+        tree.spans, (node.span for node in (*outermost, *tree.roots[:1])), values
+    )
     run.source_id = as_text(values.get(attrs.SOURCE_ID))
     run.has_content = run.has_content and attrs.CONTENT_DROPPED not in values
     run.sampled = _sampled(tree.spans[0], values)

@@ -23,7 +23,7 @@ def select_runs(connection: Connection, selection: Selection) -> pl.DataFrame:
     """Runs for checking. A source that recorded a tool in one run of an agent would have in the others."""
     where, parameters = selection.sql(connection)
     sql = f"""
-        SELECT runs.* REPLACE (ever_tools AS records_tools)
+        SELECT runs.* EXCLUDE (attributes) REPLACE (ever_tools AS records_tools)
         FROM runs JOIN (SELECT source, agent, bool_or(records_tools) AS ever_tools FROM runs GROUP BY ALL)
         USING (source, agent) WHERE {where} ORDER BY started_at, run_id
     """

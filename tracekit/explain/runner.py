@@ -60,7 +60,10 @@ def narrowed(database: Database, selection: Selection, reason: str | None, progr
             found = why(database, scope, progress, review=False)
             if reason in found._traits:
                 break
-    return dataclasses.replace(selection, run_ids=found.run_ids(reason))
+    run_ids = found.run_ids(reason)
+    if selection.run_ids is not None:
+        run_ids = sorted(set(run_ids).intersection(selection.run_ids))
+    return dataclasses.replace(selection, run_ids=run_ids)
 
 
 def unexplained(database: Database, selection: Selection, progress: Progress) -> Selection:

@@ -49,7 +49,9 @@ class RunDetail:
 
 
 def load(connection: Connection, run_id: str, findings: pl.DataFrame) -> RunDetail:
-    row = frame(connection, "FROM runs WHERE run_id = ?", [run_id]).row(0, named=True)
+    row = frame(connection, "SELECT * EXCLUDE (attributes) FROM runs WHERE run_id = ?", [run_id]).row(
+        0, named=True
+    )
     key = [row.pop("batch"), run_id]
     invocations, steps = (
         frame(

@@ -25,6 +25,17 @@ REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 ERROR_TYPE = "error.type"
 
 # What tools call a conversation's id, likeliest first.
+USER_ID = "user.id"
+USER_KEYS = (
+    USER_ID,
+    "enduser.id",
+    "enduser.pseudo.id",
+    "langfuse.user.id",
+    "traceloop.association.properties.user_id",
+    "ai.telemetry.metadata.userId",
+    "user_id",
+    "userId",
+)
 CONVERSATION_KEYS = (
     CONVERSATION_ID,
     "session.id",

@@ -83,7 +83,9 @@ def _copy(
     connection: Connection, draft: Path, format: str, compress: bool, table: str, selection: Selection
 ) -> int:
     kinds = {
-        name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall() if name != "batch"
+        name: kind
+        for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()
+        if name != "batch" and (table, name) != ("runs", "attributes")
     }
     if "run_id" in kinds:
         where, parameters = selection.sql(connection)

@@ -15,8 +15,6 @@ from tracekit.store.connection import Connection, column, frame
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, key_sql
 
-_TIME_COLUMNS = ("started_at", "last_seen_at")
-
 
 class RuleKeepingDatabase(Database):
     """Uses the store's rules whatever its own settings say. A server saves labels and findings through it."""
@@ -55,11 +53,11 @@ def list_runs(
         if not isinstance(number, int) or not 0 <= number < 2**62:
             raise TracekitError(f"{name} must be a whole number, 0 or more, not {number!r}.")
     condition, parameters = selection.sql(connection)
-    key, tag = (sort, []) if sort in _TIME_COLUMNS else key_sql(connection, sort)[:2]
+    key, tag = key_sql(connection, sort)[:2]
     keys = [f"try_cast({key} AS DOUBLE)", key] if tag else [key]  # Tags are text, but trial 10 follows 9.
     order = ", ".join(f"{each} {'DESC' if descending else 'ASC'} NULLS LAST" for each in keys)
     page = f"LIMIT {'ALL' if limit is None else limit} OFFSET {offset}"
-    sql = f"SELECT * EXCLUDE (batch) FROM runs WHERE {condition} ORDER BY {order}, run_id {page}"
+    sql = f"SELECT * EXCLUDE (batch, attributes) FROM runs WHERE {condition} ORDER BY {order}, run_id {page}"
     return frame(connection, sql, [*parameters, *tag * len(keys)])
 
 

@@ -76,6 +76,7 @@ def _root(trace_id: Any, row: dict[str, Any], values: dict[str, Any], reading: R
     about = {
         attrs.SOURCE_ID: as_id(trace_id),
         attrs.CONVERSATION_ID: as_id(row.get("session_id")),
+        attrs.USER_ID: as_id(row.get("user_id")),
         "deployment.environment.name": None if environment == "default" else as_text(environment),
         "service.version": as_text(first(row, "release", "version")),
     }

@@ -154,6 +154,7 @@ def conversation(value: Any, reading: Reading) -> list[Span]:
             attrs.REQUEST_MODEL: model,
             attrs.TOOL_DEFINITIONS: dumps(tools) if tools else None,
             attrs.CONVERSATION_ID: as_id(first(fields, "conversation_id", "session_id", "thread_id")),
+            attrs.USER_ID: as_id(first(fields, "user_id", "userId")),
             attrs.TASK_ID: as_id(fields.get("task_id")),
             attrs.VARIANT: as_text(fields.get("variant")),
             attrs.EXIT_REASON: exits.exit_reason_named(first(fields, "exit_reason", "termination_reason")),
