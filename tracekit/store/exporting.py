@@ -82,11 +82,9 @@ def _traces(connection: Connection, selection: Selection) -> tuple[str, list[obj
 def _copy(
     connection: Connection, draft: Path, format: str, compress: bool, table: str, selection: Selection
 ) -> int:
-    kinds = {
-        name: kind
-        for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()
-        if name != "batch" and (table, name) != ("runs", "attributes")
-    }
+    hidden = ("batch", "attributes") if table == "runs" else ("batch",)
+    described = connection.execute(f"DESCRIBE {table}").fetchall()
+    kinds = {name: kind for name, kind, *_ in described if name not in hidden}
     if "run_id" in kinds:
         where, parameters = selection.sql(connection)
         where = f"run_id IN (SELECT run_id FROM runs WHERE {where})"

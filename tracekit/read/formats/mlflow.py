@@ -130,7 +130,7 @@ def _about_run(info: dict[str, Any], reading: Reading) -> dict[str, Any]:
         attrs.EXPECTED: expected_fields.of_record(expectations, (), reading),
         attrs.SOURCE_ID: as_text(first(info, "trace_id", "request_id")),
         attrs.CONVERSATION_ID: as_text(metadata.get("mlflow.trace.session")),
-        attrs.USER_ID: as_id(metadata.get("mlflow.trace.user")),
+        attrs.USER_ID: as_text(metadata.get("mlflow.trace.user")),
     }
     return step_attributes.identity(metadata) | exports.present(own) | step_attributes.outcome(scores)
 
