@@ -10,10 +10,11 @@ import signal
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+import polars as pl
 
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
@@ -40,6 +41,7 @@ class Snapshot:
 
     why: Why
     problems: list[Problem]
+    findings: pl.DataFrame  # run_id, check, severity
     is_stale: bool = False  # The store has changed since.
 
 
@@ -78,7 +80,7 @@ class Analyst:
         with self._lock:
             self._collect(entry)
             found = entry.snapshot
-            return found and Snapshot(found.why, found.problems, entry.version != version)
+            return found and replace(found, is_stale=entry.version != version)
 
     def _start(self, period: Period, entry: _Entry) -> Future[Snapshot]:
         self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare)
@@ -134,4 +136,5 @@ def _analyse(settings: Settings, period: Period, saves_findings: bool) -> Snapsh
     analysis = checking.analyse(database, Selection(since=period[0], until=period[1]), (), no_progress)
     data = loading.load(database, analysis.runs, analysis.diagnosis.findings)
     why = explaining.of(evidence.gather(data), Screen(settings, content=True).quoting(), (database, data))
-    return Snapshot(why, analysis.diagnosis.problems())
+    findings = analysis.diagnosis.findings.select("run_id", "check", "severity").drop_nulls().unique()
+    return Snapshot(why, analysis.diagnosis.problems(), findings)

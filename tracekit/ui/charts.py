@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import subprocess
+import sys
+import threading
 from typing import TYPE_CHECKING
 
 from starlette.requests import Request
@@ -13,6 +16,8 @@ from tracekit.core.jsontext import dumps
 if TYPE_CHECKING:
     from tracekit.report.charts import AnyChart
 
+_PREPARING = threading.Lock()
+
 
 def spec(chart: AnyChart) -> str:
     """A chart as wide as its place. A mark with an `href` is a link, and one with a `tooltip` has one."""
@@ -22,14 +27,18 @@ def spec(chart: AnyChart) -> str:
     )
 
 
-@functools.cache
-def _bundle() -> str:
-    import vl_convert
+def _script() -> bytes:
+    """Vega, Vega-Lite and Vega-Embed as one script. Another process makes it, as that takes seconds and 200 MB."""
+    with _PREPARING:
+        return _bundle()
 
-    return str(vl_convert.javascript_bundle(None))
+
+@functools.cache
+def _bundle() -> bytes:
+    code = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle(None).encode())"
+    return subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, check=True).stdout
 
 
 def bundle(request: Request) -> Response:
-    return Response(
-        _bundle(), media_type="text/javascript", headers={"cache-control": "private, max-age=86400"}
+    return Response(_script(), media_type="text/javascript", headers={"cache-control": "private, max-age=86400"}
     )

@@ -40,7 +40,7 @@ window.tracekit = (() => {
       if (last === null || !document.hidden) {
         try {
           const html = await (await ask(element.dataset.load, undefined, note)).text();
-          const inUse = element.contains(document.activeElement) || element.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
+          const inUse = element.contains(document.activeElement) || element.querySelector("details[open]") || element.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
           if (html !== last && !inUse) {
             element.innerHTML = last = html;
             enliven(element);
