@@ -40,5 +40,6 @@ def _bundle() -> bytes:
 
 
 def bundle(request: Request) -> Response:
-    return Response(_script(), media_type="text/javascript", headers={"cache-control": "private, max-age=86400"}
+    return Response(
+        _script(), media_type="text/javascript", headers={"cache-control": "private, max-age=86400"}
     )

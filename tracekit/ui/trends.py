@@ -32,7 +32,9 @@ class Chart(NamedTuple):
     spec: str
 
 
-def charts(page: Page, connection: Connection, runs: str, parameters: list[Any], totals: dict[str, Any]) -> list[Chart]:
+def charts(
+    page: Page, connection: Connection, runs: str, parameters: list[Any], totals: dict[str, Any]
+) -> list[Chart]:
     """`runs` is the SQL that selects them. There is no trend in runs that all started within the hour."""
     if not totals["dated"] or (span := totals["last"] - totals["first"]) < timedelta(hours=1):
         return []
@@ -51,10 +53,15 @@ def charts(page: Page, connection: Connection, runs: str, parameters: list[Any],
         for name in filter(row.get, _COLOURS):
             tip = f"{when}: {row[name]:,} of {plural(row['runs'], 'run')} ({percent(row[name] / row['runs'])}), {name}"
             link = page.runs(**period, outcome=name.replace("no outcome", "none"))
-            counts.append(place | {"low": below, "high": below + row[name], "kind": name, "tip": tip, "link": link})
+            counts.append(
+                place | {"low": below, "high": below + row[name], "kind": name, "tip": tip, "link": link}
+            )
             below += row[name]
         if row["cost"]:
-            tip, link = f"{when}: {money(row['cost'])} for {plural(row['runs'], 'run')}", page.runs(**period, **BY_COST)
+            tip, link = (
+                f"{when}: {money(row['cost'])} for {plural(row['runs'], 'run')}",
+                page.runs(**period, **BY_COST),
+            )
             costs.append(place | {"low": 0, "high": row["cost"], "tip": tip, "link": link})
     kinds = [name for name in _COLOURS if any(row["kind"] == name for row in counts)]
     colour = alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[_COLOURS[name] for name in kinds]))
@@ -80,7 +87,9 @@ def _bars(rows: list[dict[str, Any]], title: str, spelling: str) -> alt.Chart:
         alt.Chart({"values": rows}, height=150)
         .mark_rect(color=BLUE, cursor="pointer")
         .encode(
-            x=alt.X("start:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(grid=False, tickCount=6)),
+            x=alt.X(
+                "start:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(grid=False, tickCount=6)
+            ),
             x2="end:T",
             y=alt.Y("low:Q", title=title, axis=alt.Axis(format=spelling, tickCount=4)),
             y2="high:Q",

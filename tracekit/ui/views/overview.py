@@ -14,6 +14,7 @@ from tracekit.checks.results import SEVERITIES
 from tracekit.core.formatting import clip
 from tracekit.explain import summary
 from tracekit.explain.traits import BAD_EXITS
+from tracekit.spans.exits import EXIT_REASONS
 from tracekit.store.connection import Connection, column, frame
 from tracekit.ui import filters, trends
 from tracekit.ui.page import Page, route
@@ -26,7 +27,7 @@ _TOTALS = f"""
     count(*) FILTER (cost_usd IS NULL OR cost_partial) AS unpriced, median(turns) AS turns,
     min(started_at) AS first, max(started_at) AS last, count(started_at) AS dated
 """
-BAD_ENDING = [f"exit_reason!={each}" for each in ("completed", "unknown", "needs_input")]
+BAD_ENDING = [f"exit_reason!={each}" for each in EXIT_REASONS if each not in BAD_EXITS]
 
 
 def overview(page: Page) -> Response:
@@ -60,7 +61,13 @@ def analysis(page: Page) -> Response:
     agents = [each for each in snapshot.why.agents if chosen in (None, each.agent)]
     leading = summary.top(agents, _REASONS_SHOWN)
     shown = {reason.id for _, reason in leading}
-    rest = [(agent, reason) for agent in agents if agent.failed for reason in agent.reasons if reason.id not in shown]
+    rest = [
+        (agent, reason)
+        for agent in agents
+        if agent.failed
+        for reason in agent.reasons
+        if reason.id not in shown
+    ]
     screen = page.explorer.screen
     general = [
         (each, [clip(screen.message(text, each.checks[0], False), 300) for text in each.messages[:3]])
@@ -90,12 +97,18 @@ def _findings(connection: Connection, page: Page, findings: pl.DataFrame) -> lis
     counted = (
         findings.join(chosen, on="run_id", how="semi")
         .group_by("check")
-        .agg(rank=rank.max(), runs=runs.n_unique(), doubtful=runs.n_unique() - runs.filter(rank > 0).n_unique())
+        .agg(
+            rank=rank.max(), runs=runs.n_unique(), doubtful=runs.n_unique() - runs.filter(rank > 0).n_unique()
+        )
         .sort("rank", "runs", "check", descending=[True, True, False])
     )
     known = registry.all_checks()
     return [
-        row | {"severity": SEVERITIES[row["rank"]], "title": known[row["check"]].title if row["check"] in known else row["check"]}
+        row
+        | {
+            "severity": SEVERITIES[row["rank"]],
+            "title": known[row["check"]].title if row["check"] in known else row["check"],
+        }
         for row in counted.iter_rows(named=True)
     ]
 
