@@ -16,7 +16,7 @@ from benchmarks.measuring import BenchmarkFailed
 
 # Each is a module with `main(folder: Path) -> None`.
 USUAL = ("pipeline", "why", "startup", "serve", "exporter")
-SLOW = ("growth", "cluster")
+SLOW = ("growth", "cluster", "ui")
 
 
 def main() -> int:

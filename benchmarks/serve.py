@@ -158,13 +158,13 @@ def _measure(
     def size() -> int:
         return sum(path.stat().st_size for path in db.parent.glob(f"{db.name}*") if path.is_file())
 
-    _send(port, headers, first)
+    send(port, headers, first)
     wait_for(first.spans, first.traces)
     time.sleep(_REST_SECONDS)
     size_before, cpu_before = size(), _cpu_seconds(pid)
     with measuring.Peak(pid) as peak:
         started = time.perf_counter()
-        _send(port, headers, load)
+        send(port, headers, load)
         acknowledged = time.perf_counter() - started
         wait_for(first.spans + load.spans, first.traces + load.traces)
         queryable = time.perf_counter() - started
@@ -172,7 +172,7 @@ def _measure(
     return Result(load.spans, acknowledged, queryable, cpu, peak.megabytes, size() - size_before)
 
 
-def _send(port: int, headers: dict[str, str], load: Load) -> None:
+def send(port: int, headers: dict[str, str], load: Load) -> None:
     """One request at a time on one connection, as an SDK sends."""
     headers = headers | {"Content-Type": "application/x-protobuf"}
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, _PATIENCE_SECONDS)) as connection:

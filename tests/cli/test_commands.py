@@ -16,7 +16,8 @@ HELLO = chat(user("Hello"), says("Hi"))
 
 def test_the_demo_fits_a_screen_and_its_hints_work(tk):
     out = tk("demo").out
-    assert "scripted samples" in out and len(out.splitlines()) <= 60
+    assert "scripted samples" in out and len(out.splitlines()) <= 62
+    assert out.splitlines()[-1].endswith("tracekit ui --db tracekit-demo.duckdb")
     assert "support: The agent called issue_refund without first calling search_policy" in out
     assert set(re.findall(r"^(?:ERROR|WARNING|INFO) (\w+)", out, re.MULTILINE)) == {
         "research",

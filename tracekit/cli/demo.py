@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -25,3 +28,11 @@ def command(db: Db = "tracekit-demo.duckdb") -> None:
         store.report().write(page)
     print_diagnosis(diagnosis, f"tracekit show RUN --db {db}")
     output.say(f"Open {page} for the weekly report. For your own agents: tracekit diagnose YOUR_LOGS")
+    output.say(f"Explore these runs in your browser: {_program()} ui --db {shlex.quote(db)}", bold=True)
+
+
+def _program() -> str:
+    """After `make demo`, the program is in a virtual environment that is not on the PATH."""
+    script = Path(sys.argv[0])
+    is_elsewhere = script.name == "tracekit" and not shutil.which("tracekit")
+    return shlex.quote(sys.argv[0]) if is_elsewhere else "tracekit"
