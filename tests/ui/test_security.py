@@ -12,13 +12,8 @@ def store():
 @pytest.mark.parametrize(
     ("host", "status"),
     [
-        ("localhost:1", 200),
-        ("127.0.0.1", 200),
-        ("[::1]:4320", 200),
-        ("evil.example", 400),
-        ("localhost.evil.example", 400),
-        ("10.0.0.7", 400),
-        ("", 400),
+        *((host, 200) for host in ("localhost:1", "127.0.0.1", "[::1]:4320")),
+        *((host, 400) for host in ("evil.example", "localhost.evil.example", "10.0.0.7", "")),
     ],
 )
 def test_the_host_header_is_checked(explore, store, host, status):
