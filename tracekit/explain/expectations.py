@@ -40,7 +40,13 @@ class Difference(NamedTuple):
 
 
 def traits(data: RunData) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each run's differences, and the runs that could be compared: row, value."""
+    """Each run's differences, the first of each kind, and the runs that could be compared: row, value."""
+    found, compared = every_difference(data)
+    return found.unique(["row", "kind", "subject", "detail"], keep="first", maintain_order=True), compared
+
+
+def every_difference(data: RunData) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """As `traits`, with a row for each call that differs."""
     whole = data.runs.filter("records_tools", ~pl.col("spans_missing"))
     calls = _calls(data)
     rows: list[tuple[Any, ...]] = []
@@ -68,9 +74,8 @@ def traits(data: RunData) -> tuple[pl.DataFrame, pl.DataFrame]:
             asked = [row for row, is_stated in zip(members, stated, strict=True) if not is_stated]
             for row, found in _against_peers(made, successes, asked):
                 add(row, PEERS, found)
-    found_traits = pl.DataFrame(rows, SCHEMA, orient="row")
     return (
-        found_traits.unique(["row", "kind", "subject", "detail"], keep="first", maintain_order=True),
+        pl.DataFrame(rows, SCHEMA, orient="row"),
         pl.DataFrame(compared, {"row": pl.UInt32, "value": pl.String}, orient="row"),
     )
 

@@ -124,6 +124,7 @@ class Fault:
     anchor: str
     tone: str = ""
     footer: Line = ()
+    evidence: Sequence[Text] = ()
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ class Step:
     failed: bool = False
     faults: Sequence[Fault] = ()
     part_of: Sequence[str] = ()  # faults that are named at another step
+    anchor: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from tracekit.checks import registry
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_dict, as_text
+from tracekit.report.document import Text
 from tracekit.report.screening import Screen
 
 
@@ -24,6 +25,7 @@ class Example:
     title: str = ""  # the kind of fault
     label: str = ""  # a word or two for a badge, such as the id of a check
     tone: str = "warning"  # error, warning or info
+    evidence: tuple[Text, ...] = field(default=(), compare=False)  # shown where a page is about this run alone
 
     @property
     def anchor(self) -> str:

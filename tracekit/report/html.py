@@ -184,11 +184,14 @@ class Writer:
         )
 
     def _fault(self, fault: d.Fault) -> str:
-        back = f'<a class="back" href="#{self._first_links.get(fault.anchor, "top")}">← Back</a>'
+        evidence = f'<div class="evidence">{self.blocks(fault.evidence)}</div>' if fault.evidence else ""
         return (
             f'<div class="fault {_text(fault.tone)}"{_id(fault.anchor)}>{self._paragraph(fault.line)}'
-            f"{back}{self._line(fault.footer)}</div>"
+            f"{evidence}{self._way_back(fault)}{self._line(fault.footer)}</div>"
         )
+
+    def _way_back(self, fault: d.Fault) -> str:
+        return f'<a class="back" href="#{self._first_links.get(fault.anchor, "top")}">← Back</a>'
 
     def _step(self, step: d.Step) -> str:
         bar = (
@@ -207,13 +210,20 @@ class Writer:
         ]
         badges = "".join(self._piece(d.Badge(f"part of {name}", "warning")) for name in step.part_of)
         return (
-            f'<div class="{" ".join(str(each) for each in classes if each)}">{"".join(map(self._fault, step.faults))}'
+            f'<div class="{" ".join(str(each) for each in classes if each)}"{_id(step.anchor)}>'
+            f'{"".join(map(self._fault, step.faults))}'
             f'<div class="head"><b>{_text(step.speaker)}</b><span class="quiet">{_text(step.facts)}</span>'
-            f"{badges}{bar}</div>{''.join(map(_message, step.body))}</div>"
+            f"{badges}{bar}{self._controls(step)}</div>{''.join(map(self._message, step.body))}</div>"
         )
 
+    def _controls(self, step: d.Step) -> str:
+        """HTML for the end of a step's heading. A static page has none."""
+        return ""
 
-def _message(text: str) -> str:
-    is_long = len(text) > _LONG_CHARACTERS or text.count("\n") >= _LONG_LINES
-    opening = '<pre class="long">' if is_long else "<pre>"
-    return f"{opening}{html.escape(printable(text), quote=False)}</pre>"
+    def _message(self, text: str) -> str:
+        is_long = len(text) > _LONG_CHARACTERS or text.count("\n") >= _LONG_LINES
+        opening = '<pre class="long">' if is_long else "<pre>"
+        return f"{opening}{self._content(text)}</pre>"
+
+    def _content(self, text: str) -> str:
+        return html.escape(printable(text), quote=False)

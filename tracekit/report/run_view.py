@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from tracekit.core.formatting import clip, duration, ending, money, plural
 from tracekit.core.jsontext import loads
 from tracekit.report import transcript
 from tracekit.report.document import Badge, Block, Document, Heading, Items, Line, Link, Text
+from tracekit.report.example import Example
 from tracekit.report.screening import Screen
 from tracekit.store.connection import Connection, frame
 
@@ -64,9 +66,9 @@ def load(connection: Connection, run_id: str, findings: pl.DataFrame) -> RunDeta
     return RunDetail(row | {"tags": loads(row["tags"])}, invocations, steps, findings.filter(run_id=run_id))
 
 
-def page(detail: RunDetail, screen: Screen) -> Document:
+def page(detail: RunDetail, screen: Screen, more_faults: Sequence[Example] = ()) -> Document:
     title = f"{clip(detail.run['agent'], 60)}, run {detail.run['run_id'][:12]}"
-    excerpt = transcript.excerpt(detail, screen, _MOST_STEPS)
+    excerpt = transcript.excerpt(detail, screen, _MOST_STEPS, more_faults)
     blocks: list[Block] = [Text(summary(detail.run), "quiet")]
     faults: list[list[Line]] = [
         [[Badge(each.label, each.tone), " ", Link(each.title or each.fault, f"#{each.anchor}")]]
@@ -76,7 +78,7 @@ def page(detail: RunDetail, screen: Screen) -> Document:
     if faults:
         blocks += [Heading("Findings"), Items(faults)]
     length = transcript.longest_text([excerpt], _PAGE_BYTES)
-    return Document(title, [*blocks, Heading("Transcript"), *transcript.blocks(excerpt, screen, length)])
+    return Document(title, [*blocks, Heading("Transcript"), *transcript.blocks(excerpt, screen, length, is_alone=True)])
 
 
 def summary(run: Row) -> str:

@@ -24,7 +24,8 @@ _BEYOND_THE_CUT = 4000  # Masked too, so that cutting a secret short cannot hide
 class Screen:
     def __init__(self, settings: Settings, content: bool) -> None:
         self.has_content = content
-        self._mask = masker(settings.redact).text
+        self._masker = masker(settings.redact)
+        self._mask = self._masker.text
         self._url = settings.trace_url
         home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises where there is no home)
         # A home such as /root names nobody, and is as likely to be that of the agent's sandbox.
@@ -35,6 +36,10 @@ class Screen:
     def name(self, text: str) -> str:
         """The text with secrets masked, and with ~ for the home folder of whoever makes the page."""
         return self._mask(self._home.sub("~", text) if self._home else text)
+
+    def value(self, key: str, value: Any) -> Any:
+        """A JSON value with secrets masked, also those that only their key gives away."""
+        return self._masker.value(value, key)
 
     def content(self, text: str | None, length: int) -> str:
         """The start of a message, arguments or a result, with secrets masked."""

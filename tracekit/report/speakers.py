@@ -32,7 +32,7 @@ def of_steps(steps: pl.DataFrame, invocations: pl.DataFrame) -> dict[int, Speake
     speakers: dict[int, Speaker] = {}
     authors: dict[str, Speaker] = {}
     last_kinds: dict[int, str] = {}
-    for step in steps.iter_rows(named=True):
+    for step in steps.select("step", "invocation", "kind", "agent", "name", "text").iter_rows(named=True):
         work, text = works[step["invocation"]], (step["text"] or "").strip()
         if step["kind"] == "model":
             speaker = Speaker("agent", clip(step["agent"], 40), step["agent"])

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from tracekit.core.formatting import clip, duration, plural
-from tracekit.report import example, speakers
+from tracekit.core.formatting import clip, duration, money, plural
+from tracekit.report import claim_evidence, example, speakers
 from tracekit.report.document import Badge, Block, Fault, Line, Link, Piece, Step, Strong, Text
 from tracekit.report.example import Example
 from tracekit.report.screening import Screen
@@ -24,6 +25,7 @@ _STATUS = {"succeeded": "", "failed": "failed", "requested": "no result"}
 _FINDINGS_PER_STEP = 3
 _LENGTHS = (20_000, 8000, 4000, 2000, 1200, 600, 300, 150, 60)
 _MARKED_LENGTH = 4  # A step with a fault gets this many times the room of the others.
+_CUT_NOTE = " [cut short; tracekit show --full has the rest]"
 _ESCAPED = r"[<>&\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"  # Each grows by up to 4 bytes.
 
 
@@ -37,6 +39,15 @@ class Excerpt:
     faults: dict[int, list[Example]]
     part_of: dict[int, list[str]]
 
+    @cached_property
+    def depths(self) -> dict[int, int]:
+        """How deep in the agent tree each invocation is."""
+        return dict(self.detail.invocations.select("invocation", "depth").iter_rows())
+
+    @cached_property
+    def colours(self) -> dict[str | None, int]:
+        return {agent: at for at, agent in enumerate(self.detail.invocations["agent"].unique(maintain_order=True))}
+
 
 def excerpt(detail: RunDetail, screen: Screen, most_steps: int, linked: Sequence[Example] = ()) -> Excerpt:
     """Choose the steps nearest to the faults and to the run's ends. The `linked` examples are always shown."""
@@ -44,7 +55,7 @@ def excerpt(detail: RunDetail, screen: Screen, most_steps: int, linked: Sequence
     faults: dict[int, list[Example]] = {}
     part_of: dict[int, list[str]] = {}
     wanted = {each.anchor for each in linked}
-    for anchor, each in {each.anchor: each for each in (*linked, *_own_faults(detail, screen))}.items():
+    for anchor, each in {each.anchor: each for each in (*linked, *own_faults(detail, screen))}.items():
         first, *rest = agents_steps(each.steps, who) or [START]
         has_room = (
             len(faults[first]) < _FINDINGS_PER_STEP if first in faults else len(faults) < most_steps // 4
@@ -65,10 +76,12 @@ def excerpt(detail: RunDetail, screen: Screen, most_steps: int, linked: Sequence
     return Excerpt(detail, shown, who, dict(sorted(faults.items())), part_of)
 
 
-def _own_faults(detail: RunDetail, screen: Screen) -> Iterator[Example]:
+def own_faults(detail: RunDetail, screen: Screen) -> Iterator[Example]:
+    """One for each finding, in their order, and then one for each time that an agent ran out of turns."""
     turns = detail.steps.filter(kind="model")
     for found in detail.findings.iter_rows(named=True):
-        yield example.of_finding(found, screen, turns)
+        evidence = claim_evidence.of(found, detail.steps, screen)
+        yield replace(example.of_finding(found, screen, turns), evidence=evidence)
     capped = turns.join(detail.invocations.filter(exit_reason="max_turns"), on="invocation", how="semi")
     for step in capped.group_by("invocation").agg(pl.col("step").max())["step"].sort():
         yield example.out_of_turns(detail.run["run_id"], step)
@@ -100,14 +113,22 @@ def longest_text(excerpts: Sequence[Excerpt], most_bytes: int) -> int:
 
 
 def blocks(
-    excerpt: Excerpt, screen: Screen, length: int, footers: Mapping[str, Line] | None = None
+    excerpt: Excerpt,
+    screen: Screen,
+    length: int,
+    footers: Mapping[str, Line] | None = None,
+    is_alone: bool = False,
 ) -> Iterator[Block]:
-    """Each text is cut to `length` characters. `footers` has a line to put under a fault, by its anchor."""
-    run, invocations = excerpt.detail.run, excerpt.detail.invocations
+    """Each text is cut to `length` characters. `footers` has a line to put under a fault, by its anchor.
+
+    A run that `is_alone` on its page has anchors on its steps, and evidence under its faults.
+    """
+    run = excerpt.detail.run
     command, footers = f"tracekit show {run['run_id'][:12]}", footers or {}
 
     def faults(step: int) -> list[Fault]:
-        return [_fault(each, footers.get(each.anchor, ())) for each in excerpt.faults.get(step, ())]
+        here = excerpt.faults.get(step, ())
+        return [fault_block(each, footers.get(each.anchor, ()), is_alone) for each in here]
 
     def left_out(count: int) -> list[Text]:
         return [Text(f"… {plural(count, 'step')} left out; {command} has them all", "quiet")] * (count > 0)
@@ -117,42 +138,45 @@ def blocks(
         yield Text(Link("Open in your trace viewer", url))
     if error := screen.content(run["error"], min(length, 600)):
         yield Text(error, "quote")
-    depths = dict(invocations.select("invocation", "depth").iter_rows())
-    colours = {agent: at for at, agent in enumerate(invocations["agent"].unique(maintain_order=True))}
     last = 0
     for step in excerpt.steps.iter_rows(named=True):
         yield from left_out(step["step"] - last - 1)
         last = step["step"]
-        speaker = excerpt.speakers[last]
-        yield Step(
-            speaker.role,
-            speaker.name,
-            _facts(step, len(colours) > 1),
-            _body(step, screen, length * (_MARKED_LENGTH if step["is_marked"] else 1)),
-            colours.get(speaker.agent, 0),
-            depths.get(step["invocation"], 0),
-            _bar(step, run),
-            step["status"] == "failed",
-            faults(last),
-            list(dict.fromkeys(excerpt.part_of.get(last, ())))[:_FINDINGS_PER_STEP],
-        )
+        texts = body(step, screen, length * (_MARKED_LENGTH if step["is_marked"] else 1))
+        block = step_block(excerpt, step, texts, faults(last))
+        yield replace(block, bar=_bar(step, run), anchor=f"step-{last}" if is_alone else None)
     yield from left_out(excerpt.detail.steps.height - last)
 
 
-def _fault(each: Example, footer: Line) -> Fault:
+def step_block(excerpt: Excerpt, step: Row, texts: Sequence[str], faults: Sequence[Fault] = ()) -> Step:
+    speaker = excerpt.speakers[step["step"]]
+    return Step(
+        speaker.role,
+        speaker.name,
+        _facts(step, len(excerpt.colours) > 1),
+        texts,
+        excerpt.colours.get(speaker.agent, 0),
+        excerpt.depths.get(step["invocation"], 0),
+        failed=step["status"] == "failed",
+        faults=faults,
+        part_of=list(dict.fromkeys(excerpt.part_of.get(step["step"], ())))[:_FINDINGS_PER_STEP],
+    )
+
+
+def fault_block(each: Example, footer: Line = (), has_evidence: bool = True) -> Fault:
     line: list[Piece] = [Badge(each.label, each.tone), " "] if each.label else []
     if each.title and not each.fault.startswith(each.title):
         line += [Strong(f"{each.title.rstrip('.')}."), " "]
-    return Fault([*line, each.fault], each.anchor, each.tone, footer)
+    return Fault([*line, each.fault], each.anchor, each.tone, footer, each.evidence if has_evidence else ())
 
 
-def _body(step: Row, screen: Screen, length: int) -> list[str]:
-    body = []
+def body(step: Row, screen: Screen, length: int, cut_note: str = _CUT_NOTE) -> list[str]:
+    """A step's message, arguments and result, masked and each cut to `length` characters."""
+    texts = []
     for lead, text in (("", step["text"]), ("", step["arguments"]), ("→ ", step["error"] or step["result"])):
         if shown := screen.content(text, length):
-            is_cut = len(shown) > length
-            body.append(lead + shown + " [cut short; tracekit show --full has the rest]" * is_cut)
-    return body
+            texts.append(lead + shown + cut_note * (len(shown) > length))
+    return texts
 
 
 def _facts(step: Row, is_team: bool) -> str:
@@ -164,6 +188,8 @@ def _facts(step: Row, is_team: bool) -> str:
         step["empty"] and "found nothing",
         step["kind"] == "model" and clip(step["name"], 40),
         step["input_tokens"] is not None and f"{step['input_tokens']:,} tokens in",
+        step["output_tokens"] is not None and f"{step['output_tokens']:,} tokens out",
+        step["cost_usd"] is not None and money(step["cost_usd"]),
         step["duration_ms"] and duration(step["duration_ms"]),
     )
     return ", ".join(str(fact) for fact in facts if fact)

@@ -1,0 +1,1 @@
+"""What the pages about single runs are made from."""
