@@ -32,13 +32,17 @@ def of(finding: Row, steps: pl.DataFrame, screen: Screen) -> tuple[Text, ...]:
         given, got = (quote(as_text(call.get(key)), 400) for key in ("arguments", "result"))
         if step := _step_of(call, steps.filter(pl.col("step") <= finding["steps"][0], name=name)):
             line += [" at ", Link(f"step {step['step']}", f"#step-{step['step']}")]
-            given, got = (screen.content(text, 400) for text in (step["arguments"], step["error"] or step["result"]))
+            given, got = (
+                screen.content(text, 400) for text in (step["arguments"], step["error"] or step["result"])
+            )
         lines.append(Text(line, "quiet"))
         if text := "\n".join(filter(None, (given, got and f"→ {got}"))):
             lines.append(Text(text, "code"))
     if not calls:
         tool = clip(screen.name(as_text(evidence.get("tool")) or ""), 60)
-        lines.append(Text(["No call to ", Code(tool), " backs it."] if tool else "No tool call backs it.", "quiet"))
+        lines.append(
+            Text(["No call to ", Code(tool), " backs it."] if tool else "No tool call backs it.", "quiet")
+        )
     return tuple(lines)
 
 

@@ -25,7 +25,9 @@ class Example:
     title: str = ""  # the kind of fault
     label: str = ""  # a word or two for a badge, such as the id of a check
     tone: str = "warning"  # error, warning or info
-    evidence: tuple[Text, ...] = field(default=(), compare=False)  # shown where a page is about this run alone
+    evidence: tuple[Text, ...] = field(
+        default=(), compare=False
+    )  # shown where a page is about this run alone
 
     @property
     def anchor(self) -> str:

@@ -78,7 +78,9 @@ def page(detail: RunDetail, screen: Screen, more_faults: Sequence[Example] = ())
     if faults:
         blocks += [Heading("Findings"), Items(faults)]
     length = transcript.longest_text([excerpt], _PAGE_BYTES)
-    return Document(title, [*blocks, Heading("Transcript"), *transcript.blocks(excerpt, screen, length, is_alone=True)])
+    return Document(
+        title, [*blocks, Heading("Transcript"), *transcript.blocks(excerpt, screen, length, is_alone=True)]
+    )
 
 
 def summary(run: Row) -> str:

@@ -46,7 +46,9 @@ class Excerpt:
 
     @cached_property
     def colours(self) -> dict[str | None, int]:
-        return {agent: at for at, agent in enumerate(self.detail.invocations["agent"].unique(maintain_order=True))}
+        return {
+            agent: at for at, agent in enumerate(self.detail.invocations["agent"].unique(maintain_order=True))
+        }
 
 
 def excerpt(detail: RunDetail, screen: Screen, most_steps: int, linked: Sequence[Example] = ()) -> Excerpt:

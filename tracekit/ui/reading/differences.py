@@ -35,7 +35,9 @@ def of(database: Database, detail: RunDetail, screen: Screen) -> tuple[str | Non
     with database.reading() as connection:
         runs = frame(connection, _RUN_AND_SUCCESSES, parameters)
     # A run that made no call at all differs too, though nothing in it shows that calls are recorded.
-    runs = runs.with_columns(records_tools=pl.col("records_tools").any() | (run["expected"] is not None and run["has_content"]))
+    runs = runs.with_columns(
+        records_tools=pl.col("records_tools").any() | (run["expected"] is not None and run["has_content"])
+    )
     found, compared = expectations.every_difference(loading.load(database, runs, detail.findings))
     quoting, tone = screen.quoting(), "info" if run["success"] else "warning"
     examples = [

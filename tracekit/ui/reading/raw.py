@@ -23,18 +23,26 @@ def of_step(connection: Connection, run: Row, step: Row, screen: Screen) -> list
 
 
 def of_run(connection: Connection, run: Row, screen: Screen) -> list[Section]:
-    return [*_spans(connection, run, "coalesce(parent_id, '') = ''", [], screen), ("Run", _pairs(run, screen))]
+    return [
+        *_spans(connection, run, "coalesce(parent_id, '') = ''", [], screen),
+        ("Run", _pairs(run, screen)),
+    ]
 
 
 def _spans(connection: Connection, run: Row, where: str, values: list[Any], screen: Screen) -> list[Section]:
     traces = ", ".join("?" * len(run["trace_ids"]))
-    sql = f"SELECT {', '.join(frames.SPAN_COLUMNS)} FROM spans WHERE trace_id IN ({traces}) AND {where} LIMIT 1"
+    sql = (
+        f"SELECT {', '.join(frames.SPAN_COLUMNS)} FROM spans WHERE trace_id IN ({traces}) AND {where} LIMIT 1"
+    )
     sections = []
     for span in map(frames.to_span, frame(connection, sql, [*run["trace_ids"], *values]).iter_rows()):
         own = ("name", "trace_id", "span_id", "parent_id", "scope", "status_message")
         parts = [
             ("Attributes", span.attributes),
-            *((f"Event: {screen.name(event.name)}", event.attributes or {"name": event.name}) for event in span.events),
+            *(
+                (f"Event: {screen.name(event.name)}", event.attributes or {"name": event.name})
+                for event in span.events
+            ),
             *(("Link", link) for link in span.links),
             ("Resource", span.resource),
             ("Span", {name: getattr(span, name) or None for name in own}),
@@ -44,7 +52,11 @@ def _spans(connection: Connection, run: Row, where: str, values: list[Any], scre
 
 
 def _pairs(values: Row, screen: Screen) -> list[tuple[str, str]]:
-    return [(screen.name(name), _shown(name, value, screen)) for name, value in values.items() if value is not None]
+    return [
+        (screen.name(name), _shown(name, value, screen))
+        for name, value in values.items()
+        if value is not None
+    ]
 
 
 def _shown(name: str, value: Any, screen: Screen) -> str:

@@ -55,7 +55,9 @@ class Reader:
         self._screen, self._is_alone = screen, is_alone
         self.own_faults = list(transcript.own_faults(detail, screen))
         self.places: dict[str, int] = {}  # the step at which each fault is shown, by its anchor
-        self._all = transcript.Excerpt(detail, detail.steps, speakers.of_steps(detail.steps, detail.invocations), {}, {})
+        self._all = transcript.Excerpt(
+            detail, detail.steps, speakers.of_steps(detail.steps, detail.invocations), {}, {}
+        )
         for anchor, each in {each.anchor: each for each in (*self.own_faults, *more_faults)}.items():
             first, *rest = transcript.agents_steps(each.steps, self._all.speakers) or [transcript.START]
             self.places[anchor] = first
@@ -77,7 +79,9 @@ class Reader:
         return self.detail.steps.row(number - 1, named=True)
 
     def faults_of_the_run(self) -> Markup:
-        return self.writer.markup([transcript.fault_block(each) for each in self._all.faults.get(transcript.START, ())])
+        return self.writer.markup(
+            [transcript.fault_block(each) for each in self._all.faults.get(transcript.START, ())]
+        )
 
     def error(self) -> Markup:
         text = self._screen.content(self.detail.run["error"], WHOLE)

@@ -43,13 +43,19 @@ class Waterfall:
 def of(excerpt: Excerpt) -> Waterfall:
     """The scale spans the excerpt's steps, so that they stay apart in a long run."""
     invocations = excerpt.detail.invocations
-    works = invocations.join(excerpt.steps, on="invocation", how="semi").rows_by_key("invocation", named=True, unique=True)
+    works = invocations.join(excerpt.steps, on="invocation", how="semi").rows_by_key(
+        "invocation", named=True, unique=True
+    )
     origin = excerpt.detail.run["started_at"] or excerpt.detail.steps["started_at"].min()
     is_team = len(excerpt.colours) > 1 or any(excerpt.depths.values())
 
     def bar(row: Row, name: str, step: int, depth: int, *classes: object) -> Bar:
         start = (row["started_at"] - origin).total_seconds() * 1000 if row["started_at"] else None
-        own = (*classes, f"colour-{excerpt.colours.get(row['agent'], 0) % _COLOURS}", f"depth-{min(depth, _DEPTHS)}")
+        own = (
+            *classes,
+            f"colour-{excerpt.colours.get(row['agent'], 0) % _COLOURS}",
+            f"depth-{min(depth, _DEPTHS)}",
+        )
         return Bar(name, step, " ".join(str(each) for each in own if each), start, row["duration_ms"])
 
     bars, steps = [], []
@@ -62,7 +68,11 @@ def of(excerpt: Excerpt) -> Waterfall:
         flags = (step["status"] == "failed" and "failed", number in excerpt.faults and "flagged")
         bars.append(bar(step, name, number, depth + is_team, f"of-{step['kind']}", *flags))
         steps.append(bars[-1])
-    timed = [(each.start_ms, each.start_ms + (each.duration_ms or 0)) for each in steps if each.start_ms is not None]
+    timed = [
+        (each.start_ms, each.start_ms + (each.duration_ms or 0))
+        for each in steps
+        if each.start_ms is not None
+    ]
     first, last = min((start for start, _ in timed), default=0), max((end for _, end in timed), default=0)
     if last <= first:
         return Waterfall(bars, [])

@@ -22,7 +22,7 @@ class StepWriter(Writer):
         self._number = 0
 
     def markup(self, blocks: Sequence[d.Block]) -> Markup:
-        return Markup(self.blocks(blocks))  # noqa: S704 (the writer escapes every text)
+        return Markup(self.blocks(blocks))
 
     def step(self, number: int, step: d.Step) -> Markup:
         self._number = number

@@ -33,7 +33,9 @@ def view(page: Page) -> Response:
     with page.explorer.database.reading() as connection:
         sql = "SELECT 1 FROM runs WHERE conversation_id = ? LIMIT 1"
         is_conversation = column(connection, sql, [name])
-        if is_conversation and not column(connection, "SELECT 1 FROM runs WHERE ? IN (run_id, source_id)", [name]):
+        if is_conversation and not column(
+            connection, "SELECT 1 FROM runs WHERE ? IN (run_id, source_id)", [name]
+        ):
             return RedirectResponse(url("/conversations", name, q=page.query.get("q")), 303)
     return page.render("run.html", **body(page, resolve(page, name), page.query.get("q", "")))
 
@@ -80,13 +82,17 @@ def resolve(page: Page, name: str) -> str:
     with page.explorer.database.reading() as connection:
         run_id = find_run(connection, name) if name else None
     if run_id is None:
-        raise NotFound(f"there is no run {clip(name, 80)!r}.", "check the id, or search for some of the run's text.")
+        raise NotFound(
+            f"there is no run {clip(name, 80)!r}.", "check the id, or search for some of the run's text."
+        )
     return run_id
 
 
 def load(page: Page, run_id: str, with_findings: bool = True) -> RunDetail:
     database = page.explorer.database
-    findings = runner.findings_of(database, run_id) if with_findings else pl.DataFrame(schema={"run_id": pl.String})
+    findings = (
+        runner.findings_of(database, run_id) if with_findings else pl.DataFrame(schema={"run_id": pl.String})
+    )
     with database.reading() as connection:
         if not column(connection, "SELECT 1 FROM runs WHERE run_id = ?", [run_id]):
             raise NotFound(f"run {run_id[:SHORT_ID]} is no longer in the store.")
@@ -97,12 +103,14 @@ def facts(run: Row, screen: Screen) -> list[tuple[str, str, str | None]]:
     """A name, a value and perhaps the address of the runs that share it. What is unknown is left out."""
 
     def shared(name: str, key: str, value: object) -> tuple[str, str, str | None]:
-        if value is None:
-            return name, "", None
         shown = screen.name(str(value))
         return name, clip(shown, 80), url("/runs", where=f"{key}={value}") if shown == str(value) else None
 
-    tokens = [f"{run[f'{side}_tokens']:,} {side[:-3]}" for side in ("input", "output") if run[f"{side}_tokens"] is not None]
+    tokens = [
+        f"{run[f'{side}_tokens']:,} {side[:-3]}"
+        for side in ("input", "output")
+        if run[f"{side}_tokens"] is not None
+    ]
     calls = f"{run['tool_calls']:,}" + (f" ({run['tool_errors']:,} failed)" if run["tool_errors"] else "")
     plain = {
         "Ended": ending(run["exit_reason"]) if run["finished"] else "not yet",
@@ -111,13 +119,20 @@ def facts(run: Row, screen: Screen) -> list[tuple[str, str, str | None]]:
         "Turns": run["turns"] is not None and f"{run['turns']:,}",
         "Tool calls": run["records_tools"] and calls,
         "Tokens": tokens and "at least " * bool(run["tokens_partial"]) + ", ".join(tokens),
-        "Cost": run["cost_usd"] is not None and "at least " * bool(run["cost_partial"]) + money(run["cost_usd"]),
+        "Cost": run["cost_usd"] is not None
+        and "at least " * bool(run["cost_partial"]) + money(run["cost_usd"]),
     }
-    keys = {"Model": "model", "Task": "task_id", "Variant": "variant", "Version": "version", "User": "user_id"}
-    found = [(name, value, None) for name, value in plain.items()] + [
-        shared(name, key, run.get(key)) for name, key in keys.items()
+    keys = {
+        "Model": "model",
+        "Task": "task_id",
+        "Variant": "variant",
+        "Version": "version",
+        "User": "user_id",
+    }
+    return [
+        *((name, str(value), None) for name, value in plain.items() if value),
+        *(shared(name, key, run[key]) for name, key in keys.items() if run[key] is not None),
     ]
-    return [each for each in found if each[1]]
 
 
 def _version(run: Row) -> str:
@@ -143,7 +158,11 @@ def step(page: Page) -> Response:
     reader = Reader(detail, screen, query=page.query.get("q", ""))
     row = reader.row(number) if number else None
     with page.explorer.database.reading() as connection:
-        sections = raw.of_step(connection, detail.run, row, screen) if row else raw.of_run(connection, detail.run, screen)
+        sections = (
+            raw.of_step(connection, detail.run, row, screen)
+            if row
+            else raw.of_run(connection, detail.run, screen)
+        )
     whole = reader.step(row, is_whole=True) if row else ""
     return page.render("step.html", reader=reader, number=number, whole=whole, sections=sections)
 
@@ -154,7 +173,9 @@ def save(page: Page) -> Response:
     _, unexpected = differences.of(page.explorer.database, detail, screen)
     document = run_view.page(with_masked_names(detail, screen), screen, unexpected)
     name = re.sub(r"[^a-zA-Z0-9]", "-", detail.run["run_id"][:SHORT_ID])
-    return HTMLResponse(html.render(document), headers={"content-disposition": f'attachment; filename="run-{name}.html"'})
+    return HTMLResponse(
+        html.render(document), headers={"content-disposition": f'attachment; filename="run-{name}.html"'}
+    )
 
 
 ROUTES = [
