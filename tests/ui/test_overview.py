@@ -114,7 +114,7 @@ def test_other_commands_go_on_beside_it_and_the_analysis_follows(explore):
     store = store_of(*month())
     client = explore(store)
     assert client.explorer.analyst.get(seconds=120).why.failed == 5
-    assert cli("prune", "--db", store.path, "--where", "source_id=lie0", "--yes").returncode == 0
+    assert cli("prune", "--db", store.path, "--where", "source_id=lie0").returncode == 0
     assert client.explorer.analyst.get(seconds=120).why.failed == 4
 
 
