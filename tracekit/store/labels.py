@@ -13,6 +13,7 @@ VALUE = "value"  # The kind of label that sets a run's column or tag.
 FAILURE = "failure"  # A mode, a check id or "blame", with JSON: present, turns, agent.
 VERDICT = "verdict"  # The judge's counterpart of a failure label.
 DISMISSAL = "dismissal"  # A finding's id, with the reason.
+NOTE = "note"  # A reviewer's free text, under the key "note". No analysis reads it.
 
 Change = tuple[str, str, str, str | None]  # run id, kind, key, and the value or None to remove it
 

@@ -84,8 +84,13 @@ def one_round(connection: Connection) -> int:
         trace_ids.append(trace_id)
         if (spans := spans + size) >= _SPANS_PER_ROUND:
             break
-    if not trace_ids:
-        return 0
+    if trace_ids:
+        derive_traces(connection, trace_ids)
+    return len(trace_ids)
+
+
+def derive_traces(connection: Connection, trace_ids: Collection[str]) -> None:
+    """Derive these traces again, and no others that are stale. Call inside a transaction."""
     rules = rules_of(connection)
     traces = load_spans(connection, trace_ids)
     if rules.joins_traces:
@@ -100,7 +105,6 @@ def one_round(connection: Connection) -> int:
     for table, rows in derived.items():
         insert(connection, f"store.{table}", rows, batch)
     forget_checks_of_conversations(connection, derived["runs"], set())
-    return len(trace_ids)
 
 
 def _related_traces(connection: Connection, traces: dict[str, list[Span]], rules: Rules) -> set[str]:

@@ -16,7 +16,7 @@ from starlette.routing import Route
 from tracekit.core import formatting
 from tracekit.core.errors import TracekitError
 from tracekit.store.selection import Selection, moment
-from tracekit.ui import filters
+from tracekit.ui import filters, run_labels
 from tracekit.ui.analysis import Snapshot
 from tracekit.ui.explorer import Explorer
 
@@ -36,6 +36,7 @@ _TEMPLATES.filters |= {
     name: getattr(formatting, name) for name in ("clip", "duration", "ending", "money", "percent", "plural")
 } | {"number": "{:,.0f}".format, "short": lambda run_id: run_id[: formatting.SHORT_ID]}
 _TEMPLATES.globals["url"] = filters.url
+_TEMPLATES.globals["labels_of"] = run_labels.of
 
 
 class NotFound(TracekitError):

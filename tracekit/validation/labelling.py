@@ -91,7 +91,7 @@ class Labeller:
         return self._save()
 
     def remove(self, name: str, keys: Iterable[str]) -> Labelled:
-        """Remove the named labels or, with no keys, all of the run's outcomes, tags and failure labels."""
+        """Remove the named labels or, with no keys, all of the run's outcomes, tags, failure labels and note."""
         try:
             wanted = {self._reader.stored_as(key) for key in keys}
             tags = set(filter(expected_fields.is_candidate, wanted))
@@ -99,7 +99,7 @@ class Labeller:
             run_ids = [run["run_id"] for run in self._named(name, wanted - tags)]
         except BadLabel as error:
             raise error.as_error() from None
-        kinds = (labels.VALUE, labels.FAILURE)
+        kinds = (labels.VALUE, labels.FAILURE, labels.NOTE)
         if not wanted:
             with self._database.reading() as connection:
                 wanted = {key for kind in kinds for key in labels.on_runs(connection, kind, run_ids)["key"]}
