@@ -27,7 +27,8 @@ def next_run(page: Page) -> Response:
     why = page.snapshot(_LAST_WAIT_SECONDS).why
     with page.explorer.database.reading() as connection:
         condition, parameters = filters.selection(page.scope).sql(connection)
-        has_runs = bool(column(connection, f"SELECT 1 FROM runs WHERE {condition} AND (finished OR success IS NOT NULL) LIMIT 1", parameters))
+        sql = f"SELECT 1 FROM runs WHERE {condition} AND (finished OR success IS NOT NULL) LIMIT 1"
+        has_runs = bool(column(connection, sql, parameters))
     unexplained = _queue(page, why, is_unexplained=True)
     return page.render("review_done.html", **_frame(page, queue), unexplained=unexplained, has_runs=has_runs)
 
