@@ -146,6 +146,9 @@
   scope?.setAttribute("action", "/review");
   scope?.querySelector('[name="skipped"]')?.remove();
 
+  // Within a size container, some browsers fix an element to the container and not to the window.
+  if (bar) document.body.append(bar);
+
   const back = find('[data-act="back"]');
   if (back) back.disabled = history.length < 2 || !document.referrer.startsWith(`${location.origin}/review`);
   addEventListener("pageshow", (event) => event.persisted && location.reload()); // Its labels may have changed.

@@ -34,9 +34,9 @@ def next_run(page: Page) -> Response:
 
 
 def one_run(page: Page) -> Response:
-    body = run.body(page, page.request.path_params["run_id"])
-    run_id = body["detail"].run["run_id"]
+    run_id = run.resolve(page, page.request.path_params["run_id"])
     why = page.snapshot(0).why
+    body = run.body(page, run_id)
     ranked = next(why.review.filter(run_id=run_id).iter_rows(named=True), None)
     quote = page.explorer.screen.quoting().name
     skip = _address(page, skipped=review_queue.write_skipped(_skipped(page), run_id))
