@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,18 +11,21 @@ import msgspec
 import polars as pl
 
 from tracekit.api.arguments import Filters, as_names, as_selection
+from tracekit.checks import registry
 from tracekit.core.errors import TracekitError
 from tracekit.core.progress import Progress
-from tracekit.diagnosis import runner
+from tracekit.diagnosis import loading, runner
 from tracekit.diagnosis.result import Diagnosis
 from tracekit.explain import runner as explaining
 from tracekit.explain.result import Why
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
 from tracekit.store import queries, restricted
+from tracekit.store.connection import Connection
 from tracekit.store.database import Database
 from tracekit.store.restricted import QueryResult
-from tracekit.store.selection import find_run
+from tracekit.store.search import matches
+from tracekit.store.selection import Selection, find_run
 from tracekit.store.session import ReadOnlyDatabase, count_runs, list_runs
 
 
@@ -30,7 +34,8 @@ class ReadSession:
 
     It never drains the inbox, derives runs, migrates the store, saves findings or changes the store's
     rules. Each call sees what other processes have stored by then. It holds no lock between calls, needs
-    no closing, and can be shared between threads. `**filters` are those of `Store`.
+    no closing, and can be shared between threads. `**filters` are those of `Store`, except that `check`
+    goes by the findings that are already stored.
     """
 
     def __init__(self, database: Database, progress: Progress) -> None:
@@ -60,7 +65,7 @@ class ReadSession:
         """List runs, one per row. Only the requested page is loaded.
 
         Args:
-            sort: A column of `runs`, or a tag. Runs without a value come last.
+            sort: A column of `runs`, a tag or an attribute. Runs without a value come last.
             descending: Put the largest or newest first.
             limit: The most runs to return; by default all.
             offset: How many runs to skip.
@@ -70,9 +75,24 @@ class ReadSession:
         Example:
             session.runs(agent="support", sort="cost_usd", descending=True, limit=20)
         """
-        selection = explaining.narrowed(self._database, as_selection(filters), reason, self._progress)
+        selection = explaining.narrowed(self._database, self._selection(filters), reason, self._progress)
         with self._database.reading() as connection:
             return list_runs(connection, selection, sort, descending, limit, offset)
+
+    def matches(self, runs: pl.DataFrame, search: str) -> pl.DataFrame:
+        """Find where a text first occurs in each run: `run_id`, `step`, `field` and the `text` around it.
+
+        `step` is null where only the run's own error matches.
+
+        Args:
+            runs: A frame with the column `run_id`, such as a page from `runs`.
+            search: The text that was searched for.
+
+        Example:
+            session.matches(session.runs(search="refund", limit=20), "refund")
+        """
+        with self._database.reading() as connection:
+            return matches(connection, runs, search)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """Count runs without loading them.
@@ -84,7 +104,7 @@ class ReadSession:
             session.count(since="7d", where={"exit_reason": "max_turns"})
         """
         with self._database.reading() as connection:
-            return count_runs(connection, as_selection(filters))
+            return count_runs(connection, self._selection(filters))
 
     def show(self, run: str) -> RunDetail:
         """Load one run with its steps and findings.
@@ -97,6 +117,17 @@ class ReadSession:
         """
         return load_run(self._database, run)
 
+    def conversation(self, id: str) -> list[RunDetail]:
+        """Load the runs of a conversation, oldest first.
+
+        Args:
+            id: The runs' `conversation_id`.
+
+        Example:
+            [detail.run["turns"] for detail in session.conversation("ticket-4711")]
+        """
+        return load_conversation(self._database, id)
+
     def diagnose(self, *, checks: Iterable[str] = (), **filters: Unpack[Filters]) -> Diagnosis:
         """Run the checks. Findings that are already stored are reused; new ones are not saved.
 
@@ -107,7 +138,7 @@ class ReadSession:
         Example:
             session.diagnose(agent="support").findings
         """
-        return explaining.diagnose(self._database, as_selection(filters), as_names(checks), self._progress)
+        return explaining.diagnose(self._database, self._selection(filters), as_names(checks), self._progress)
 
     def why(self, **filters: Unpack[Filters]) -> Why:
         """Say how many runs failed and why, as `Store.why` does. New findings are not saved.
@@ -118,7 +149,7 @@ class ReadSession:
         Example:
             session.why(agent="support").agents
         """
-        return explaining.why(self._database, as_selection(filters), self._progress)
+        return explaining.why(self._database, self._selection(filters), self._progress)
 
     def sql(
         self, query: str | None = None, parameters: Any = None, *, saved: str | None = None
@@ -172,6 +203,12 @@ class ReadSession:
         """
         return self._database.is_behind()
 
+    def _selection(self, filters: Filters) -> Selection:
+        selection = as_selection(filters)
+        if selection.check is not None:
+            registry.chosen([selection.check], self._database.settings)  # Refuses an unknown id.
+        return selection
+
 
 def load_run(database: Database, run: str) -> RunDetail:
     with database.reading() as connection:
@@ -180,4 +217,21 @@ def load_run(database: Database, run: str) -> RunDetail:
         raise TracekitError(f"there is no run {run!r} in {database.path}.", "`tracekit runs` lists the runs.")
     findings = runner.findings_of(database, run_id)
     with database.reading() as connection:
-        return run_view.load(connection, run_id, findings)
+        return _loaded(database, connection, run_id, findings)
+
+
+def load_conversation(database: Database, id: str) -> list[RunDetail]:
+    with database.reading() as connection:
+        runs = loading.select_runs(connection, Selection(conversation=id))
+    if runs.is_empty():
+        raise TracekitError(
+            f"there is no conversation {id!r} in {database.path}.",
+            "`tracekit show RUN` names the conversation of a run.",
+        )
+    findings = runner.findings_by_cause(database, runs)
+    with database.reading() as connection:
+        return [_loaded(database, connection, run_id, findings) for run_id in runs["run_id"]]
+
+
+def _loaded(database: Database, connection: Connection, run_id: str, findings: pl.DataFrame) -> RunDetail:
+    return dataclasses.replace(run_view.load(connection, run_id, findings), _settings=database.settings)

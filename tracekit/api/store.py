@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import polars as pl
 
 from tracekit.api.arguments import Filters, PathLike, as_names, as_paths, as_selection
-from tracekit.api.session import ReadSession, load_run
+from tracekit.api.session import ReadSession, load_conversation, load_run
 from tracekit.checks.inputs import Outlines
 from tracekit.compare import ablation, arms, caps, pipeline, team
 from tracekit.compare.results import Comparison
@@ -30,7 +30,7 @@ from tracekit.ingest.reader import Options
 from tracekit.judge import prompt
 from tracekit.judge.job import Job
 from tracekit.judge.job import Options as JudgeOptions
-from tracekit.report import files, run_view, weekly
+from tracekit.report import conversation_page, files, run_view, weekly
 from tracekit.report.published import Report
 from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
@@ -38,7 +38,8 @@ from tracekit.store import exporting, pruning, queries
 from tracekit.store.database import Database
 from tracekit.store.drain import once
 from tracekit.store.pruning import Pruned
-from tracekit.store.selection import Selection
+from tracekit.store.selection import Selection, is_conversation
+from tracekit.store.session import count_runs, list_runs
 
 if TYPE_CHECKING:
     from tracekit.validation.labelling import Labelled
@@ -55,7 +56,13 @@ class Store:
         agent: Only this agent's runs.
         since: Only runs that started at or after this date, time or age, such as "2026-06-15" or "7d".
         until: Only runs that started before this date, time or age.
-        where: Columns or tags, and the values they must have, such as `{"variant": "baseline"}`.
+        where: Columns, tags or attributes, and the values they must have: `{"variant": "baseline"}`. Or one
+            or more conditions as text: `["turns>10", "exit_reason!=completed"]`.
+        search: Only runs with this text, in any case, in a message, arguments, a result or an error.
+        check: Only runs with a finding of this check that has not been dismissed.
+        tool: Only runs that called this tool.
+        user: Only runs with this user id.
+        conversation: Only runs with this conversation id.
 
     Example:
         store = tracekit.open("agents.duckdb")
@@ -159,13 +166,12 @@ class Store:
         Example:
             store.prune(until="90d", content_only=True)
         """
-        selection = as_selection(filters)
-        if selection == Selection() and not everything:
+        if as_selection(filters) == Selection() and not everything:
             raise TracekitError(
                 "prune needs to know which runs to delete.",
                 "give an age (--older-than 90d), a filter, or --all.",
             )
-        database = self._synced()
+        database, selection = self._synced(), self._selection(filters)
         if content_only and not dry_run:  # Checks that need content cannot run afterwards.
             runner.diagnose(database, selection, (), self._progress)
         return pruning.prune(database, selection, content_only, dry_run, self._progress)
@@ -189,7 +195,7 @@ class Store:
         Example:
             store.export("steps.parquet", table="steps", since="7d")
         """
-        database, selection = self._synced(), as_selection(filters)
+        database, selection = self._synced(), self._selection(filters)
         if table == "findings":
             runner.diagnose(database, selection, (), self._progress)
         return exporting.export(database, os.fspath(file), format, table, selection, self._progress)
@@ -228,17 +234,28 @@ class Store:
         """
         return ReadSession(self._synced() if sync else self._database, self._progress)
 
-    def runs(self, *, reason: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
-        """List runs, one per row, oldest first. To sort or page them, use `session`.
+    def runs(
+        self,
+        *,
+        reason: str | None = None,
+        sort: str = "started_at",
+        descending: bool = False,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """List runs, one per row, by default oldest first. To page them, use `session`.
 
         Args:
             reason: Only runs that show this reason; `why` gives the ids.
+            sort: A column, tag or attribute. Runs without a value come last.
+            descending: Put the largest or newest first.
+            limit: The most runs to return; by default all.
             **filters: Which runs to list; see `Store`.
 
         Example:
-            store.runs(where={"exit_reason": "max_turns"})
+            store.runs(search="refund", where="turns>10", sort="cost_usd", descending=True)
         """
-        return self.session(sync=True).runs(reason=reason, **filters)
+        return find_runs(self, filters, reason, sort, descending, limit)[0]
 
     def show(self, run: str) -> RunDetail:
         """Load one run with its steps and findings.
@@ -262,12 +279,35 @@ class Store:
         Example:
             store.write_run("4bf92f35", "run.html")
         """
-        if files.kind(file) != "html":
-            raise TracekitError(
-                f"a run is written as HTML, not as {file}.", "end the name in .html, or use --json."
-            )
+        _require_html(file, "run")
         detail, screen = self.show(run), Screen(self._database.settings, content)
         files.write(file, lambda: run_view.page(detail, screen), detail.to_dict)
+
+    def conversation(self, id: str) -> list[RunDetail]:
+        """Load the runs of a conversation, oldest first.
+
+        Args:
+            id: The runs' `conversation_id`.
+
+        Example:
+            [detail.run["turns"] for detail in store.conversation("ticket-4711")]
+        """
+        return load_conversation(self._synced(), id)
+
+    def write_conversation(self, id: str, file: PathLike, *, content: bool = True) -> None:
+        """Write the runs of a conversation as one HTML page, with secrets masked.
+
+        Args:
+            id: The runs' `conversation_id`.
+            file: The page's path, ending in .html.
+            content: False leaves out messages, arguments and results.
+
+        Example:
+            store.write_conversation("ticket-4711", "ticket.html")
+        """
+        _require_html(file, "conversation")
+        details, screen = self.conversation(id), Screen(self._database.settings, content)
+        files.write(file, lambda: conversation_page.page(details, screen), list)
 
     def report(
         self,
@@ -296,7 +336,7 @@ class Store:
             )
         return Report(
             weekly.gather(
-                self._synced(), as_selection(filters), week, tz, content, everything, self._progress
+                self._synced(), self._selection(filters), week, tz, content, everything, self._progress
             )
         )
 
@@ -310,7 +350,7 @@ class Store:
         Example:
             store.diagnose(agent="support", since="7d").findings
         """
-        return explaining.diagnose(self._synced(), as_selection(filters), as_names(checks), self._progress)
+        return explaining.diagnose(self._synced(), self._selection(filters), as_names(checks), self._progress)
 
     def why(self, **filters: Unpack[Filters]) -> Why:
         """Say how many of each agent's runs failed and for what reasons, and rank those without an outcome.
@@ -322,7 +362,7 @@ class Store:
             for reason in store.why(agent="support").agents[0].reasons:
                 print(reason.title, reason.summary)
         """
-        return explaining.why(self._synced(), as_selection(filters), self._progress)
+        return explaining.why(self._synced(), self._selection(filters), self._progress)
 
     def judge(
         self,
@@ -379,7 +419,7 @@ class Store:
             timeout=timeout,
             retry_unjudged=retry_unjudged,
         )
-        database, selection = self._synced(), as_selection(filters)
+        database, selection = self._synced(), self._selection(filters)
         if unexplained:
             selection = explaining.unexplained(database, selection, self._progress)
         return Job(database, selection, options, self._progress)
@@ -391,7 +431,7 @@ class Store:
         *,
         file: PathLike | None = None,
         remove: bool = False,
-        where: Mapping[str, Any] | None = None,
+        where: Mapping[str, Any] | str | Iterable[str] | None = None,
         **values: Any,
     ) -> Labelled:
         """Label one run, or many from a file.
@@ -404,7 +444,7 @@ class Store:
                 remove.
             file: A CSV, JSON Lines or JSON file of labels, instead of `run`.
             remove: Remove the file's labels, the named ones, or else all of the run's.
-            where: Only match runs with these column or tag values.
+            where: Only match runs that pass this filter; see `Store`.
             **values: Labels such as `success`, `score`, `expected` (the task's tool calls), `modes`, `blame` or a tag
                 of your own. With `file`, only `map={"encoding": "cp1251"}`, which names the file's encoding.
 
@@ -416,7 +456,7 @@ class Store:
         mapping = values.pop("map", None) if file is not None else None  # For one run, "map" is a tag.
         if (run is None) == (file is None) or (file is not None and (labels or values)):
             raise TracekitError("give either a run and its labels, or a file.")
-        labeller = labelling.Labeller(self._synced(), Selection(where=where or {}), self._progress)
+        labeller = labelling.Labeller(self._synced(), as_selection({"where": where}), self._progress)
         if file is not None:
             return labeller.load(os.fspath(file), remove, mapping)
         if remove:
@@ -471,7 +511,7 @@ class Store:
         from tracekit.validation import validating  # NumPy is slow to load, and nothing else needs it.
 
         request = validating.Request(as_names(checks), as_names(modes), judge, against, by, severity)
-        return validating.validate(self._synced(), as_selection(filters), request, self._progress)
+        return validating.validate(self._synced(), self._selection(filters), request, self._progress)
 
     def compare(
         self,
@@ -497,7 +537,7 @@ class Store:
         """
         if len(set(variants)) < max(len(variants), 2):
             raise TracekitError("a comparison needs a baseline and at least one variant, all different.")
-        loaded = arms.load(self._synced(), list(variants), by, as_selection(filters), self._progress)
+        loaded = arms.load(self._synced(), list(variants), by, self._selection(filters), self._progress)
         return ablation.compare(loaded, by, metric, margin, role, _masked(self._database))
 
     def whatif_caps(
@@ -561,7 +601,7 @@ class Store:
         Example:
             store.doctor(since="7d")
         """
-        return doctor.examine(self._synced(), as_selection(filters))
+        return doctor.examine(self._synced(), self._selection(filters))
 
     def sql(
         self, query: str | None = None, parameters: Any = None, *, saved: str | None = None
@@ -583,15 +623,37 @@ class Store:
         return self.session(sync=True).sql(text, parameters)
 
     def _outlines(self, filters: Filters) -> tuple[pl.DataFrame, Outlines]:
-        with self._synced().reading() as connection:
-            runs = loading.select_runs(connection, as_selection(filters)).filter("finished")
+        database, selection = self._synced(), self._selection(filters)
+        with database.reading() as connection:
+            runs = loading.select_runs(connection, selection).filter("finished")
             return runs, loading.outlines(connection, runs, self._database)
+
+    def _selection(self, filters: Filters) -> Selection:
+        """Call it after `_synced`, since a filter by check runs that check."""
+        return runner.with_check_run(self._database, as_selection(filters), self._progress)
 
     def _synced(self) -> Database:
         if not (self._sync_once and self._has_synced):
             catch_up(self._database, self._progress)
             self._has_synced = True
         return self._database
+
+
+def find_runs(
+    store: Store, filters: Filters, reason: str | None, sort: str, descending: bool, limit: int | None
+) -> tuple[pl.DataFrame, int]:
+    """The first runs that pass the filters, and how many pass in all."""
+    database = store._synced()
+    selection = explaining.narrowed(database, store._selection(filters), reason, store._progress)
+    with database.reading() as connection:
+        runs = list_runs(connection, selection, sort, descending, limit, 0)
+        return runs, count_runs(connection, selection) if runs.height == limit else runs.height
+
+
+def names_conversation(store: Store, id: str) -> bool:
+    """Whether `tracekit show` takes an id for that of a conversation."""
+    with store._synced().reading() as connection:
+        return is_conversation(connection, id)
 
 
 def compare_stores(
@@ -604,10 +666,16 @@ def compare_stores(
 ) -> Comparison:
     """Like `Store.compare`, where each variant's runs are in a store of their own."""
     databases = {name: store._synced() for name, store in stores.items()}
-    loaded = arms.load_each(
-        databases, "variant", as_selection(filters), next(iter(stores.values()))._progress
-    )
+    homes = {name: (databases[name], store._selection(filters)) for name, store in stores.items()}
+    loaded = arms.load_each(homes, "variant", next(iter(stores.values()))._progress)
     return ablation.compare(loaded, "variant", metric, margin, role, _masked(next(iter(databases.values()))))
+
+
+def _require_html(file: PathLike, what: str) -> None:
+    if files.kind(file) != "html":
+        raise TracekitError(
+            f"a {what} is written as HTML, not as {file}.", "end the name in .html, or use --json."
+        )
 
 
 def _masked(database: Database) -> Quoting:

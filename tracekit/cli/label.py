@@ -92,7 +92,7 @@ def command(
     values: Any = [*(each.partition("=")[0] for each in given), *modes]
     if not remove:
         values = options.pairs(given, "label RUN") | ({"mast_modes": modes} if modes else {})
-    narrowed = options.pairs(where, "--where") | ({"agent": agent} if agent else {})
+    narrowed = options.conditions(where) + ([f"agent={agent}"] if agent else [])
     with options.store(db, config) as store:
         if dismiss is not None:
             done = store.dismiss(dismiss, reason or "", undo=remove)

@@ -41,7 +41,11 @@ Until = Annotated[
 ]
 Where = Annotated[
     list[str] | None,
-    typer.Option("--where", metavar="KEY=VALUE", help="Only runs with this column or tag value."),
+    typer.Option(
+        "--where",
+        metavar="KEY=VALUE",
+        help="Only runs with this value in a column, tag or attribute. Also != < <= > >=, as in 'turns>10'.",
+    ),
 ]
 Format = Annotated[
     str | None, typer.Option("--from", metavar="FORMAT", help="The files' format, if it is not detected.")
@@ -93,7 +97,16 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
 def filters(
     agent: str | None, since: str | None, until: str | None, where: list[str] | None
 ) -> dict[str, Any]:
-    return {"agent": agent, "since": since, "until": until, "where": pairs(where, "--where")}
+    return {"agent": agent, "since": since, "until": until, "where": conditions(where)}
+
+
+def conditions(where: list[str] | None) -> list[str]:
+    """The texts of --where, checked before any work is done."""
+    from tracekit.store.selection import parse_condition
+
+    parsed = map(parse_condition, where or ())
+    pairs([f"{key}={value}" for key, operator, value in parsed if operator == "="], "--where")
+    return where or []
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import logging
 import math
@@ -94,7 +95,14 @@ def cell(value: Any, length: int) -> str:
     return printable(clip(str(value), length))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], longest: int = 60, indent: int = 0) -> None:
+def table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    longest: int = 60,
+    indent: int = 0,
+    below: Sequence[str] = (),
+) -> None:
+    """Print a table. `below` has a line to print under each row, or an empty text."""
     values = list(rows)
     lines = [
         [printable(clip(name, longest)) for name in header],
@@ -102,12 +110,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], longest: int = 6
     ]
     widths = [max(len(line[at]) for line in lines) for at in range(len(header))]
     numeric = [any(type(row[at]) in (int, float, Decimal) for row in values) for at in range(len(header))]
-    for line in lines:
+    for line, remark in itertools.zip_longest(lines, ("", *below)):
         padded = (
             text.rjust(w) if right else text.ljust(w)
             for text, w, right in zip(line, widths, numeric, strict=True)
         )
         say(" " * indent + "  ".join(padded).rstrip(), bold=line is lines[0])
+        if remark:
+            say(remark)
 
 
 class Warnings(logging.Handler):

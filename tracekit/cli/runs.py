@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
 import typer
 
 from tracekit.cli import options, output
-from tracekit.core.formatting import SHORT_ID, money, path
+from tracekit.core.formatting import SHORT_ID, clip, money, path
 from tracekit.core.jsontext import loads
 
 _SHOWN = 30
+_BEFORE_MATCH = 30
+_IN_THE_TABLE = ("run_id", "started_at", "agent", "turns", "cost_usd", "exit_reason", "success")
 _OUTCOMES = {True: "succeeded", False: "failed", None: None}
 
 
@@ -29,6 +32,30 @@ def command(
         str | None,
         typer.Option("--reason", metavar="ID", help="Only runs that show this reason, from `tracekit why`."),
     ] = None,
+    search: Annotated[
+        str | None,
+        typer.Option(
+            "--search",
+            metavar="TEXT",
+            help="Only runs with this text in a message, tool call or error. Any case.",
+        ),
+    ] = None,
+    check: Annotated[
+        str | None, typer.Option("--check", metavar="ID", help="Only runs with a finding of this check.")
+    ] = None,
+    tool: Annotated[
+        str | None, typer.Option("--tool", metavar="NAME", help="Only runs that called this tool.")
+    ] = None,
+    user: Annotated[str | None, typer.Option("--user", metavar="ID", help="Only this user's runs.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", metavar="ID", help="Only this conversation's runs.")
+    ] = None,
+    sort: Annotated[
+        str, typer.Option("--sort", metavar="KEY", help="The column, tag or attribute to sort by.")
+    ] = "started_at",
+    descending: Annotated[
+        bool, typer.Option("--descending/--ascending", help="Largest or newest first, or last.")
+    ] = True,
     agent: options.Agent = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -37,18 +64,16 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """List runs, newest first."""
-    filters = options.filters(agent, since, until, where)
+    """Find and list runs, newest first."""
+    from tracekit.api.store import find_runs
+
+    filters: Any = options.filters(agent, since, until, where)
+    filters |= {"search": search, "check": check, "tool": tool, "user": user, "conversation": conversation}
     if limit is None:
         limit = 0 if json else _SHOWN
     with options.store(db, config) as store:
-        session = store.session(sync=True)
-        if reason is None:
-            shown = session.runs(descending=True, limit=limit or None, **filters)
-            total = session.count(**filters) if limit and shown.height == limit else shown.height
-        else:
-            found = session.runs(descending=True, reason=reason, **filters)
-            shown, total = found.head(limit or found.height), found.height
+        shown, total = find_runs(store, filters, reason, sort, descending, limit or None)
+        found = store.session().matches(shown, search).rows() if search and not json else []
     if json:
         output.as_json([run | {"tags": loads(run["tags"])} for run in shown.iter_rows(named=True)])
         return
@@ -56,6 +81,7 @@ def command(
         output.say("No runs. Check the filters, or see `tracekit doctor`.", err=True)
         return
     judged = slice(None if shown["success"].count() else 0)
+    sorted_by = [sort] if sort in shown.columns and sort not in _IN_THE_TABLE else []
     rows = (
         (
             run["run_id"][:SHORT_ID],
@@ -66,14 +92,24 @@ def command(
             None if run["cost_usd"] is None else money(run["cost_usd"]),
             run["exit_reason"],
             *[_OUTCOMES[run["success"]]][judged],
+            *(run[key] for key in sorted_by),
             path(run["tool_sequence"]),
         )
         for run in shown.iter_rows(named=True)
     )
-    output.table(
-        ("run", "started (UTC)", "agent", "turns", "tokens", "cost", "exit", *["outcome"][judged], "tools"),
-        rows,
-        longest=44,
-    )
+    header = ("run", "started (UTC)", "agent", "turns", "tokens", "cost", "exit", *["outcome"][judged])
+    lines = {run_id: _match_line(step, field, text, search or "") for run_id, step, field, text in found}
+    below = [lines.get(run_id, "") for run_id in shown["run_id"]]
+    output.table((*header, *sorted_by, "tools"), rows, longest=44, below=below)
     if shown.height < total:
         output.say(f"{shown.height:,} of {total:,} runs; --limit 0 lists all.", err=True)
+
+
+def _match_line(step: int | None, field: str, text: str, search: str) -> str:
+    """One line that says where the match is, with the match near its start."""
+    from tracekit.store.search import pattern
+
+    match = re.search(pattern(search), text)
+    start = max(match.start() - _BEFORE_MATCH, 0) if match else 0
+    place = field if step is None else f"step {step}, {field}"
+    return "  " + clip(f"{place}: {'…' if start else ''}{text[start:]}", output.width() - 2)

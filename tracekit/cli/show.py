@@ -11,6 +11,7 @@ from tracekit.core.errors import TracekitError
 from tracekit.core.formatting import clip, duration, ending, money, plural
 
 if TYPE_CHECKING:
+    from tracekit.api import Store
     from tracekit.report.run_view import RunDetail
 
 _MARKS = {"succeeded": "✓", "failed": "✗", "requested": "?"}
@@ -26,8 +27,14 @@ _HOW_STARTED = {
 def command(
     run: Annotated[
         str,
-        typer.Argument(metavar="RUN", help="A run id, its first few characters, or the id from your log."),
+        typer.Argument(
+            metavar="RUN",
+            help="A run id, its first few characters, the id from your log, or a conversation id.",
+        ),
     ],
+    conversation: Annotated[
+        bool, typer.Option("--conversation", help="Show the whole conversation that RUN is part of.")
+    ] = False,
     full: Annotated[bool, typer.Option("--full", help="Do not shorten messages and results.")] = False,
     out: Annotated[
         str | None, typer.Option("--out", "-o", metavar="FILE", help="Write an HTML page.")
@@ -37,21 +44,48 @@ def command(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Show one run as a tree, with its findings marked."""
+    """Show one run, or each run of a conversation, as a tree with its findings marked."""
     if no_content and not out:
         raise TracekitError("--no-content applies to the HTML page.", "add -o FILE.html.")
     with options.store(db, config) as store:
+        conversation_id = _conversation_id(store, run, conversation)
         if out:
-            store.write_run(run, out, content=not no_content)
+            write = store.write_run if conversation_id is None else store.write_conversation
+            write(conversation_id or run, out, content=not no_content)
             output.say(f"Wrote {out}", err=json)
             if not json:
                 return
-        detail = store.show(run)
+        details = [store.show(run)] if conversation_id is None else store.conversation(conversation_id)
     if json:
-        output.as_json(detail.to_dict())
-    else:
+        runs = [detail.to_dict() for detail in details]
+        output.as_json(
+            runs[0] if conversation_id is None else {"conversation_id": conversation_id, "runs": runs}
+        )
+        return
+    if conversation_id is not None:
+        output.say(f"Conversation {clip(conversation_id, 100)}: {plural(len(details), 'run')}", bold=True)
+    for detail in details:
+        if conversation_id is not None:
+            output.say()
         _print_heading(detail.run)
         _print_tree(detail, 10**9 if full else output.width())
+
+
+def _conversation_id(store: Store, id: str, is_asked: bool) -> str | None:
+    """The conversation to show, or None to show one run."""
+    from tracekit.api.store import names_conversation
+
+    if names_conversation(store, id):
+        return id
+    if not is_asked:
+        return None
+    found: str | None = store.show(id).run["conversation_id"]
+    if not found:
+        raise TracekitError(
+            f"run {id} is part of no conversation.",
+            "record gen_ai.conversation.id or session.id on its spans.",
+        )
+    return found
 
 
 def _print_heading(run: dict[str, Any]) -> None:
@@ -67,7 +101,7 @@ def _print_heading(run: dict[str, Any]) -> None:
         run["started_at"] and f"{run['started_at']:%Y-%m-%d %H:%M:%S} UTC",
         *(
             f"{key}={clip(str(run[key]), 40)}"
-            for key in ("task_id", "variant", "success")
+            for key in ("task_id", "variant", "success", "user_id", "conversation_id")
             if run[key] is not None
         ),
     )

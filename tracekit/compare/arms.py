@@ -48,12 +48,21 @@ class Arm:
 def load(
     database: Database, names: list[str], by: str, selection: Selection, progress: Progress
 ) -> list[Arm]:
-    return load_each(dict.fromkeys(names, database), by, selection, progress)
+    return load_each(dict.fromkeys(names, (database, selection)), by, progress)
 
 
-def load_each(homes: Mapping[str, Database], by: str, selection: Selection, progress: Progress) -> list[Arm]:
+def load_each(homes: Mapping[str, tuple[Database, Selection]], by: str, progress: Progress) -> list[Arm]:
     """Each variant from the store that holds it."""
-    return _measured([_arm(database, name, by, selection, progress) for name, database in homes.items()])
+    is_one_store = len({database for database, _ in homes.values()}) == 1
+    arms = []
+    for name, (database, selection) in homes.items():
+        try:
+            arms.append(_arm(database, name, by, selection, progress))
+        except TracekitError as error:
+            if is_one_store:
+                raise
+            raise TracekitError(f"in {name}, {error.message}", error.hint) from None
+    return _measured(arms)
 
 
 def _arm(database: Database, name: str, by: str, selection: Selection, progress: Progress) -> Arm:

@@ -167,6 +167,11 @@ class Comparison(msgspec.Struct):
     variants: dict[str, Variant]
     comparisons: list[Pair]
 
+    def _repr_html_(self) -> str:
+        from tracekit.report import notebook
+
+        return notebook.of_comparison(self)
+
     def to_dict(self) -> dict[str, Any]:
         """What `tracekit compare --json` prints."""
         return dict(msgspec.to_builtins(self))

@@ -97,6 +97,12 @@ class Diagnosis:
     crashed: list[str]  # the checks that raised an exception; `not_evaluated` says which
     _inputs: SummaryInputs = field(repr=False)
     why: Why | None = None
+    _settings: Settings | None = field(default=None, repr=False, compare=False)  # for masking secrets
+
+    def _repr_html_(self) -> str:
+        from tracekit.report import notebook
+
+        return notebook.of_diagnosis(self)
 
     @property
     def waste(self) -> dict[str, float | None]:

@@ -12,6 +12,7 @@ from tracekit.checks import registry, topology
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.core.config import Settings
+from tracekit.core.errors import TracekitError
 from tracekit.core.progress import Progress, no_progress
 from tracekit.diagnosis import causes, coverage, dismissals, execution, ladder, loading, mast
 from tracekit.diagnosis.chunks import ChunkResult, as_frame
@@ -102,14 +103,36 @@ def analyse(
             mast.examined(runs, outlines.invocations, unchecked, checks, settings),
             {each.finding_id: each.run_ids for each in agent_checks.findings if each.run_ids is not None},
         ),
+        _settings=settings,
     )
     return Analysis(diagnosis, runs, outlines, unchecked.select("run_id", "check"), settings)
+
+
+def with_check_run(database: Database, selection: Selection, progress: Progress) -> Selection:
+    """Run the check that a selection filters by, so that the filter does not depend on what is stored."""
+    if selection.check is None:
+        return selection
+    analysis = analyse(database, dataclasses.replace(selection, check=None), [selection.check], progress)
+    findings = analysis.diagnosis.findings
+    about_many = findings.filter(pl.col("run_id").is_null())["finding_id"]
+    run_ids = pl.concat([findings["run_id"].drop_nulls(), *map(analysis.runs_showing, about_many)])
+    if findings.height and run_ids.is_empty():
+        raise TracekitError(
+            f"{selection.check} is about an agent as a whole, and points at no runs.",
+            f"see `tracekit diagnose --check {selection.check}`.",
+        )
+    return dataclasses.replace(selection, check_run_ids=run_ids.unique().sort().to_list())
 
 
 def findings_of(database: Database, run_id: str) -> pl.DataFrame:
     """The findings about one run."""
     with database.reading() as connection:
-        runs = loading.select_runs(connection, Selection(where={"run_id": run_id}))
+        runs = loading.select_runs(connection, Selection(run_ids=[run_id]))
+    return findings_by_cause(database, runs)
+
+
+def findings_by_cause(database: Database, runs: pl.DataFrame) -> pl.DataFrame:
+    """The findings about those of these runs that have settled, with one `cause_id` for each cause."""
     return ranked(causes.joined(findings_about(database, loading.settled(runs, database.settings)), runs))
 
 

@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 from msgspec import Meta
 
+from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
 
 Kind = Literal["finding", "expectation", "pattern"]
@@ -118,6 +119,12 @@ class Why:
     _members: pl.DataFrame = field(repr=False)  # id, row, run_id; also of the reasons' parts
     _traits: dict[str, list[int]] = field(repr=False)  # by the same ids
     _unexplained: list[str] = field(repr=False)
+    _settings: Settings | None = field(default=None, repr=False, compare=False)  # for masking secrets
+
+    def _repr_html_(self) -> str:
+        from tracekit.report import notebook
+
+        return notebook.of_why(self)
 
     @property
     def runs(self) -> int:

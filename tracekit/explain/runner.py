@@ -38,7 +38,7 @@ def why(database: Database, selection: Selection, progress: Progress, review: bo
     found = of(evidence, Quoting(), (database, data) if review else None)
     if running := everything.height - runs.height:
         found.notes.append(f"Left out as still in progress: {plural(running, 'run')}.")
-    return found
+    return dataclasses.replace(found, _settings=database.settings)
 
 
 def diagnose(database: Database, selection: Selection, check_ids: list[str], progress: Progress) -> Diagnosis:
@@ -47,7 +47,8 @@ def diagnose(database: Database, selection: Selection, check_ids: list[str], pro
     if check_ids or not analysis.runs["success"].count():
         return analysis.diagnosis
     data = loading.load(database, analysis.runs, analysis.diagnosis.findings)
-    return dataclasses.replace(analysis.diagnosis, why=of(gathering.gather(data), Quoting()))
+    found = dataclasses.replace(of(gathering.gather(data), Quoting()), _settings=database.settings)
+    return dataclasses.replace(analysis.diagnosis, why=found)
 
 
 def narrowed(database: Database, selection: Selection, reason: str | None, progress: Progress) -> Selection:

@@ -70,6 +70,8 @@ class Job:
     def __init__(
         self, database: Database, selection: Selection, options: Options, progress: Progress
     ) -> None:
+        # Any other filter may pick runs for their faults, which would skew the rates.
+        self._is_random = selection == Selection(selection.agent, selection.since, selection.until)
         self._database, self._selection, self._options = database, selection, options
         self._url, shown = endpoint.address(options.base_url)
         self._masker = masker(database.settings.redact)
@@ -190,7 +192,7 @@ class Job:
                 # Reused verdicts are saved too: the run may be in a random sample for the first time.
                 own = {
                     "run_id": run.run_id,
-                    "random": not self._selection.where and self._selection.run_ids is None,
+                    "random": self._is_random,
                 }
                 found = {mode: known[mode] | own for mode in self._options.modes if mode in known}
                 unsaved.append((run.trace_id, found))

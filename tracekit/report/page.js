@@ -67,7 +67,7 @@ addEventListener("click", event => {
   // From one example to the next, the way back still leads to where the reader came from.
   if (left && !link.closest(".fault")) origin = left;
   history.replaceState({ left }, "");
-  history.pushState(null, "", address);
+  history.pushState(null, "", location.href.split("#")[0] + address); // In a notebook, the base address is not ours.
   show(document.getElementById(address.slice(1)));
 });
 addEventListener("popstate", () => setTimeout(showAddress)); // After the browser has restored its scroll position.

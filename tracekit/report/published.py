@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.report import files, markdown, weekly_page
+from tracekit.report import files, markdown, notebook, weekly_page
 from tracekit.report.weekly import Weekly
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ class Report:
 
     def __repr__(self) -> str:
         return f"Report({self.period!r}: {self._weekly.headline})"
+
+    def _repr_html_(self) -> str:
+        return notebook.frame(weekly_page.full(self._weekly))
 
     def _repr_markdown_(self) -> str:
         return markdown.render(weekly_page.brief(self._weekly))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
+from tracekit.core.config import Settings
 from tracekit.core.formatting import clip, duration, ending, money, plural
 from tracekit.core.jsontext import loads
 from tracekit.report import transcript
@@ -39,6 +40,12 @@ class RunDetail:
     invocations: pl.DataFrame
     steps: pl.DataFrame
     findings: pl.DataFrame
+    _settings: Settings | None = field(default=None, repr=False, compare=False)  # for masking secrets
+
+    def _repr_html_(self) -> str:
+        from tracekit.report import notebook
+
+        return notebook.frame(page(self, notebook.screen(self._settings)))
 
     def to_dict(self) -> Row:
         """What `tracekit show --json` prints."""

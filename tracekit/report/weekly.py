@@ -32,7 +32,7 @@ from tracekit.report.periods import Period
 from tracekit.report.screening import Screen
 from tracekit.store.connection import frame
 from tracekit.store.database import Database
-from tracekit.store.selection import Selection
+from tracekit.store.selection import Selection, parse_condition
 
 ACTIONS = 5
 ENTRIES_SHOWN = 60
@@ -264,7 +264,11 @@ def gather(
 
 
 def _scope(selection: Selection, analysis: Analysis, screen: Screen) -> str | None:
-    terms = [f"{key} = {value}" for key, value in selection.where.items()]
+    terms = [
+        " ".join(parse_condition(value)) if flag == "--where" else f"{flag.removeprefix('--')} = {value}"
+        for flag, value in selection.flags()
+        if flag != "--agent"
+    ]
     if selection.agent is not None:
         is_member = analysis.runs.height and selection.agent not in analysis.runs["agent"]
         terms.insert(
@@ -279,8 +283,7 @@ def _scope(selection: Selection, analysis: Analysis, screen: Screen) -> str | No
 def _flags(selection: Selection, period: Period, screen: Screen) -> str:
     bounds = {"--since": period.since, "--until": period.until}
     given = [(flag, at.isoformat().removesuffix("T00:00:00+00:00")) for flag, at in bounds.items() if at]
-    given += [("--agent", selection.agent)] if selection.agent is not None else []
-    given += [("--where", f"{key}={value}") for key, value in selection.where.items()]
+    given += selection.flags()
     return "".join(f" {flag} {shlex.quote(screen.name(value))}" for flag, value in given)
 
 

@@ -84,7 +84,8 @@ def matches(connection: Connection, runs: pl.DataFrame, text: str) -> pl.DataFra
         FROM hits ORDER BY run_id, step NULLS LAST
     """
     found = frame(connection, sql, {"pattern": pattern(text)})
-    excerpts = [_excerpt(*row, text) for row in found.select("whole", "start", "field").iter_rows()]
+    places = found.select("whole", "start", "field").iter_rows()
+    excerpts = [_excerpt(whole, start, name, text) for whole, start, name in places]
     return found.select("run_id", "step", "field", text=pl.Series(excerpts, dtype=pl.String))
 
 

@@ -53,6 +53,13 @@ class Selection:
             value for _, values in conditions for value in values
         ]
 
+    def flags(self) -> list[tuple[str, str]]:
+        """The filters other than the period and the run ids, as command-line options and their values."""
+        named = ("agent", "search", "check", "tool", "user", "conversation")
+        wheres = (*(f"{key}={value}" for key, value in self.where.items()), *self.conditions)
+        given = [(f"--{name}", str(value)) for name in named if (value := getattr(self, name)) is not None]
+        return given + [("--where", text) for text in wheres]
+
     def _conditions(self, connection: Connection) -> Iterator[Condition]:
         if self.agent is not None:
             yield _of_agent(connection, valid_text(self.agent))
@@ -206,3 +213,11 @@ def find_run(connection: Connection, text: str) -> str | None:
                 f"{text!r} matches several runs.", f"give one of their ids: {', '.join(found)}"
             )
     return None
+
+
+def is_conversation(connection: Connection, text: str) -> bool:
+    """Whether `text` is a conversation's id, and not also the whole id of one run."""
+    sql = """
+        SELECT bool_or(conversation_id = $1) AND count(*) FILTER (run_id = $1 OR source_id = $1) != 1 FROM runs
+    """
+    return bool(column(connection, sql, [valid_text(text)])[0])
