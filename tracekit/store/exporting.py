@@ -91,7 +91,7 @@ def _copy(
     else:
         where, parameters = _traces(connection, selection)
     columns = (
-        _for_spreadsheet(name, kind) if format == "csv" else f'"{name}"' for name, kind in kinds.items()
+        for_spreadsheet(name, kind) if format == "csv" else f'"{name}"' for name, kind in kinds.items()
     )
     order = "ORDER BY started_at, run_id" if table == "runs" else ""
     options = (
@@ -105,7 +105,7 @@ def _copy(
     )
 
 
-def _for_spreadsheet(name: str, kind: str) -> str:
+def for_spreadsheet(name: str, kind: str) -> str:
     """Lists become JSON. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     if kind.endswith("[]"):
         return f'to_json("{name}")::VARCHAR AS "{name}"'

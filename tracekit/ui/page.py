@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from tracekit.checks import registry
 from tracekit.core import formatting
 from tracekit.core.errors import TracekitError
 from tracekit.store.selection import Selection, moment
@@ -57,6 +58,10 @@ class Page:
     def selection(self) -> Selection:
         """The runs that the address's filters choose."""
         chosen = filters.selection(self.filters)
+        if chosen.check:  # The stored findings may be incomplete, as a read-only explorer saves none.
+            registry.chosen([chosen.check], self.explorer.database.settings)
+            flagged = self.snapshot().findings.filter(check=chosen.check)["run_id"]
+            chosen = dataclasses.replace(chosen, check_run_ids=flagged)  # type: ignore[arg-type]
         if (reason := self.filters.get("reason")) is None:
             return chosen
         why = self.snapshot().why

@@ -1,0 +1,153 @@
+"""The runs that the list's address chooses, and one page of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from typing import Any
+
+import polars as pl
+
+from tracekit.core.errors import TracekitError, suggest
+from tracekit.core.formatting import SHORT_ID
+from tracekit.privacy.dropping import DROPPED
+from tracekit.report.screening import Screen
+from tracekit.store import search
+from tracekit.store.connection import Connection, frame, in_batches, literal
+from tracekit.store.selection import Condition, Selection, key_sql
+from tracekit.ui import tool_calls
+from tracekit.ui.page import Page
+
+PAGE_SIZE = 50
+COUNTED = ("success", "agent", "exit_reason", "variant", "model", "version", "environment", "user_id")
+_IDS = {
+    "source_id": "its id in the source",
+    "conversation_id": "its conversation's id",
+    "task_id": "its task's id",
+    "user_id": "its user's id",
+}
+_RUN_ID = re.compile(f"[0-9a-fA-F]{{{SHORT_ID // 2},}}")
+_FIELDS = {"text": "message", "arguments": "arguments", "result": "result", "error": "error"}
+_REQUEST, _READ = 220, 5000  # characters shown, and read so that a secret at the cut is still recognised
+_BEFORE_MATCH = 60
+
+
+class Listing:
+    """The filters of `Page.selection`, and those that only the list has: ids as search text, calls and paths."""
+
+    def __init__(self, page: Page, connection: Connection, selection: Selection) -> None:
+        self._connection, self._screen, self._text = connection, page.explorer.screen, selection.search
+        self.calls = tool_calls.CallFilter.of(page.query)
+        self._order = _order(connection, page.query.get("sort"), page.query.get("order"))
+        conditions = [
+            dataclasses.replace(selection, search=None).sql(connection),
+            tool_calls.path_condition(page.query.getlist("path"), bool(page.query.get("ends"))),
+        ]
+        self.signature = self.calls.find(connection) if self.calls else None
+        if self.calls:
+            conditions.append(("run_id IN (SELECT run_id FROM calls)", []))
+        if self._text:
+            found = search.matching_runs(connection, self._text)
+            conditions.append((f"(run_id IN (FROM {found}) OR {_matching_id(self._text)} IS NOT NULL)", []))
+        self.condition: Condition = (
+            " AND ".join(sql for sql, _ in conditions),
+            [value for _, values in conditions for value in values],
+        )
+
+    def choose(self) -> int:
+        """Make `chosen` a table of these runs, so that the filters are applied once. Returns their number."""
+        keys, values, _ = self._order
+        sql = f"""
+            CREATE TEMP TABLE chosen AS
+            SELECT run_id, batch, tool_sequence, {", ".join(COUNTED)}, {keys} FROM runs WHERE {self.condition[0]}
+        """
+        return int(self._connection.execute(sql, [*values, *self.condition[1]]).fetchall()[0][0])
+
+    def all_runs(self, columns: str) -> pl.DataFrame:
+        """These columns of every chosen run, in the list's order."""
+        sql = f"""
+            SELECT {columns} FROM runs JOIN (SELECT run_id, batch, number, value FROM chosen) USING (run_id, batch)
+            ORDER BY {self._order[2]}
+        """
+        return frame(self._connection, sql)
+
+    def page(self, number: int) -> list[dict[str, Any]]:
+        """Rows of `runs`, each with what the user asked and what the filters matched. Their text is masked."""
+        sql = f"SELECT run_id, batch FROM chosen ORDER BY {self._order[2]} LIMIT ? OFFSET ?"
+        ids = frame(self._connection, sql, [PAGE_SIZE, (number - 1) * PAGE_SIZE])
+        if ids.is_empty():
+            return []
+        mine = f"{in_batches(ids['batch'])} AND run_id IN ({', '.join(map(literal, ids['run_id']))})"
+        by_id = _matching_id(self._text) if self._text else "NULL"
+        sql = f"SELECT * EXCLUDE (attributes, expected), {by_id}::VARCHAR AS matching_id FROM runs WHERE {mine}"
+        runs = ids.select("run_id").join(frame(self._connection, sql), on="run_id", maintain_order="left")
+        sql = f"""
+            SELECT run_id, arg_min(left(text, {_READ}), step) FROM steps
+            WHERE {mine} AND kind = 'user' AND text != '' AND NOT starts_with(text, ?) GROUP BY run_id
+        """
+        requests = dict(self._connection.execute(sql, [DROPPED]).fetchall())
+        hits = self._searched(runs, self._text) if self._text else self._called(mine) if self.calls else {}
+        return [
+            run
+            | {
+                "request": self._screen.content(requests.get(run["run_id"]), _REQUEST),
+                "hit": hits.get(run["run_id"]),
+            }
+            for run in runs.iter_rows(named=True)
+        ]
+
+    def _searched(self, runs: pl.DataFrame, text: str) -> dict[str, Hit]:
+        found = search.matches(self._connection, runs, text, mask=self._screen.name)
+        return {
+            run_id: Hit(step, _FIELDS[field], *_around(excerpt, text))
+            for run_id, step, field, excerpt in found.select("run_id", "step", "field", "text").iter_rows()
+        }
+
+    def _called(self, mine: str) -> dict[str, Hit]:
+        sql = f"""
+            SELECT run_id, step, name, left(coalesce(error, result), {_READ})
+            FROM (FROM steps WHERE {mine}) JOIN calls USING (run_id, step)
+        """
+        return {
+            run_id: Hit(step, self._screen.name(tool or "tool"), self._screen.content(text, _REQUEST) or "(no result)")
+            for run_id, step, tool, text in self._connection.execute(sql).fetchall()
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Hit:
+    """The step that put a run on the list, and its text around the match."""
+
+    step: int | None
+    place: str
+    before: str
+    match: str = ""
+    after: str = ""
+
+
+def _around(excerpt: str, text: str) -> tuple[str, ...]:
+    if not (found := re.search(search.pattern(text), excerpt)):  # The match was part of a secret.
+        return (excerpt,)
+    before = excerpt[: found.start()]
+    before = before if len(before) <= _BEFORE_MATCH else "…" + before[-_BEFORE_MATCH:]
+    return before, found[0], excerpt[found.end() :]
+
+
+def _matching_id(text: str) -> str:
+    """An expression that says which of a run's ids the text is, or else is null."""
+    given = literal(text.strip().replace("\0", ""))
+    cases = {f"{name} = {given}": words for name, words in _IDS.items()}
+    if _RUN_ID.fullmatch(text.strip()):
+        cases[f"starts_with(run_id, lower({given}))"] = "its id"
+    cases[f"list_contains(trace_ids, lower({given}))"] = "its trace's id"
+    return f"(CASE {' '.join(f'WHEN {case} THEN {literal(words)}' for case, words in cases.items())} END)"
+
+
+def _order(connection: Connection, sort: str | None, order: str | None) -> tuple[str, list[Any], str]:
+    """The columns to sort by, their parameters, and the ORDER BY. Among equals, the latest to arrive is first."""
+    if order and order not in ("asc", "desc"):
+        raise TracekitError(f"{order!r} is not an order.", suggest(order, ("asc", "desc")))
+    key, path, _ = key_sql(connection, sort or "started_at")
+    number = f"try_cast({key} AS DOUBLE)" if path else "0"  # Tags are text, but trial 10 follows 9.
+    ordered = "".join(f"{name} {order or 'desc'} NULLS LAST, " for name in ("number", "value")[not path :])
+    return f"{number} AS number, {key} AS value", path * 2, f"{ordered}batch DESC, run_id"
