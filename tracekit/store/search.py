@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 import polars as pl
 
@@ -14,6 +15,7 @@ from tracekit.store.connection import Connection, frame, in_batches, register_id
 _FIELDS = ("text", "arguments", "result", "error")
 _LONGEST = 1000
 _BEFORE, _AFTER = 100, 200  # characters shown around a match
+_MASKED = 4000  # characters on each side, so that a secret which the excerpt cuts is still recognised
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", '"': '"', "/": "/"}
 _ESCAPE = re.compile(r'(?:\\+u[0-9a-fA-F]{4})+|\\+["/]|\\[nrt]')
 _IN_A_STEP = " OR ".join(f"regexp_matches({name}, $pattern)" for name in _FIELDS)
@@ -62,10 +64,12 @@ def matching_runs(connection: Connection, text: str) -> str:
     return table
 
 
-def matches(connection: Connection, runs: pl.DataFrame, text: str) -> pl.DataFrame:
+def matches(
+    connection: Connection, runs: pl.DataFrame, text: str, mask: Callable[[str], str] | None = None
+) -> pl.DataFrame:
     """The first match in each run of one page: `run_id`, `step`, `field` and the `text` around the match.
 
-    `step` is null where only the run's own error matches.
+    `step` is null where only the run's own error matches. `mask` hides secrets before the text is cut.
     """
     register_ids(connection, "page", runs["run_id"])
     if "batch" not in runs.columns:
@@ -85,8 +89,18 @@ def matches(connection: Connection, runs: pl.DataFrame, text: str) -> pl.DataFra
     """
     found = frame(connection, sql, {"pattern": pattern(text)})
     places = found.select("whole", "start", "field").iter_rows()
-    excerpts = [_excerpt(whole, start, name, text) for whole, start, name in places]
+    excerpts = [_excerpt(*_masked(whole, start, text, mask), name, text) for whole, start, name in places]
     return found.select("run_id", "step", "field", text=pl.Series(excerpts, dtype=pl.String))
+
+
+def _masked(whole: str, start: int, text: str, mask: Callable[[str], str] | None) -> tuple[str, int]:
+    """The text around a match with its secrets masked, and where the match now starts."""
+    if mask is None:
+        return whole, start
+    before = min(start, _MASKED)
+    part = mask(whole[start - before : start + len(text) + _MASKED])
+    found = re.search(pattern(text), part)
+    return part, found.start() if found else min(before, max(len(part) - _AFTER, 0))
 
 
 def _excerpt(whole: str, start: int, field: str, text: str) -> str:

@@ -41,7 +41,9 @@ class Choice:
     tip: str = ""
 
 
-def counted(page: Page, connection: Connection, total: int, findings: pl.DataFrame | None) -> dict[str, list[Choice]]:
+def counted(
+    page: Page, connection: Connection, total: int, findings: pl.DataFrame | None
+) -> dict[str, list[Choice]]:
     """By title, the values among the runs in the table `chosen`. Each count is the length of the list it opens."""
     keys = [key for key in _TITLES if _PARAMETERS.get(key) not in page.filters]
     sources = dict.fromkeys(COUNTED, "chosen")
@@ -84,7 +86,7 @@ def _words(key: str, value: str) -> str:
     return "no outcome" if (key, value) == ("success", "none") else value
 
 
-def link(page: Page, **changes: Any) -> str:
+def link(page: Page, /, **changes: Any) -> str:
     """Like `Page.here`, but always to the list, also from the part of it that is loaded again."""
     return "/runs" + "".join(page.here(**changes).partition("?")[1:])
 

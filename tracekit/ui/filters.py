@@ -16,7 +16,7 @@ NAMES = (*SCOPE, "q", "outcome", "check", "reason", "tool", "user", "conversatio
 OUTCOMES = {"failed": False, "succeeded": True, "none": None}
 
 
-def url(path: str, *segments: str, **query: Any) -> str:
+def url(path: str, /, *segments: str, **query: Any) -> str:
     """`segments` may be any text. A list in `query` repeats its name, and None or "" leaves it out."""
     pairs = [
         (name, each)

@@ -63,7 +63,9 @@ def of(connection: Connection, runs: Condition) -> Flow:
             counts[whole[:length]][1] += failed
     total, flow = counts[()][0], Flow()
     children: dict[Path, list[Path]] = defaultdict(list)
-    common = [path for path, (number, _) in counts.items() if path and path[-1] != "" and number >= _RARE * total]
+    common = [
+        path for path, (number, _) in counts.items() if path and path[-1] != "" and number >= _RARE * total
+    ]
     for path in sorted(common, key=lambda path: (-counts[path][0], path[-1] or "")):
         children[path[:-1]].append(path)
 

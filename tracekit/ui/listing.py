@@ -11,7 +11,6 @@ import polars as pl
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.formatting import SHORT_ID
 from tracekit.privacy.dropping import DROPPED
-from tracekit.report.screening import Screen
 from tracekit.store import search
 from tracekit.store.connection import Connection, frame, in_batches, literal
 from tracekit.store.selection import Condition, Selection, key_sql
@@ -79,7 +78,9 @@ class Listing:
             return []
         mine = f"{in_batches(ids['batch'])} AND run_id IN ({', '.join(map(literal, ids['run_id']))})"
         by_id = _matching_id(self._text) if self._text else "NULL"
-        sql = f"SELECT * EXCLUDE (attributes, expected), {by_id}::VARCHAR AS matching_id FROM runs WHERE {mine}"
+        sql = (
+            f"SELECT * EXCLUDE (attributes, expected), {by_id}::VARCHAR AS matching_id FROM runs WHERE {mine}"
+        )
         runs = ids.select("run_id").join(frame(self._connection, sql), on="run_id", maintain_order="left")
         sql = f"""
             SELECT run_id, arg_min(left(text, {_READ}), step) FROM steps
@@ -109,7 +110,9 @@ class Listing:
             FROM (FROM steps WHERE {mine}) JOIN calls USING (run_id, step)
         """
         return {
-            run_id: Hit(step, self._screen.name(tool or "tool"), self._screen.content(text, _REQUEST) or "(no result)")
+            run_id: Hit(
+                step, self._screen.name(tool or "tool"), self._screen.content(text, _REQUEST) or "(no result)"
+            )
             for run_id, step, tool, text in self._connection.execute(sql).fetchall()
         }
 

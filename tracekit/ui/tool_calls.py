@@ -35,7 +35,9 @@ class CallFilter:
             raise TracekitError(f"{kind!r} is not a kind of call.", suggest(kind, KINDS))
         if slower and as_float(slower) is None:
             raise TracekitError(f"slower must be a number of milliseconds, not {slower!r}.")
-        return cls(query.get("tool") or None, kind, error, as_float(slower)) if kind or error or slower else None
+        return (
+            cls(query.get("tool") or None, kind, error, as_float(slower)) if kind or error or slower else None
+        )
 
     def find(self, connection: Connection) -> str | None:
         """Make `calls` a table of each run's first such call: run_id and step. Returns the error's signature."""

@@ -93,7 +93,11 @@ def _snapshot(page: Page) -> Snapshot | None:
 
 
 def _key(page: Page) -> Hashable:
-    return id(page.explorer), page.explorer.database.path, page.here(page=page.query.get("page")).partition("?")[2]
+    return (
+        id(page.explorer),
+        page.explorer.database.path,
+        page.here(page=page.query.get("page")).partition("?")[2],
+    )
 
 
 def _version(page: Page, snapshot: Snapshot | None) -> Hashable:
@@ -116,7 +120,9 @@ def _mistake(connection: Connection, selection: Selection) -> tuple[str, Traceki
     return None
 
 
-def _results(page: Page, connection: Connection, selection: Selection, snapshot: Snapshot | None) -> dict[str, Any]:
+def _results(
+    page: Page, connection: Connection, selection: Selection, snapshot: Snapshot | None
+) -> dict[str, Any]:
     listing = Listing(page, connection, selection)
     total = listing.choose()
     pages = max(math.ceil(total / PAGE_SIZE), 1)
@@ -139,8 +145,8 @@ def _results(page: Page, connection: Connection, selection: Selection, snapshot:
         "pages": pages,
         "sort": sort,
         "columns": {key: name for key, name in _SORTS.items() if any(row[key] is not None for row in rows)},
-        "facets": facets.counted(page, connection, total, snapshot and snapshot.findings),
-        "chips": list(facets.active(page, listing, reason and reason.title)),
+        "facets": facets.counted(page, connection, total, snapshot.findings if snapshot else None),
+        "chips": list(facets.active(page, listing, reason.title if reason else None)),
         "subjects": [each for each in (reason, _check(page)) if each],
         "snapshot": snapshot,
         "link": functools.partial(facets.link, page),
@@ -164,10 +170,14 @@ def _reason(page: Page, snapshot: Snapshot | None) -> Subject | None:
     chosen = page.filters.get("reason")
     if chosen == UNEXPLAINED:
         advice = "Read a few, or compare one with a successful run of the same task."
-        return Subject("No reason found", "These runs failed, and show none of the reasons that others share.", advice)
+        return Subject(
+            "No reason found", "These runs failed, and show none of the reasons that others share.", advice
+        )
     for agent in snapshot.why.agents if snapshot and chosen else ():
         for reason in agent.reasons:
-            titles = {part.id: f"{reason.title}: {part.name}" for part in reason.parts} | {reason.id: reason.title}
+            titles = {part.id: f"{reason.title}: {part.name}" for part in reason.parts} | {
+                reason.id: reason.title
+            }
             if chosen in titles:
                 text = filter(None, (chosen == reason.id and reason.summary, reason.caveat))
                 return Subject(titles[chosen], " ".join(text), reason.advice)

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from tracekit.compare import ablation, arms
 from tracekit.compare.results import Comparison
-from tracekit.core.errors import TracekitError, suggest
+from tracekit.core.errors import TracekitError
 from tracekit.core.formatting import SHORT_ID
 from tracekit.core.progress import no_progress
 from tracekit.explain.wording import Quoting
@@ -121,7 +121,9 @@ class _LinkingWriter(Writer):
         if not isinstance(piece, str):
             return super()._piece(piece)
         if (found := _EXAMPLE.fullmatch(piece)) and found[2] in self._run_ids:
-            link = Markup('<a href="{}">run {}</a>.').format(filters.url("/runs", self._run_ids[found[2]]), found[2])
+            link = Markup('<a href="{}">run {}</a>.').format(
+                filters.url("/runs", self._run_ids[found[2]]), found[2]
+            )
             return self._piece(found[1]) + str(link)
         return super()._piece(self._mask(piece))
 
