@@ -25,9 +25,15 @@ def of(finding: Row, steps: pl.DataFrame, screen: Screen) -> tuple[Text, ...]:
     quote, lines = screen.quoting().content, []
     lines += [Text("The agent said", "quiet"), Text(quote(as_text(evidence.get("quote")), 400), "code")]
     calls = [as_dict(each) for each in as_list(evidence["ran_instead"])][-_MOST_CALLS:]
+    tool = as_text(evidence.get("tool")) or ""
+    is_uncalled = all(call.get("tool") != tool for call in calls)
+    if is_uncalled and tool:
+        lines.append(Text(["No call to ", Code(clip(screen.name(tool), 60)), " backs it."], "quiet"))
+    elif not calls:
+        lines.append(Text("No tool call backs it.", "quiet"))
     for call in calls:
         name = as_text(call.get("tool")) or ""
-        line: list[Piece] = ["The call to ", Code(clip(screen.name(name), 60))]
+        line: list[Piece] = ["Instead, " if is_uncalled else "The call to ", Code(clip(screen.name(name), 60))]
         line.append(_ENDINGS.get(str(call.get("status")), ""))
         given, got = (quote(as_text(call.get(key)), 400) for key in ("arguments", "result"))
         if step := _step_of(call, steps.filter(pl.col("step") <= finding["steps"][0], name=name)):
@@ -38,11 +44,6 @@ def of(finding: Row, steps: pl.DataFrame, screen: Screen) -> tuple[Text, ...]:
         lines.append(Text(line, "quiet"))
         if text := "\n".join(filter(None, (given, got and f"→ {got}"))):
             lines.append(Text(text, "code"))
-    if not calls:
-        tool = clip(screen.name(as_text(evidence.get("tool")) or ""), 60)
-        lines.append(
-            Text(["No call to ", Code(tool), " backs it."] if tool else "No tool call backs it.", "quiet")
-        )
     return tuple(lines)
 
 

@@ -50,4 +50,5 @@ def of(database: Database, detail: RunDetail, screen: Screen) -> tuple[str | Non
         )
         for _, kind, tool, name, basis, step, seen, expected in found.filter(row=0).iter_rows()
     ]
+    examples.sort(key=lambda each: each.steps)
     return next(iter(compared.filter(row=0)["value"]), None), examples

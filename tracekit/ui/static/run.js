@@ -12,7 +12,7 @@
   let current = null;
 
   async function fetched(address, values = {}) {
-    const query = new URLSearchParams({ q: run()?.dataset.query ?? "", ...values });
+    const query = new URLSearchParams({ q: run()?.dataset.query ?? new URLSearchParams(location.search).get("q") ?? "", ...values });
     const response = await tracekit.ask(`${address}?${query}`);
     return response.status === 204 ? null : new DOMParser().parseFromString(await response.text(), "text/html");
   }
@@ -32,8 +32,12 @@
   function prepare(root) {
     for (const each of all("[data-part], [data-part=steps] > *", root)) written.set(each, each.outerHTML);
     for (const text of all(".step > pre.long", root)) {
+      if (text.matches(":is(.agent, .user) > pre") && text.textContent.length < 1200) {
+        text.classList.remove("long");
+        continue;
+      }
       text.after(Object.assign(document.createElement("button"), { className: "expand", type: "button" }));
-      const isOpen = Boolean(text.querySelector("mark")) || text.matches(":is(.marked.agent, .user) > pre") && text.textContent.length < 1500;
+      const isOpen = text.matches(":has(mark), .marked.agent > pre") && !text.textContent.endsWith(CUT_NOTE);
       unfold(text, isOpen).catch(complain);
     }
   }

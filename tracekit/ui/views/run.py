@@ -12,11 +12,12 @@ from tracekit.core.formatting import SHORT_ID, clip, duration, ending, money
 from tracekit.core.jsontext import digest
 from tracekit.diagnosis import runner
 from tracekit.report import html, run_view
+from tracekit.report.document import Document
 from tracekit.report.example import Example
 from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
 from tracekit.store.connection import column, frame
-from tracekit.store.selection import find_run
+from tracekit.store.selection import find_run, is_conversation
 from tracekit.ui.filters import url
 from tracekit.ui.page import NotFound, Page, route
 from tracekit.ui.reading import differences, raw, waterfall
@@ -31,11 +32,7 @@ _LISTED = 30  # faults; of further ones, only those among the page's steps are l
 def view(page: Page) -> Response:
     name = page.request.path_params["run"]
     with page.explorer.database.reading() as connection:
-        sql = "SELECT 1 FROM runs WHERE conversation_id = ? LIMIT 1"
-        is_conversation = column(connection, sql, [name])
-        if is_conversation and not column(
-            connection, "SELECT 1 FROM runs WHERE ? IN (run_id, source_id)", [name]
-        ):
+        if is_conversation(connection, name):
             return RedirectResponse(url("/conversations", name, q=page.query.get("q")), 303)
     return page.render("run.html", **body(page, resolve(page, name), page.query.get("q", "")))
 
@@ -113,7 +110,7 @@ def facts(run: Row, screen: Screen) -> list[tuple[str, str, str | None]]:
     ]
     calls = f"{run['tool_calls']:,}" + (f" ({run['tool_errors']:,} failed)" if run["tool_errors"] else "")
     plain = {
-        "Ended": ending(run["exit_reason"]) if run["finished"] else "not yet",
+        "Status": ending(run["exit_reason"]) if run["finished"] else "unfinished",
         "Started": run["started_at"] and f"{run['started_at']:%Y-%m-%d %H:%M:%S} UTC",
         "Took": run["duration_ms"] and duration(run["duration_ms"]),
         "Turns": run["turns"] is not None and f"{run['turns']:,}",
@@ -172,10 +169,12 @@ def save(page: Page) -> Response:
     detail = load(page, resolve(page, page.request.path_params["run"]))
     _, unexpected = differences.of(page.explorer.database, detail, screen)
     document = run_view.page(with_masked_names(detail, screen), screen, unexpected)
-    name = re.sub(r"[^a-zA-Z0-9]", "-", detail.run["run_id"][:SHORT_ID])
-    return HTMLResponse(
-        html.render(document), headers={"content-disposition": f'attachment; filename="run-{name}.html"'}
-    )
+    return download(document, f"run-{detail.run['run_id'][:SHORT_ID]}")
+
+
+def download(document: Document, name: str) -> Response:
+    file = re.sub(r"[^a-zA-Z0-9]", "-", name) + ".html"
+    return HTMLResponse(html.render(document), headers={"content-disposition": f'attachment; filename="{file}"'})
 
 
 ROUTES = [
