@@ -33,7 +33,10 @@ def of(finding: Row, steps: pl.DataFrame, screen: Screen) -> tuple[Text, ...]:
         lines.append(Text("No tool call backs it.", "quiet"))
     for call in calls:
         name = as_text(call.get("tool")) or ""
-        line: list[Piece] = ["Instead, " if is_uncalled else "The call to ", Code(clip(screen.name(name), 60))]
+        line: list[Piece] = [
+            "Instead, " if is_uncalled else "The call to ",
+            Code(clip(screen.name(name), 60)),
+        ]
         line.append(_ENDINGS.get(str(call.get("status")), ""))
         given, got = (quote(as_text(call.get(key)), 400) for key in ("arguments", "result"))
         if step := _step_of(call, steps.filter(pl.col("step") <= finding["steps"][0], name=name)):

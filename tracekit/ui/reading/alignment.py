@@ -41,7 +41,14 @@ class Pair(NamedTuple):
             return "alone"
         if a.is_call and a.name != b.name:
             return "tool"
-        return next((name for name in ("arguments", "status", "result", "text") if getattr(a, name) != getattr(b, name)), None)
+        return next(
+            (
+                name
+                for name in ("arguments", "status", "result", "text")
+                if getattr(a, name) != getattr(b, name)
+            ),
+            None,
+        )
 
     @property
     def differs_in_action(self) -> bool:
@@ -88,7 +95,9 @@ def _aligned(a: Sequence[Step], b: Sequence[Step], level: int) -> Iterator[Pair]
         yield from (Pair(None, step) for step in b)
         return
     key = _KEYS[level]
-    keyed = [[(at, each) for at, step in enumerate(side) if (each := key(step)) is not None] for side in (a, b)]
+    keyed = [
+        [(at, each) for at, step in enumerate(side) if (each := key(step)) is not None] for side in (a, b)
+    ]
     i = j = 0
     for x, y in _matches(*([each for _, each in side] for side in keyed)):
         at_a, at_b = keyed[0][x][0], keyed[1][y][0]
@@ -110,7 +119,9 @@ def differing_values(a: Any, b: Any, path: str = "") -> Iterator[tuple[str, str 
     """The innermost places at which two JSON values differ, and the JSON of each there, or None if it has none."""
     if isinstance(a, dict) and isinstance(b, dict):
         for key in a | b:
-            yield from differing_values(a.get(key, _ABSENT), b.get(key, _ABSENT), f"{path}.{key}" if path else key)
+            yield from differing_values(
+                a.get(key, _ABSENT), b.get(key, _ABSENT), f"{path}.{key}" if path else key
+            )
     elif isinstance(a, list) and isinstance(b, list):
         for at, (x, y) in enumerate(itertools.zip_longest(a, b, fillvalue=_ABSENT)):
             yield from differing_values(x, y, f"{path}[{at}]")

@@ -14,8 +14,14 @@ _LIKE = "by its request and tool calls"
 # Where to look, in order, and what to say of a run that is found there.
 _PLACES = (
     ("success AND task_id = a.task AND agent = a.name", "B is a successful run of the same task."),
-    ("success AND agent = a.name", f"No success of the same task is known. B is this agent's most similar successful run, {_LIKE}."),
-    ("agent = a.name", f"No other run of this agent is known to have succeeded. B is its most similar run, {_LIKE}."),
+    (
+        "success AND agent = a.name",
+        f"No success of the same task is known. B is this agent's most similar successful run, {_LIKE}.",
+    ),
+    (
+        "agent = a.name",
+        f"No other run of this agent is known to have succeeded. B is its most similar run, {_LIKE}.",
+    ),
     ("true", f"This agent has no other finished run. B is the most similar run of any agent, {_LIKE}."),
 )
 _NEAREST = f"""
@@ -32,7 +38,13 @@ _NEAREST = f"""
 def choose(connection: Connection, run: Row) -> tuple[str, str] | None:
     """A run's id, and a sentence on why it was chosen. None if there is no other finished run."""
     tools = run["tool_sequence"] or []
-    values = {"run": run["run_id"], "task": run["task_id"], "agent": run["agent"], "tools": sorted(set(tools)), "calls": run["tool_calls"]}
+    values = {
+        "run": run["run_id"],
+        "task": run["task_id"],
+        "agent": run["agent"],
+        "tools": sorted(set(tools)),
+        "calls": run["tool_calls"],
+    }
     for condition, why in _PLACES:
         if candidates := frame(connection, _NEAREST.format(condition), values).to_dicts():
             return _most_similar(connection, run["run_id"], tools[:_CALLS], candidates), why
@@ -47,7 +59,10 @@ def _most_similar(connection: Connection, run_id: str, tools: list[str], candida
         WHERE {in_batches([batch, *(each["batch"] for each in candidates)])} AND kind = 'user' AND step <= 20
             AND run_id IN (FROM candidates) GROUP BY ALL
     """
-    words = {id: set(re.findall(r"\w+", (text or "").casefold())) for id, text in connection.execute(sql).fetchall()}
+    words = {
+        id: set(re.findall(r"\w+", (text or "").casefold()))
+        for id, text in connection.execute(sql).fetchall()
+    }
     own = words.get(run_id, set())
 
     def similarity(other: Row) -> float:

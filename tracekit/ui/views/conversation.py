@@ -22,7 +22,9 @@ def view(page: Page) -> Response:
     with database.reading() as connection:
         runs = loading.select_runs(connection, Selection(conversation=name))
     if runs.is_empty():
-        raise NotFound(f"there is no conversation {clip(name, 80)!r}.", "check the id, or search for some of its text.")
+        raise NotFound(
+            f"there is no conversation {clip(name, 80)!r}.", "check the id, or search for some of its text."
+        )
     if page.query.get("save"):
         details = [with_masked_names(each, screen) for each in load_conversation(database, name)]
         return run.download(conversation_page.page(details, screen), "conversation")

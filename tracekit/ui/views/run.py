@@ -174,7 +174,9 @@ def save(page: Page) -> Response:
 
 def download(document: Document, name: str) -> Response:
     file = re.sub(r"[^a-zA-Z0-9]", "-", name) + ".html"
-    return HTMLResponse(html.render(document), headers={"content-disposition": f'attachment; filename="{file}"'})
+    return HTMLResponse(
+        html.render(document), headers={"content-disposition": f'attachment; filename="{file}"'}
+    )
 
 
 ROUTES = [

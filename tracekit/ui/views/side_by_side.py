@@ -43,7 +43,9 @@ def view(page: Page) -> Response:
     screen = page.explorer.screen
     name_a, name_b = (page.query.get(side, "").strip() for side in "ab")
     if not name_a:
-        raise TracekitError("there is no run to compare.", "open a run and press Compare, or use /compare?a=RUN&b=RUN.")
+        raise TracekitError(
+            "there is no run to compare.", "open a run and press Compare, or use /compare?a=RUN&b=RUN."
+        )
     a = run.load(page, run.resolve(page, name_a))
     if name_b:
         id_b, why = run.resolve(page, name_b), None
@@ -62,7 +64,10 @@ def view(page: Page) -> Response:
     last, counted = min(first + _WINDOW - 1, len(pairs)), set(differences)
     return page.render(
         "side_by_side.html",
-        sides=[(letter, each, run.facts(each.detail.run, screen)) for letter, each in zip("AB", readers, strict=True)],
+        sides=[
+            (letter, each, run.facts(each.detail.run, screen))
+            for letter, each in zip("AB", readers, strict=True)
+        ],
         why=why,
         rows=[_row(at, pairs[at - 1], at in counted, readers, screen) for at in range(first, last + 1)],
         differences=differences,
@@ -74,8 +79,13 @@ def view(page: Page) -> Response:
 def _row(number: int, pair: Pair, is_difference: bool, readers: list[Reader], screen: Screen) -> Row:
     difference = pair.difference
     words = f"Only in {'A' if pair.a else 'B'}" if difference == "alone" else _WORDS.get(difference or "", "")
-    steps = [reader.step(reader.row(step.number)) if step else None for reader, step in zip(readers, pair, strict=True)]
-    return Row(number, words, is_difference, steps, _arguments(pair, screen) if difference == "arguments" else [])
+    steps = [
+        reader.step(reader.row(step.number)) if step else None
+        for reader, step in zip(readers, pair, strict=True)
+    ]
+    return Row(
+        number, words, is_difference, steps, _arguments(pair, screen) if difference == "arguments" else []
+    )
 
 
 def _arguments(pair: Pair, screen: Screen) -> list[tuple[str, str, str]]:
