@@ -82,7 +82,7 @@ def test_fail_on(tk, sample, arguments, status):
         ("", 32),
         ("--agent bills", 30),
         ("--agent writer", 1),
-        ("--agent nobody", 0),
+        ("--where variant=nobody", 0),
         ("--since 2026-06-15", 1),
         ("--since 2026-06-15T00:00-07:00", 0),
         ("--until 2026-06-15T01:00", 1),
@@ -91,7 +91,7 @@ def test_fail_on(tk, sample, arguments, status):
         ("--where success=null", 31),
         ("--where team=red --where turns=2", 1),
         ("--where team=red --agent bills", 0),
-        ("--where agent=';--", 0),
+        ("--where variant=';--", 0),
     ],
 )
 def test_filters_agree_across_commands(tk, sample, filters, count):
@@ -170,7 +170,7 @@ def test_sql_keeps_columns_of_one_name(tk, sample):
         (["runs", "--db", "."], "does not open"),
         (["runs", "--config", "absent.toml"], "absent.toml"),
         (["show", "zzz"], "no run 'zzz'"),
-        (["show", ""], "matches several runs"),
+        (["show", ""], "there is no run"),
         (["sql", "SELEC 1"], "syntax error"),
         (["sql", "DELETE FROM runs"], "read-only"),
         (["sql", "SELECT agent::INT FROM runs"], "Could not convert"),

@@ -73,7 +73,7 @@ def test_caps_in_words(tk, store):
     )
     assert "1 run already stopped at a limit" in printed
     assert "Runs stopped" in tk("whatif", "caps", "--db", store.path).out
-    assert "No finished runs" in tk("whatif", "caps", "--agent", "nobody", "--db", store.path).out
+    assert "No finished runs" in tk("whatif", "caps", "--since", "2100-01-01", "--db", store.path).out
     with pytest.raises(TracekitError, match="no limit called"):
         store.whatif_caps({"steps": [3]})
 

@@ -71,4 +71,4 @@ def test_parameters_are_fitted_unless_given():
     assert (p.agents, p.rounds, p.context, p.message, p.steps, p.step_success) == (2, 4, 1000, 200, 4, 0.75)
     assert [team.origins[name] for name in ("agents", "context", "serial")] == ["given", "fitted", "default"]
     with pytest.raises(TracekitError, match="as its top-level agent"):
-        store.whatif_team(agent="nobody")
+        store.whatif_team(agent="support", since="2100-01-01")

@@ -16,8 +16,8 @@ def test_filters_are_named_and_an_empty_choice_does_not_blame_timestamps():
     trace.turn(trace.agent("helper", trace.agent("lead")), "Done.")
     store = store_of(trace)
     assert "helper as a sub-agent" in store.report(agent="helper")._repr_markdown_()
-    nobody = store.report(agent="typo")._repr_markdown_()
-    assert ("Only runs with agent = typo." in nobody, "timestamp" in nobody) == (True, False)
+    nobody = store.report(where={"variant": "typo"})._repr_markdown_()
+    assert ("Only runs with variant = typo." in nobody, "timestamp" in nobody) == (True, False)
     assert store.report(since="2001-01-01", until="2001-02-01").to_dict()["notes"] == [
         "The runs date from 2026-05-28."
     ]

@@ -156,7 +156,7 @@ def key_sql(connection: Connection, key: str) -> tuple[str, list[Any], str]:
     if holders:
         values = ", ".join(f"json_extract_string({name}, ?)" for name in holders)
         return f"coalesce({values})", [path] * len(holders), "VARCHAR"
-    if key in USER_KEYS:
+    if key in USER_KEYS:  # Under whichever name the source recorded it.
         return '"user_id"', [], "VARCHAR"
     keys = " UNION ".join(
         f"SELECT unnest(json_keys({name})) FROM (SELECT DISTINCT {name} FROM runs)" for name in _JSON_COLUMNS
