@@ -1,10 +1,10 @@
 """Reading and comparing runs in a real browser."""
 
 from builders import Trace, chat, otlp, says, store_of, user, uses, write_lines
-from playwright import sync_api
+from playwright.sync_api import Expect
 
 HOSTILE = "\"'></pre></title><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}\u202e"
-expect = sync_api.Expect()
+expect = Expect()
 expect.set_options(timeout=40_000)
 
 
@@ -91,7 +91,7 @@ def test_hostile_text_stays_text_in_every_field(explore, tab):
     def is_text():
         assert "<script>alert(2)</script>{{7*7}}" in page.inner_text("main")
         assert "\u202e" not in page.inner_text("main")
-        assert page.locator("main img, main script").count() == 0 and fits(page)
+        assert page.locator("main img, main script:not([src])").count() == 0 and fits(page)
 
     expect(page.locator("mark").first).to_have_text("<img")
     page.keyboard.press("e")

@@ -25,6 +25,9 @@ def calls(text):
         pytest.param("a1 b1", "a1 c1", [None, "tool"], id="other-tool"),
         pytest.param("a1 a2", "a2", ["alone", None], id="equal-arguments-pair-first"),
         pytest.param("a1 b1", "a1 c1 a1 b1", [None, "alone", "alone", None], id="common-start-stays-paired"),
+        pytest.param(
+            "x1 a1 b1", "a2 b2 x1", ["alone", "arguments", "arguments", "alone"], id="one-call-moved"
+        ),
         pytest.param("", "a1", ["alone"], id="empty"),
     ],
 )

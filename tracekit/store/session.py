@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -14,6 +15,8 @@ from tracekit.store import migrations
 from tracekit.store.connection import Connection, column, frame
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, key_sql
+
+_HELD = contextvars.ContextVar[tuple[Database, Connection] | None]("held", default=None)
 
 
 class RuleKeepingDatabase(Database):
@@ -27,7 +30,20 @@ class ReadOnlyDatabase(RuleKeepingDatabase):
     """Refuses to write before it opens anything."""
 
     @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Within the block, this thread's reads share one connection: they see one state, and open the file once."""
+        with self.reading() as connection:
+            token = _HELD.set((self, connection))
+            try:
+                yield
+            finally:
+                _HELD.reset(token)
+
+    @contextlib.contextmanager
     def reading(self, wait: float | None = None) -> Iterator[Connection]:
+        if (held := _HELD.get()) and held[0] is self:
+            yield held[1]
+            return
         with super().reading(wait) as connection:
             if not migrations.is_current(connection, self.path):
                 raise TracekitError(

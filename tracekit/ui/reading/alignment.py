@@ -81,12 +81,26 @@ def align(a: Sequence[Step], b: Sequence[Step]) -> list[Pair]:
     pairs: list[Pair] = []
     i = j = 0
     while i < len(a) or j < len(b):
-        found = list(_aligned(a[i : i + _AT_ONCE], b[j : j + _AT_ONCE], 0))
+        found = _best(a[i : i + _AT_ONCE], b[j : j + _AT_ONCE])
         if i + _AT_ONCE < len(a) or j + _AT_ONCE < len(b):  # The last steps' partners may lie beyond the cut.
             found = found[: max(len(found) * 3 // 4, 1)]
         pairs += found
         i, j = i + sum(each.a is not None for each in found), j + sum(each.b is not None for each in found)
     return pairs
+
+
+def _best(a: Sequence[Step], b: Sequence[Step]) -> list[Pair]:
+    """One equal call out of order can keep many calls of the same tools apart, so tools alone get a try too."""
+
+    def score(pairs: list[Pair]) -> int:
+        return sum(
+            2 + (x.arguments == y.arguments) for x, y in pairs if x and y and x.is_call and x.name == y.name
+        )
+
+    by_call = list(_aligned(a, b, 0))
+    if all(x and y and x.name == y.name for x, y in by_call):
+        return by_call
+    return max(by_call, list(_aligned(a, b, 1)), key=score)
 
 
 def _aligned(a: Sequence[Step], b: Sequence[Step], level: int) -> Iterator[Pair]:
@@ -109,10 +123,14 @@ def _aligned(a: Sequence[Step], b: Sequence[Step], level: int) -> Iterator[Pair]
 
 def _matches(a: list[Hashable], b: list[Hashable]) -> Iterator[tuple[int, int]]:
     """A common start is matched as it is: difflib could prefer a longer stretch further on."""
-    same = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
+    same = common_start(a, b)
     yield from ((at, at) for at in range(same))
     for i, j, size in difflib.SequenceMatcher(None, a[same:], b[same:], autojunk=False).get_matching_blocks():
         yield from ((same + i + at, same + j + at) for at in range(size))
+
+
+def common_start(a: Sequence[Hashable], b: Sequence[Hashable]) -> int:
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
 
 
 def differing_values(a: Any, b: Any, path: str = "") -> Iterator[tuple[str, str | None, str | None]]:

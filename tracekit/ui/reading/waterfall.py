@@ -65,6 +65,7 @@ def of(excerpt: Excerpt) -> Waterfall:
         if is_team and (work := works.pop(step["invocation"], None)):
             bars.append(bar(work, clip(work["agent"], 40), number, depth, "work"))
         name = f"Turn {step['turn']}" if step["kind"] == "model" and step["turn"] else speaker.name
+        name = "Message" if step["kind"] == "user" and speaker.role != "user" else name
         flags = (step["status"] == "failed" and "failed", number in excerpt.faults and "flagged")
         bars.append(bar(step, name, number, depth + is_team, f"of-{step['kind']}", *flags))
         steps.append(bars[-1])

@@ -16,6 +16,7 @@ from tracekit.ui.views import run
 _RUNS, _STEPS = 10, 100  # on a page; of each run
 
 
+@run.in_one_read
 def view(page: Page) -> Response:
     """`run` chooses the page that holds that run, and `save` gives the whole conversation as one file."""
     name, database, screen = page.request.path_params["id"], page.explorer.database, page.explorer.screen

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -29,6 +31,18 @@ _CHANGING = ("finished", "last_seen_at", "turns", "tool_calls", "tool_errors")
 _LISTED = 30  # faults; of further ones, only those among the page's steps are listed
 
 
+def in_one_read(view: Callable[[Page], Response]) -> Callable[[Page], Response]:
+    """Opening the store takes longer than most of these pages' queries, and a run must not change halfway."""
+
+    @functools.wraps(view)
+    def held(page: Page) -> Response:
+        with page.explorer.database.held():
+            return view(page)
+
+    return held
+
+
+@in_one_read
 def view(page: Page) -> Response:
     name = page.request.path_params["run"]
     with page.explorer.database.reading() as connection:
@@ -40,8 +54,11 @@ def view(page: Page) -> Response:
 def body(page: Page, run_id: str, query: str = "") -> dict[str, Any]:
     """The values for run_body.html. `query` is text to mark."""
     database, screen = page.explorer.database, page.explorer.screen
-    detail = load(page, run_id)
-    basis, unexpected = differences.of(database, detail, screen)
+    with database.held(), database.reading() as connection:
+        detail = load(page, run_id)
+        basis, unexpected = differences.of(database, detail, screen)
+        sql = "SELECT count(*) FROM runs WHERE conversation_id = ?"
+        [siblings] = column(connection, sql, [detail.run["conversation_id"]])
     reader = Reader(detail, screen, unexpected, query)
     total = detail.steps.height
     wanted = min(page.number("step", next(iter(reader.matches), 1)), total)
@@ -55,9 +72,6 @@ def body(page: Page, run_id: str, query: str = "") -> dict[str, Any]:
             if at < _LISTED or first <= reader.places[each.anchor] <= last
         ]
 
-    with database.reading() as connection:
-        sql = "SELECT count(*) FROM runs WHERE conversation_id = ?"
-        [siblings] = column(connection, sql, [detail.run["conversation_id"]])
     return {
         "detail": detail,
         "reader": reader,
@@ -136,6 +150,7 @@ def _version(run: Row) -> str:
     return digest(ascii([run[name] for name in _CHANGING]))
 
 
+@in_one_read
 def changes(page: Page) -> Response:
     """The run's body again, if it has changed since `version`."""
     run_id = resolve(page, page.request.path_params["run"])
@@ -146,6 +161,7 @@ def changes(page: Page) -> Response:
     return page.render("run_body.html", **body(page, run_id, page.query.get("q", "")))
 
 
+@in_one_read
 def step(page: Page) -> Response:
     """One step with nothing cut, and its raw attributes. Step 0 stands for the run itself."""
     run_id, number = resolve(page, page.request.path_params["run"]), page.request.path_params["number"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -12,6 +11,7 @@ from starlette.responses import Response
 from tracekit.core.errors import TracekitError
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import parsed
+from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
 from tracekit.ui.page import NotFound, Page, route
 from tracekit.ui.reading import alignment, partner
@@ -46,16 +46,11 @@ def view(page: Page) -> Response:
         raise TracekitError(
             "there is no run to compare.", "open a run and press Compare, or use /compare?a=RUN&b=RUN."
         )
-    a = run.load(page, run.resolve(page, name_a))
-    if name_b:
-        id_b, why = run.resolve(page, name_b), None
-    else:
-        with page.explorer.database.reading() as connection:
-            chosen = partner.choose(connection, a.run)
-        if chosen is None:
-            raise NotFound("there is no other finished run to compare this one with.")
-        id_b, why = chosen
-    readers = [Reader(detail, screen, is_alone=False) for detail in (a, run.load(page, id_b))]
+    with page.explorer.database.held():
+        a = run.load(page, run.resolve(page, name_a))
+        id_b, why = (run.resolve(page, name_b), None) if name_b else _partner(page, a)
+        b = run.load(page, id_b)
+    readers = [Reader(detail, screen, is_alone=False) for detail in (a, b)]
     pairs = alignment.align(*(alignment.steps_of(each.detail.steps) for each in readers))
     in_action = [at for at, pair in enumerate(pairs, 1) if pair.differs_in_action]
     differences = in_action or [at for at, pair in enumerate(pairs, 1) if pair.difference]
@@ -74,6 +69,14 @@ def view(page: Page) -> Response:
         in_action=bool(in_action),
         window={"first": first, "last": last, "total": len(pairs), "size": _WINDOW},
     )
+
+
+def _partner(page: Page, detail: RunDetail) -> tuple[str, str]:
+    with page.explorer.database.reading() as connection:
+        chosen = partner.choose(connection, detail.run)
+    if chosen is None:
+        raise NotFound("there is no other finished run to compare this one with.")
+    return chosen
 
 
 def _row(number: int, pair: Pair, is_difference: bool, readers: list[Reader], screen: Screen) -> Row:
@@ -95,7 +98,7 @@ def _arguments(pair: Pair, screen: Screen) -> list[tuple[str, str, str]]:
     for path, *values in itertools.islice(alignment.differing_values(a, b), _MOST_ARGUMENTS):
         texts = ["not given" if each is None else screen.name(each) for each in values]
         is_long = max(map(len, texts)) > _VALUE_LENGTH
-        start = max(len(os.path.commonprefix(texts)) - _VALUE_LENGTH // 4, 0) * is_long
+        start = max(alignment.common_start(*texts) - _VALUE_LENGTH // 4, 0) * is_long
         left, right = ("…" * (start > 0) + clip(each[start:], _VALUE_LENGTH) for each in texts)
         found.append((clip(path, 80) or "arguments", left, right))
     return found
