@@ -28,7 +28,7 @@ _IDS = {
 _RUN_ID = re.compile(f"[0-9a-fA-F]{{{SHORT_ID // 2},}}")
 _FIELDS = {"text": "message", "arguments": "arguments", "result": "result", "error": "error"}
 _REQUEST, _READ = 220, 5000  # characters shown, and read so that a secret at the cut is still recognised
-_BEFORE_MATCH = 60
+_BEFORE_MATCH = 45
 
 
 class Listing:
@@ -76,24 +76,16 @@ class Listing:
         ids = frame(self._connection, sql, [PAGE_SIZE, (number - 1) * PAGE_SIZE])
         if ids.is_empty():
             return []
-        mine = f"{in_batches(ids['batch'])} AND run_id IN ({', '.join(map(literal, ids['run_id']))})"
+        mine = _rows_of(ids)
         by_id = _matching_id(self._text) if self._text else "NULL"
         sql = (
             f"SELECT * EXCLUDE (attributes, expected), {by_id}::VARCHAR AS matching_id FROM runs WHERE {mine}"
         )
         runs = ids.select("run_id").join(frame(self._connection, sql), on="run_id", maintain_order="left")
-        sql = f"""
-            SELECT run_id, arg_min(left(text, {_READ}), step) FROM steps
-            WHERE {mine} AND kind = 'user' AND text != '' AND NOT starts_with(text, ?) GROUP BY run_id
-        """
-        requests = dict(self._connection.execute(sql, [DROPPED]).fetchall())
+        asked = requests(self._connection, ids, self._screen)
         hits = self._searched(runs, self._text) if self._text else self._called(mine) if self.calls else {}
         return [
-            run
-            | {
-                "request": self._screen.content(requests.get(run["run_id"]), _REQUEST),
-                "hit": hits.get(run["run_id"]),
-            }
+            run | {"request": asked.get(run["run_id"], ""), "hit": hits.get(run["run_id"])}
             for run in runs.iter_rows(named=True)
         ]
 
@@ -117,6 +109,21 @@ class Listing:
         }
 
 
+def requests(connection: Connection, runs: pl.DataFrame, screen: Screen) -> dict[str, str]:
+    """By run id, the start of the first thing that the user said, masked. `runs` has run_id and batch."""
+    sql = f"""
+        SELECT run_id, arg_min(left(text, {_READ}), step) FROM steps
+        WHERE {_rows_of(runs)} AND kind = 'user' AND text != '' AND NOT starts_with(text, ?) GROUP BY run_id
+    """
+    found = connection.execute(sql, [DROPPED]).fetchall()
+    return {run_id: screen.content(text, _REQUEST) for run_id, text in found}
+
+
+def _rows_of(runs: pl.DataFrame) -> str:
+    """A condition for the rows of a few runs. With the ids written out, DuckDB reads no other run's text."""
+    return f"{in_batches(runs['batch'])} AND run_id IN ({', '.join(map(literal, runs['run_id']))})"
+
+
 @dataclasses.dataclass(frozen=True)
 class Hit:
     """The step that put a run on the list, and its text around the match."""
@@ -126,6 +133,10 @@ class Hit:
     before: str
     match: str = ""
     after: str = ""
+
+    def covers(self, request: str) -> bool:
+        """Whether it is the start of the request, so that one line can show both."""
+        return bool(self.match) and request.startswith(self.before + self.match)
 
 
 def _around(excerpt: str, text: str) -> tuple[str, ...]:

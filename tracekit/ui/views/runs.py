@@ -144,6 +144,7 @@ def _results(
         "number": number,
         "pages": pages,
         "sort": sort,
+        "year": datetime.now(UTC).year,
         "columns": {key: name for key, name in _SORTS.items() if any(row[key] is not None for row in rows)},
         "facets": facets.counted(page, connection, total, snapshot.findings if snapshot else None),
         "chips": list(facets.active(page, listing, reason.title if reason else None)),

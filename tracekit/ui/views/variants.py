@@ -19,9 +19,9 @@ from tracekit.explain.wording import Quoting
 from tracekit.report import comparison as layout
 from tracekit.report import document as d
 from tracekit.report.html import Writer
-from tracekit.store.connection import Connection, column, frame
+from tracekit.store.connection import Connection, column, frame, register_ids
 from tracekit.store.selection import Condition, key_sql
-from tracekit.ui import charts, filters, recent
+from tracekit.ui import charts, filters, listing, recent
 from tracekit.ui.page import Page, route
 
 _COLUMNS = ("variant", "version", "model", "environment")
@@ -42,7 +42,9 @@ def variants(page: Page) -> Response:
         values = _values(connection, runs, by) if by else []
     # A value that is masked must not appear in a link.
     values = [each for each in values if page.explorer.screen.name(each["name"]) == each["name"]]
-    a, b = _pair(page, values)
+    names = {each["name"] for each in values}
+    asked = [page.query.get(side, "") for side in "ab"]
+    a, b = _pair(values, *(name if name in names else None for name in asked))
     return page.render(
         "variants.html",
         agents=agents,
@@ -51,7 +53,7 @@ def variants(page: Page) -> Response:
         values=values,
         a=a,
         b=b,
-        missing=[name for name in (a, b) if name and all(name != each["name"] for each in values)],
+        missing=[name for name in asked if name and name not in names],
     )
 
 
@@ -78,9 +80,8 @@ def _values(connection: Connection, runs: Condition, by: str) -> list[dict[str, 
     return frame(connection, sql, [*path, *runs[1]]).to_dicts()
 
 
-def _pair(page: Page, values: list[dict[str, Any]]) -> tuple[str | None, str | None]:
+def _pair(values: list[dict[str, Any]], a: str | None, b: str | None) -> tuple[str | None, str | None]:
     """What the address names; else the two commonest values of one agent, the older as the baseline."""
-    a, b = page.query.get("a"), page.query.get("b")
     if (a and b) or len(values) < 2:
         return a, b
     one = next((each for each in values if each["name"] == (a or b)), values[0])
@@ -134,19 +135,28 @@ def _laid_out(page: Page, found: Comparison) -> dict[str, Any]:
     shorter = msgspec.structs.replace(found, comparisons=[msgspec.structs.replace(pair, flipped=[])])
     _, *blocks = layout.page(shorter).blocks  # The first is the decision.
     pictures = [(each, charts.spec(each.draw())) for each in blocks if isinstance(each, d.Picture)]
-    blocks = [each for each in blocks if not isinstance(each, d.Picture)]
+    blocks = [each for each in blocks if not isinstance(each, d.Picture) and each != d.Text(pair.summary)]
     cut = next(at for at, each in enumerate(blocks) if isinstance(each, d.Heading))
     writer = _LinkingWriter(page, [each.example_run for each in pair.failure_reasons.reasons])
     worse = [flip for flip in pair.flipped if flip.variant < flip.baseline]
     return {
         "pair": pair,
         "metric": found.metric,
+        "requests": _requests(page, [flip.baseline_run for flip in pair.flipped[: 2 * _MOST_FLIPS]]),
         "reasons": Markup(writer.blocks(blocks[:cut])),
         "measures": Markup(writer.blocks(blocks[cut:])),
         "pictures": pictures,
         "flips": {"worse": worse, "better": pair.flipped[len(worse) :]},
         "most_flips": _MOST_FLIPS,
     }
+
+
+def _requests(page: Page, run_ids: list[str]) -> dict[str, str]:
+    """A task's id says little, so what the user asked is shown beside it."""
+    with page.explorer.database.reading() as connection:
+        register_ids(connection, "flipped", run_ids)
+        runs = frame(connection, "SELECT run_id, batch FROM runs WHERE run_id IN (FROM flipped)")
+        return listing.requests(connection, runs, page.explorer.screen) if runs.height else {}
 
 
 ROUTES = [route("/variants", variants), route("/parts/comparison", comparison)]
