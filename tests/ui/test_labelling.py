@@ -83,6 +83,8 @@ def test_labels_are_those_of_the_command_line(store, explore):
     store.label(run, success=False, modes=["1.3"])
     store.dismiss(finding, "polling")
     assert [row[:5] for row in rows(store)] == ours
+    write(client, "undo", token=write(client, "dismissal", run=run, finding=finding, set=False))
+    assert [row[:5] for row in rows(store)] == ours
 
     write(client, "outcome", run=run, success=None)
     write(client, "mode", run=run, mode="1.3", set=False)
@@ -204,9 +206,10 @@ def test_downloaded_labels_load_into_another_store(explore):
     client, run = explore(first), ids(first)["loop"]
     write(client, "outcome", run=run, success=False)
     write(client, "mode", run=run, mode="1.3", set=True)
+    write(client, "note", run=ids(first)["calm"], text="Not loaded from a file")
     Path("labels.jsonl").write_text(get(client, "/labels.jsonl").text)
     assert second.label(file="labels.jsonl").problems == []
-    assert [row[:5] for row in rows(second)] == [row[:5] for row in rows(first)]
+    assert [row[:5] for row in rows(second)] == [row[:5] for row in rows(first) if row[2] != "note"]
 
 
 def test_the_queue_follows_the_risk_and_leaves_out_what_is_labelled_or_skipped(explore):
@@ -234,6 +237,24 @@ def test_the_queue_follows_the_risk_and_leaves_out_what_is_labelled_or_skipped(e
     assert "No finished runs here" in get(client, "/review?until=2001-01-01").text
     for address, status in [("/review/nope", 404), ("/review?queue=x", 400), ("/review?skipped=x", 400)]:
         assert get(client, address).status_code == status
+
+
+def test_the_order_learns_from_labels(explore):
+    store = store_of(
+        *(
+            make(f"{make.__name__}{n}", task_id=f"{make.__name__}{n}")
+            for make in (calm, looping)
+            for n in range(4)
+        )
+    )
+    client, names = explore(store), ids(store)
+    assert "trained on public benchmarks" in get(client, "/review").text
+    for name in [name for name in names if not name.endswith("0")]:
+        write(client, "outcome", run=names[name], success=name.startswith("calm"))
+    while client.explorer.analyst.get(seconds=60).is_stale:
+        time.sleep(0.2)
+    page = get(client, "/review")
+    assert shown(page) == names["looping0"] and "learned from 6 outcomes" in page.text
 
 
 def test_read_only_shows_labels_but_no_controls(store, explore):

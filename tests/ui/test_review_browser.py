@@ -10,7 +10,7 @@ HOSTILE = "</textarea><img src=x onerror=alert(1)><script>alert(2)</script> {{ 7
 def press(page, key, says):
     """Press a key, and wait until the page says that it is done."""
     page.keyboard.press(key)
-    page.locator(".toast", has_text=says).wait_for()
+    page.locator(".toast", has_text=says).wait_for(state="attached")
 
 
 def is_at(page, run):
@@ -61,7 +61,7 @@ def test_labels_given_by_keyboard_survive_a_restart(command, tab):
             ("Remove the outcome", "Outcome label removed"),
         ]:
             page.get_by_role("button", name=name).click()
-            page.locator(".toast", has_text=words).wait_for()
+            page.locator(".toast", has_text=words).wait_for(state="attached")
     assert rows(store) == []
 
 
@@ -77,5 +77,5 @@ def test_buttons_work_on_a_phone_and_files_warn_that_labels_are_not_kept(command
         page.get_by_text("Every finished run has an outcome").wait_for()
         page.wait_for_load_state()
         page.get_by_role("button", name="Undo").tap()
-        page.get_by_text("risk that it failed").wait_for()
+        page.locator(".label-bar").wait_for()
         expect(page.locator(".review-progress")).to_contain_text("0 labelled, 1 to go")

@@ -19,19 +19,19 @@ from tracekit.ui.explorer import Explorer
 # The modes of `diagnosis.mast`, for someone who has not read the paper.
 FAMILIES = {"1": "Following the task", "2": "Working with others", "3": "Finishing and checking"}
 MODES = {
-    "1.1": "Broke the task's instructions or rules",
+    "1.1": "Broke the task's rules",
     "1.2": "Acted outside its role",
-    "1.3": "Repeated steps it had already done",
+    "1.3": "Repeated steps needlessly",
     "1.4": "Forgot what was said earlier",
     "1.5": "Did not know when to stop",
     "2.1": "Started the conversation over",
     "2.2": "Guessed instead of asking",
     "2.3": "Drifted away from the task",
-    "2.4": "Kept back something others needed",
+    "2.4": "Withheld what others needed",
     "2.5": "Ignored what another agent said",
     "2.6": "Said one thing and did another",
     "3.1": "Stopped before the task was done",
-    "3.2": "Did not check its work, or not all of it",
+    "3.2": "Did not check all of its work",
     "3.3": "Checked its work, but wrongly",
 }
 

@@ -127,7 +127,7 @@
       return dialog.querySelector(".primary").click();
     }
     const choices = [...dialog.querySelectorAll(".label-choices button")];
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const step = { ArrowDown: 1, ArrowUp: -1, Enter: event.target.matches("input") && !event.isComposing && 1 }[event.key];
     if (step && choices.length) {
       event.preventDefault();
       return choices.at((choices.indexOf(document.activeElement) + step) % choices.length).focus();

@@ -15,34 +15,42 @@ from tracekit.ui.page import UNEXPLAINED, Page, route
 from tracekit.ui.review_queue import Queue
 from tracekit.ui.views import labels, run
 
-_LAST_WAIT_SECONDS = 3  # for the analysis to take in the last labels, before the page that sums up
+_WAIT_SECONDS = 2  # for the analysis to take in the latest labels, where a page has little to say without it
 
 
 def next_run(page: Page) -> Response:
     """Go on to the first run that waits, or say that none does."""
-    why = page.snapshot(0).why
-    queue = _queue(page, why, _is_unexplained(page))
-    if run_id := queue.first(_skipped(page)):
-        return RedirectResponse(_address(page, run_id), 303)
-    why = page.snapshot(_LAST_WAIT_SECONDS).why
+    for seconds in (0, _WAIT_SECONDS):  # Before saying that none does, let the analysis catch up.
+        snapshot = page.snapshot(seconds)
+        queue = _queue(page, snapshot.why, _is_unexplained(page))
+        if run_id := queue.first(_skipped(page)):
+            return RedirectResponse(_address(page, run_id), 303)
     with page.explorer.database.reading() as connection:
         condition, parameters = filters.selection(page.scope).sql(connection)
         sql = f"SELECT 1 FROM runs WHERE {condition} AND (finished OR success IS NOT NULL) LIMIT 1"
         has_runs = bool(column(connection, sql, parameters))
-    unexplained = _queue(page, why, is_unexplained=True)
-    return page.render("review_done.html", **_frame(page, queue), unexplained=unexplained, has_runs=has_runs)
+    return page.render(
+        "review_done.html",
+        **_frame(page, queue),
+        unexplained=_queue(page, snapshot.why, is_unexplained=True),
+        has_runs=has_runs,
+        is_stale=snapshot.is_stale,
+    )
 
 
 def one_run(page: Page) -> Response:
     run_id = run.resolve(page, page.request.path_params["run_id"])
     why = page.snapshot(0).why
     body = run.body(page, run_id)
+    if body["detail"].run["success"] is None and run_id not in why.review["run_id"]:
+        why = page.snapshot(_WAIT_SECONDS).why  # It is new, or its label was just taken back.
     ranked = next(why.review.filter(run_id=run_id).iter_rows(named=True), None)
     quote = page.explorer.screen.quoting().name
     skip = _address(page, skipped=review_queue.write_skipped(_skipped(page), run_id))
     review = {
         "risk": ranked and ranked["risk"],
         "signs": [quote(sign) for sign in ranked["signs"]] if ranked else [],
+        "auc": why.ranking and why.ranking.auc,
         "quality": why.ranking and summary.quality(why.ranking),
         "skip": skip,
         # An unexplained failure that is marked as failed would still be first in its queue.
