@@ -7,8 +7,8 @@ import re
 import time
 
 import pytest
-
 from builders import Trace, chat, otlp, says, store_of, user, uses, write_lines
+
 from tracekit.store import search
 from tracekit.ui import recent
 
@@ -62,7 +62,9 @@ def test_each_filter_counts_the_list_that_it_opens(desk, explore):
     client = checked(explore(desk, read_only=True))
     seen = set()
     for start in ("/runs", "/runs?q=not+found&where=turns>2&tool=search_stock"):
-        choices = re.findall(r'class="choice" href="(.*?)".*?<span>(.*?)</span> <b>(\d+)', client.get(start).text)
+        choices = re.findall(
+            r'class="choice" href="(.*?)".*?<span>(.*?)</span> <b>(\d+)', client.get(start).text
+        )
         for href, name, count in choices:
             assert total(client.get(html.unescape(href))) == int(count), href
             seen.add(name)
@@ -113,7 +115,15 @@ def test_bad_filters_are_explained(desk, explore):
     assert "Did you mean turns?" in response.text
     assert 'type="hidden" name="where" value="turns&gt;1"' in response.text
     assert 'type="hidden" name="where" value="turn&gt;10"' not in response.text.partition("query")[2]
-    for query in ("sort=nothing", "order=up", "page=0", "calls=odd", "slower=soon", "slower=nan", "where=turns"):
+    for query in (
+        "sort=nothing",
+        "order=up",
+        "page=0",
+        "calls=odd",
+        "slower=soon",
+        "slower=nan",
+        "where=turns",
+    ):
         assert client.get(f"/runs?{query}").status_code == 400, query
     assert client.get("/variants?by=nothing").status_code == 400
     assert total(client.get("/runs?error=unknown")) == 0
@@ -123,7 +133,9 @@ def test_an_unchanged_store_is_not_searched_again(desk, explore, monkeypatch):
     client, scans, scan = checked(explore(desk, read_only=True)), [], search.matching_runs
     monkeypatch.setattr(recent, "_REST", 0)
     monkeypatch.setattr(search, "matching_runs", lambda *given: scans.append(1) or scan(*given))
-    assert [total(client.get(f"{path}?q=Zürich")) for path in ("/runs", "/parts/runs", "/parts/runs")] == [1] * 3
+    assert [total(client.get(f"{path}?q=Zürich")) for path in ("/runs", "/parts/runs", "/parts/runs")] == [
+        1
+    ] * 3
     assert len(scans) == 1
     desk.ingest(write_lines([chat(user("To Zürich"), says("Yes."))]))
     assert total(client.get("/parts/runs?q=Zürich")) == 2
@@ -145,7 +157,9 @@ def test_secrets_and_formulas_stay_out_of_lists_and_exports(explore):
 def test_each_number_about_tools_opens_its_runs(desk, explore):
     client = explore(desk)
     text = client.get("/tools?agent=desk").text
-    links = {html.unescape(href): int(runs) for href, runs in re.findall(r'href="([^"]*)" data-runs="(\d+)"', text)}
+    links = {
+        html.unescape(href): int(runs) for href, runs in re.findall(r'href="([^"]*)" data-runs="(\d+)"', text)
+    }
     for href, runs in links.items():
         assert total(client.get(href)) == runs, href
     start = "/runs?agent=desk&"
@@ -240,7 +254,11 @@ def test_hostile_text_stays_text_on_a_phone(explore, tab):
     ]
     base = explore(store_of(*runs)).base_url
     page = tab(base.join("/runs?q=onerror"), width=390)
-    for path, selector in ((None, ".request"), ("/tools", ".errors b"), ("/variants", ".comparison .errors a")):
+    for path, selector in (
+        (None, ".request"),
+        ("/tools", ".errors b"),
+        ("/variants", ".comparison .errors a"),
+    ):
         if path:
             page.goto(str(base.join(path)))
         assert "<img src=x onerror" in page.inner_text(selector)

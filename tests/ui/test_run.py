@@ -114,6 +114,7 @@ def test_secrets_are_masked_on_every_page(explore):
     for address in (*pages, "/conversations/c", "/conversations/c?save=1", f"/compare?a={traces[0].id}"):
         text = words(client.get(address))
         assert "c3D4" not in text and "hunter22" not in text, address
+    assert "<mark>[key:" in client.get(run, params={"q": KEY}).text
     assert "region north" in words(client.get(f"{run}/steps/1"))
     assert "db.password [secret:" in words(client.get(f"{run}/steps/0"))
 

@@ -69,6 +69,10 @@ class Reader:
         if pattern:
             holds = pl.any_horizontal(pl.col(TEXTS).str.contains(pattern))
             self.matches = detail.steps.filter(holds)["step"].to_list()
+        if (
+            pattern and (masked := screen.name(query)) != query
+        ):  # Such as an email address: mark its stand-in.
+            pattern += f"|{re.escape(masked)}"
         self._pattern = re.compile(pattern) if pattern else None
         self.writer = StepWriter(self.address, self._pattern, is_alone)
 

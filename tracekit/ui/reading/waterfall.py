@@ -10,7 +10,7 @@ from tracekit.report.transcript import Excerpt
 
 Row = dict[str, Any]
 _COLOURS, _DEPTHS = 5, 4  # As many as page.css has classes for.
-_MOST_TICKS = 4
+_MOST_TICKS, _LONGEST_LABEL = 4, 6  # Longer labels get twice the room.
 _UNITS = (("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1))
 _INTERVALS = sorted(
     [count * size for size in (1, 1000, 60_000) for count in (1, 2, 5, 10, 20)]
@@ -94,4 +94,5 @@ def _ticks(first: float, last: float) -> list[tuple[float, str]]:
     interval = next((each for each in _INTERVALS if length / each <= _MOST_TICKS), _INTERVALS[-1])
     unit, size = next(each for each in _UNITS if interval >= each[1])
     times = range(-int(-first // interval) * interval, int(last) + 1, interval)
-    return [((ms - first) / length * 100, f"{ms // size:,} {unit}" if ms else "0") for ms in times]
+    ticks = [((ms - first) / length * 100, f"{ms // size:,} {unit}" if ms else "0") for ms in times]
+    return ticks[:: 2 if any(len(label) > _LONGEST_LABEL for _, label in ticks) else 1]

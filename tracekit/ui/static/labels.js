@@ -73,7 +73,7 @@
       dialog.querySelectorAll('[data-act="mode"]').forEach((each) => each.setAttribute("aria-pressed", hasMode(each.value)));
       typed = "";
       dialog.showModal();
-      dialog.querySelector(".label-choices button")?.focus();
+      dialog.querySelector(".label-choices button, textarea")?.focus();
     },
     close,
     back: () => history.back(),
