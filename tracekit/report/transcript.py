@@ -190,7 +190,7 @@ def _facts(step: Row, is_team: bool) -> str:
         step["empty"] and "found nothing",
         step["kind"] == "model" and clip(step["name"], 40),
         step["input_tokens"] is not None and f"{step['input_tokens']:,} tokens in",
-        step["output_tokens"] is not None and f"{step['output_tokens']:,} tokens out",
+        step["output_tokens"] is not None and f"{plural(step['output_tokens'], 'token')} out",
         step["cost_usd"] is not None and money(step["cost_usd"]),
         step["duration_ms"] and duration(step["duration_ms"]),
     )
