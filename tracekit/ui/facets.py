@@ -13,7 +13,7 @@ from tracekit.core.formatting import collapsed, duration, ending, path
 from tracekit.store.connection import Connection, register
 from tracekit.ui import tool_calls
 from tracekit.ui.filters import OUTCOMES
-from tracekit.ui.listing import COUNTED, Listing
+from tracekit.ui.listing import Listing
 from tracekit.ui.page import Page
 
 _MOST = 40  # values of one filter
@@ -42,32 +42,45 @@ class Choice:
 
 
 def counted(
-    page: Page, connection: Connection, total: int, findings: pl.DataFrame | None
+    page: Page, connection: Connection, listing: Listing, total: int, findings: pl.DataFrame | None
 ) -> dict[str, list[Choice]]:
-    """By title, the values among the runs in the table `chosen`. Each count is the length of the list it opens."""
+    """By title, the values among the listed runs. Each count is the length of the list it opens."""
     keys = [key for key in _TITLES if _PARAMETERS.get(key) not in page.filters]
-    sources = dict.fromkeys(COUNTED, "chosen")
-    sources["tool"] = "(SELECT unnest(list_distinct(tool_sequence)) AS tool FROM chosen)"
-    if findings is not None:
-        register(connection, "flagged", findings.select("run_id", "check"))
-        sources["check"] = "(SELECT DISTINCT * FROM flagged SEMI JOIN chosen USING (run_id))"
+    columns = [key for key in _TITLES if key not in ("tool", "check")]
+    listed = ", ".join(columns)
+    groups = f"SELECT {listed}, count(*) AS runs {listing.runs} GROUP BY ALL"
     queries = [
-        f"""(
-            SELECT '{key}' AS key, "{key}"::VARCHAR AS value, count(*) AS runs FROM {sources[key]}
-            GROUP BY "{key}" ORDER BY runs DESC, value LIMIT {_MOST}
-        )"""
-        for key in keys
-        if key in sources
+        f"WITH groups AS MATERIALIZED ({groups}) {' UNION ALL '.join(_commonest(key, 'groups') for key in columns)}"
     ]
-    rows = connection.execute(f"FROM ({' UNION ALL '.join(queries)}) ORDER BY runs DESC, value").fetchall()
+    if "tool" in keys:
+        paths = f"SELECT tool_sequence, count(*) AS runs {listing.runs} GROUP BY ALL"
+        queries.append(
+            _commonest("tool", f"(SELECT unnest(list_distinct(tool_sequence)) AS tool, runs FROM ({paths}))")
+        )
+    if "check" in keys and findings is not None:
+        register(connection, "flagged", findings.select("run_id", "check").unique())
+        flagged = f"(SELECT *, 1 AS runs FROM flagged WHERE run_id IN (SELECT run_id {listing.runs}))"
+        queries.append(_commonest("check", flagged))
+    rows = [row for sql in queries for row in connection.execute(sql, listing.parameters).fetchall()]
     found: dict[str, list[Choice]] = {_TITLES[key]: [] for key in keys}
-    for key, value, runs in rows:
+    for key, value, runs in sorted(rows, key=lambda row: (-row[2], row[1] or "")):
         if key == "success":
             value = _OUTCOME_NAMES[value and value == "true"]
         # A value that every run has narrows nothing, and one that is masked must not appear in a link.
-        if value and (runs < total or key == "check") and page.explorer.screen.name(value) == value:
+        if (
+            key in keys
+            and value
+            and (runs < total or key == "check")
+            and page.explorer.screen.name(value) == value
+        ):
             found[_TITLES[key]].append(_choice(page, key, value, runs))
     return {title: choices for title, choices in found.items() if choices}
+
+
+def _commonest(key: str, source: str) -> str:
+    return f"""(
+        SELECT '{key}', "{key}"::VARCHAR, sum(runs) FROM {source} GROUP BY "{key}" ORDER BY 3 DESC, 2 LIMIT {_MOST}
+    )"""
 
 
 def _choice(page: Page, key: str, value: str, runs: int) -> Choice:

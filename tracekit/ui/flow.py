@@ -9,11 +9,12 @@ from tracekit.store.connection import Connection
 from tracekit.store.selection import Condition
 from tracekit.ui.tool_calls import PATH
 
-_DEPTH, _BRANCHES, _ROOTS = 5, 4, 8
+_DEPTH, _BRANCHES, _ROOTS = 5, 4, 12
 _NAME = 28  # characters
 _RARE = 0.02  # A path that a smaller share of the runs takes is left out.
 # In pixels: the thickness of all runs together, the least room for a label, and the distances between bars.
-_ALL, _LABEL, _GAP, _FIRST, _COLUMN, _BAR = 300, 34, 8, 70, 224, 8
+_ALL, _LABEL, _GAP, _FIRST, _BAR = 300, 34, 8, 50, 8
+_NARROWEST, _WIDEST, _LETTER = 180, 228, 8  # a column, and a letter of the names in it
 
 Path = tuple[str | None, ...]  # None at the end: the run called no more tools.
 
@@ -69,9 +70,12 @@ def of(connection: Connection, runs: Condition) -> Flow:
     for path in sorted(common, key=lambda path: (-counts[path][0], path[-1] or "")):
         children[path[:-1]].append(path)
 
+    longest = max((len(path[-1] or "") for path in common), default=0)
+    column = min(max(longest * _LETTER + _FIRST, _NARROWEST), _WIDEST)
+
     def place(parent: Path, left: float, top: float) -> float:
         """Lay out what follows `parent`, whose bar is at this corner. Returns where the next free room begins."""
-        x, y, leaves_at = _FIRST + len(parent) * _COLUMN, top, top
+        x, y, leaves_at = _FIRST + len(parent) * column, top, top
         for path in children[parent][: _BRANCHES if parent else _ROOTS]:
             number, failed = counts[path]
             height = _ALL * number / total
@@ -83,7 +87,7 @@ def of(connection: Connection, runs: Condition) -> Flow:
         return y
 
     flow.height = max(place((), 0, 0), _ALL)
-    flow.width = max((node.x for node in flow.nodes), default=0) + _COLUMN
+    flow.width = max((node.x for node in flow.nodes), default=0) + column
     return flow
 
 

@@ -9,16 +9,15 @@ from typing import Any
 import polars as pl
 
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.core.formatting import SHORT_ID
+from tracekit.core.formatting import SHORT_ID, duration
 from tracekit.privacy.dropping import DROPPED
 from tracekit.store import search
-from tracekit.store.connection import Connection, frame, in_batches, literal
+from tracekit.store.connection import Connection, column, frame, in_batches, literal
 from tracekit.store.selection import Condition, Selection, key_sql
 from tracekit.ui import tool_calls
 from tracekit.ui.page import Page
 
 PAGE_SIZE = 50
-COUNTED = ("success", "agent", "exit_reason", "variant", "model", "version", "environment", "user_id")
 _IDS = {
     "source_id": "its id in the source",
     "conversation_id": "its conversation's id",
@@ -48,32 +47,27 @@ class Listing:
         if self._text:
             found = search.matching_runs(connection, self._text)
             conditions.append((f"(run_id IN (FROM {found}) OR {_matching_id(self._text)} IS NOT NULL)", []))
-        self.condition: Condition = (
-            " AND ".join(sql for sql, _ in conditions),
-            [value for _, values in conditions for value in values],
-        )
+        where = " AND ".join(sql for sql, _ in conditions)
+        self.parameters = [value for _, values in conditions for value in values]
+        # A page takes several queries. Filters that are slow are applied once; the others cost less than a join.
+        if self._text or "json_extract" in where or "tool_sequence" in where:
+            connection.execute(
+                f"CREATE TEMP TABLE chosen AS SELECT run_id FROM runs WHERE {where}", self.parameters
+            )
+            where, self.parameters = "run_id IN (FROM chosen)", []
+        self.runs = f"FROM runs WHERE {where}"
 
-    def choose(self) -> int:
-        """Make `chosen` a table of these runs, so that the filters are applied once. Returns their number."""
-        keys, values, _ = self._order
-        sql = f"""
-            CREATE TEMP TABLE chosen AS
-            SELECT run_id, batch, tool_sequence, {", ".join(COUNTED)}, {keys} FROM runs WHERE {self.condition[0]}
-        """
-        return int(self._connection.execute(sql, [*values, *self.condition[1]]).fetchall()[0][0])
+    def count(self) -> int:
+        return int(column(self._connection, f"SELECT count(*) {self.runs}", self.parameters)[0])
 
-    def all_runs(self, columns: str) -> pl.DataFrame:
-        """These columns of every chosen run, in the list's order."""
-        sql = f"""
-            SELECT {columns} FROM runs JOIN (SELECT run_id, batch, number, value FROM chosen) USING (run_id, batch)
-            ORDER BY {self._order[2]}
-        """
-        return frame(self._connection, sql)
+    def sorted(self, columns: str, limit: str = "") -> pl.DataFrame:
+        """These columns of the runs, in the list's order."""
+        sql = f"SELECT {columns} {self.runs} ORDER BY {self._order[0]} {limit}"
+        return frame(self._connection, sql, [*self.parameters, *self._order[1]])
 
     def page(self, number: int) -> list[dict[str, Any]]:
-        """Rows of `runs`, each with what the user asked and what the filters matched. Their text is masked."""
-        sql = f"SELECT run_id, batch FROM chosen ORDER BY {self._order[2]} LIMIT ? OFFSET ?"
-        ids = frame(self._connection, sql, [PAGE_SIZE, (number - 1) * PAGE_SIZE])
+        """Rows of `runs`, each with what the user asked and what the filters matched, both masked."""
+        ids = self.sorted("run_id, batch", f"LIMIT {PAGE_SIZE} OFFSET {(number - 1) * PAGE_SIZE}")
         if ids.is_empty():
             return []
         mine = _rows_of(ids)
@@ -98,14 +92,16 @@ class Listing:
 
     def _called(self, mine: str) -> dict[str, Hit]:
         sql = f"""
-            SELECT run_id, step, name, left(coalesce(error, result), {_READ})
+            SELECT run_id, step, name, duration_ms, left(coalesce(error, result), {_READ})
             FROM (FROM steps WHERE {mine}) JOIN calls USING (run_id, step)
         """
         return {
             run_id: Hit(
-                step, self._screen.name(tool or "tool"), self._screen.content(text, _REQUEST) or "(no result)"
+                step,
+                self._screen.name(tool or "tool") + ("" if ms is None else f", {duration(ms)}"),
+                self._screen.content(text, _REQUEST) or "(no result)",
             )
-            for run_id, step, tool, text in self._connection.execute(sql).fetchall()
+            for run_id, step, tool, ms, text in self._connection.execute(sql).fetchall()
         }
 
 
@@ -157,11 +153,12 @@ def _matching_id(text: str) -> str:
     return f"(CASE {' '.join(f'WHEN {case} THEN {literal(words)}' for case, words in cases.items())} END)"
 
 
-def _order(connection: Connection, sort: str | None, order: str | None) -> tuple[str, list[Any], str]:
-    """The columns to sort by, their parameters, and the ORDER BY. Among equals, the latest to arrive is first."""
+def _order(connection: Connection, sort: str | None, order: str | None) -> Condition:
+    """What to ORDER BY, and its parameters. Among equals, the latest to arrive is first."""
     if order and order not in ("asc", "desc"):
         raise TracekitError(f"{order!r} is not an order.", suggest(order, ("asc", "desc")))
     key, path, _ = key_sql(connection, sort or "started_at")
-    number = f"try_cast({key} AS DOUBLE)" if path else "0"  # Tags are text, but trial 10 follows 9.
-    ordered = "".join(f"{name} {order or 'desc'} NULLS LAST, " for name in ("number", "value")[not path :])
-    return f"{number} AS number, {key} AS value", path * 2, f"{ordered}batch DESC, run_id"
+    key = key if path else f"runs.{key}"  # not the exported text of the same name
+    keys = [f"try_cast({key} AS DOUBLE)", key] if path else [key]  # Tags are text, but trial 10 follows 9.
+    ordered = "".join(f"{each} {order or 'desc'} NULLS LAST, " for each in keys)
+    return f"{ordered}batch DESC, runs.run_id", path * 2

@@ -73,10 +73,9 @@ def export(page: Page) -> Response:
     selection = page.selection()
     with page.explorer.database.reading() as connection:
         listing = Listing(page, connection, selection)
-        listing.choose()
         described = connection.execute("DESCRIBE runs").fetchall()
         columns = (for_spreadsheet(name, kind) for name, kind, *_ in described if name not in _NOT_EXPORTED)
-        rows = listing.all_runs(", ".join(columns))
+        rows = listing.sorted(", ".join(columns))
     for name in rows.select(pl.col(pl.String).exclude(_NOT_MASKED)).columns:
         masked = {text: page.explorer.screen.name(text) for text in rows[name].drop_nulls().unique()}
         rows = rows.with_columns(pl.col(name).replace(masked))
@@ -124,7 +123,7 @@ def _results(
     page: Page, connection: Connection, selection: Selection, snapshot: Snapshot | None
 ) -> dict[str, Any]:
     listing = Listing(page, connection, selection)
-    total = listing.choose()
+    total = listing.count()
     pages = max(math.ceil(total / PAGE_SIZE), 1)
     number = min(page.number("page", 1, least=1), pages)
     rows = listing.page(number)
@@ -146,7 +145,7 @@ def _results(
         "sort": sort,
         "year": datetime.now(UTC).year,
         "columns": {key: name for key, name in _SORTS.items() if any(row[key] is not None for row in rows)},
-        "facets": facets.counted(page, connection, total, snapshot.findings if snapshot else None),
+        "facets": facets.counted(page, connection, listing, total, snapshot.findings if snapshot else None),
         "chips": list(facets.active(page, listing, reason.title if reason else None)),
         "subjects": [each for each in (reason, _check(page)) if each],
         "snapshot": snapshot,
