@@ -11,6 +11,7 @@ import polars as pl
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.formatting import SHORT_ID, duration
 from tracekit.privacy.dropping import DROPPED
+from tracekit.report.screening import Screen
 from tracekit.store import search
 from tracekit.store.connection import Connection, column, frame, in_batches, literal
 from tracekit.store.selection import Condition, Selection, key_sql
@@ -95,14 +96,11 @@ class Listing:
             SELECT run_id, step, name, duration_ms, left(coalesce(error, result), {_READ})
             FROM (FROM steps WHERE {mine}) JOIN calls USING (run_id, step)
         """
-        return {
-            run_id: Hit(
-                step,
-                self._screen.name(tool or "tool") + ("" if ms is None else f", {duration(ms)}"),
-                self._screen.content(text, _REQUEST) or "(no result)",
-            )
-            for run_id, step, tool, ms, text in self._connection.execute(sql).fetchall()
-        }
+        hits = {}
+        for run_id, step, tool, ms, text in self._connection.execute(sql).fetchall():
+            place = self._screen.name(tool or "tool") + ("" if ms is None else f", {duration(ms)}")
+            hits[run_id] = Hit(step, place, self._screen.content(text, _REQUEST) or "(no result)")
+        return hits
 
 
 def requests(connection: Connection, runs: pl.DataFrame, screen: Screen) -> dict[str, str]:
