@@ -26,6 +26,7 @@ def test_a_run_opens_by_any_of_its_ids(explore):
     assert "The log has no times" in page and "Waterfall" not in page
     for address in ("/runs/nope", "/runs/nope/save", f"/runs/{run_id}/steps/3", "/conversations/nope"):
         assert client.get(address).status_code == 404
+    assert client.get("/runs/").headers["location"] == "/runs"
     assert client.get(f"/runs/{run_id}?step=x").status_code == 400
 
 
@@ -137,3 +138,12 @@ def test_a_conversation_shows_its_runs_in_order(explore):
     link = re.search(r'href="(/conversations/[^"]+)"', client.get(f"/runs/{traces[11].id}").text)[1]
     assert answers(html.unescape(link)) == [10, 11]
     assert "/conversations/" not in client.get(f"/runs/{traces[12].id}").text
+
+
+def test_findings_with_one_cause_are_listed_as_one(explore):
+    retries = [uses("read_page", {"page": 1}, {"error": "403 Forbidden"}) for _ in range(5)]
+    lie = [uses("send_email", {"to": "Ann"}, {"error": "full"}), says("I have sent the email to Ann.")]
+    store = store_of(chat(user("Read it, and email Ann."), *retries, *lie, id="loop"))
+    findings, page = store.show("loop").findings, explore(store).get("/runs/loop").text
+    assert page.count('class="listed-fault"') == findings["cause_id"].n_unique() == 2
+    assert page.count("same cause") == findings.height - 2 > 0

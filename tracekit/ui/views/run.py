@@ -44,7 +44,8 @@ def in_one_read(view: Callable[[Page], Response]) -> Callable[[Page], Response]:
 
 @in_one_read
 def view(page: Page) -> Response:
-    name = page.request.path_params["run"]
+    if not (name := page.request.path_params["run"]):
+        return RedirectResponse(url("/runs", **page.filters), 303)
     with page.explorer.database.reading() as connection:
         if is_conversation(connection, name):
             return RedirectResponse(url("/conversations", name, q=page.query.get("q")), 303)
@@ -66,10 +67,16 @@ def body(page: Page, run_id: str, query: str = "") -> dict[str, Any]:
     last = min(first + WINDOW - 1, total)
 
     def listed(faults: list[Example], findings: list[Row]) -> list[tuple[Example, int, Row | None]]:
+        """Each fault with its step and its finding, if it is one. Findings with one cause stand together."""
+        causes: dict[str, int] = {}
+        ranks = [
+            causes.setdefault(each["cause_id"] or each["finding_id"], at) for at, each in enumerate(findings)
+        ]
+        order = sorted(range(len(faults)), key=lambda at: ranks[at] if at < len(ranks) else at)
         return [
-            (each, reader.places[each.anchor], findings[at] if at < len(findings) else None)
-            for at, each in enumerate(faults)
-            if at < _LISTED or first <= reader.places[each.anchor] <= last
+            (faults[at], reader.places[faults[at].anchor], findings[at] if at < len(findings) else None)
+            for place, at in enumerate(order)
+            if place < _LISTED or first <= reader.places[faults[at].anchor] <= last
         ]
 
     return {
