@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -37,7 +38,9 @@ class Node:
         if self.ends:
             return "no more calls" if self.tools else "no tool calls"
         name = self.tools[-1]  # Long names tend to share their start, such as a server's name.
-        return name if len(name) <= _NAME else f"…{name[1 - _NAME :]}"
+        if len(name) <= _NAME:
+            return name
+        return "…" + re.split(r"\.|__|/", name[1 - _NAME :], maxsplit=1)[-1]
 
 
 @dataclass
