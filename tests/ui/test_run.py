@@ -14,7 +14,7 @@ def words(response):
 
 
 def steps(response):
-    return [int(each) for each in re.findall(r'class="step [^"]*" id="step-(\d+)"', response.text)]
+    return [int(each) for each in re.findall(r'id="step-(\d+)" class="step ', response.text)]
 
 
 def test_a_run_opens_by_any_of_its_ids(explore):

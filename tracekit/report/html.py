@@ -210,7 +210,7 @@ class Writer:
         ]
         badges = "".join(self._piece(d.Badge(f"part of {name}", "warning")) for name in step.part_of)
         return (
-            f'<div class="{" ".join(str(each) for each in classes if each)}"{_id(step.anchor)}>'
+            f'<div{_id(step.anchor)} class="{" ".join(str(each) for each in classes if each)}">'
             f"{''.join(map(self._fault, step.faults))}"
             f'<div class="head"><b>{_text(step.speaker)}</b><span class="quiet">{_text(step.facts)}</span>'
             f"{badges}{bar}{self._controls(step)}</div>{''.join(map(self._message, step.body))}</div>"
