@@ -110,7 +110,7 @@ def test_the_commands_of_a_block_run_in_order(lines, store, server, tk, monkeypa
     if any("--dismiss" in words for words in lines):
         ids["9c1e07b2d4aa"] = store.diagnose(checks="phantom-action").findings["finding_id"][0]
     for words in lines:
-        if words[0] in ("ingest", "diagnose", "compare"):
+        if words[0] in ("ingest", "diagnose", "why", "compare"):
             words = [supply(word) for word in words]
         if words[0] == "judge":
             words = [*words, "--yes"]  # Nobody is there to accept the estimate.

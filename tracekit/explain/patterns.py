@@ -54,7 +54,7 @@ def signature(error: pl.Expr) -> pl.Expr:
     status = text.str.extract(r"(?i)(?:http|status|code|error|\()\W{0,3}([45]\d\d)\b")
     for pattern, mask in _MASKS:
         text = text.str.replace_all(pattern, mask)
-    masked = text.str.strip_chars(" …").str.head(_SIGNATURE_LENGTH)
+    masked = text.str.replace("^[ …]+", "").str.strip_chars().str.head(_SIGNATURE_LENGTH)
     worded = pl.concat_str(
         masked, pl.format("(status {})", status), separator=" ", ignore_nulls=True
     ).str.strip_chars()

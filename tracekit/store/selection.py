@@ -110,7 +110,7 @@ def parse_condition(text: str) -> tuple[str, str, str]:
     if not match or not match[1].strip():
         raise TracekitError(
             f"{text!r} is not KEY=VALUE, or a comparison.",
-            "write it as in variant=baseline or 'turns>10'. In a shell, < and > need the quotes.",
+            "write it as in variant=baseline or turns>10, with quotes around it in a shell.",
         )
     key, operator, value = match.groups()
     is_spaced = key != key.rstrip() or operator not in ("=", "!=")
