@@ -105,7 +105,7 @@ def test_the_lists_name_blocks_that_exist():
 
 
 def test_the_readme_example_prints_what_it_shows():
-    assert run(first("python", "README.md")) == first("text", "README.md")
+    assert run(first("python", "README.md")) == blocks("text", "README.md")[-1].code
 
 
 @pytest.mark.parametrize(

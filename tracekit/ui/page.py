@@ -70,7 +70,7 @@ class Page:
         run_ids = why.unexplained if reason == UNEXPLAINED else why.run_ids(reason)
         return dataclasses.replace(chosen, run_ids=pl.Series(run_ids, dtype=pl.String))  # type: ignore[arg-type]
 
-    def snapshot(self, seconds: float = 0.1, of_all_time: bool = False) -> Snapshot:
+    def snapshot(self, seconds: float = 0, of_all_time: bool = False) -> Snapshot:
         """The analysis of the address's period. Raises Pending until there is one."""
         since, until = (None if of_all_time else self.scope.get(name) for name in ("since", "until"))
         for each in filter(None, (since, until)):
@@ -98,6 +98,17 @@ class Page:
     def render(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
         text = _TEMPLATES.get_template(template).render(page=self, explorer=self.explorer, **values)
         return HTMLResponse(text, status)
+
+
+def in_one_read(view: Callable[[Page], Response]) -> Callable[[Page], Response]:
+    """Opening the store takes longer than most of these pages' queries, and a run must not change halfway."""
+
+    @functools.wraps(view)
+    def held(page: Page) -> Response:
+        with page.explorer.database.held():
+            return view(page)
+
+    return held
 
 
 def route(path: str, view: Callable[[Page], Response]) -> Route:

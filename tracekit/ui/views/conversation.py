@@ -9,14 +9,14 @@ from tracekit.core.formatting import clip
 from tracekit.diagnosis import loading, runner
 from tracekit.report import conversation_page, run_view
 from tracekit.store.selection import Selection
-from tracekit.ui.page import NotFound, Page, route
+from tracekit.ui.page import NotFound, Page, in_one_read, route
 from tracekit.ui.reading.reader import Reader, with_masked_names
 from tracekit.ui.views import run
 
 _RUNS, _STEPS = 10, 100  # on a page; of each run
 
 
-@run.in_one_read
+@in_one_read
 def view(page: Page) -> Response:
     """`run` chooses the page that holds that run, and `save` gives the whole conversation as one file."""
     name, database, screen = page.request.path_params["id"], page.explorer.database, page.explorer.screen

@@ -17,7 +17,7 @@ from tracekit.explain.traits import BAD_EXITS
 from tracekit.spans.exits import EXIT_REASONS
 from tracekit.store.connection import Connection, column, frame
 from tracekit.ui import filters, trends
-from tracekit.ui.page import Page, route
+from tracekit.ui.page import Page, in_one_read, route
 
 _AGENTS_SHOWN, _REASONS_SHOWN, _PROBLEMS_SHOWN = 50, 5, 8
 _TOTALS = f"""
@@ -55,9 +55,10 @@ def overview(page: Page) -> Response:
     )
 
 
+@in_one_read
 def analysis(page: Page) -> Response:
     """The part of the overview that waits for the checks."""
-    snapshot, chosen = page.snapshot(seconds=0.2), page.scope.get("agent")
+    snapshot, chosen = page.snapshot(), page.scope.get("agent")
     agents = [each for each in snapshot.why.agents if chosen in (None, each.agent)]
     leading = summary.top(agents, _REASONS_SHOWN)
     shown = {reason.id for _, reason in leading}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -21,7 +19,7 @@ from tracekit.report.screening import Screen
 from tracekit.store.connection import column, frame
 from tracekit.store.selection import find_run, is_conversation
 from tracekit.ui.filters import url
-from tracekit.ui.page import NotFound, Page, route
+from tracekit.ui.page import NotFound, Page, in_one_read, route
 from tracekit.ui.reading import differences, raw, waterfall
 from tracekit.ui.reading.reader import Reader, with_masked_names
 
@@ -29,17 +27,6 @@ Row = dict[str, Any]
 WINDOW = 200  # steps on a page
 _CHANGING = ("finished", "last_seen_at", "turns", "tool_calls", "tool_errors")
 _LISTED = 30  # faults; of further ones, only those among the page's steps are listed
-
-
-def in_one_read(view: Callable[[Page], Response]) -> Callable[[Page], Response]:
-    """Opening the store takes longer than most of these pages' queries, and a run must not change halfway."""
-
-    @functools.wraps(view)
-    def held(page: Page) -> Response:
-        with page.explorer.database.held():
-            return view(page)
-
-    return held
 
 
 @in_one_read

@@ -25,7 +25,7 @@ from tracekit.store.selection import Selection
 from tracekit.ui import facets, recent
 from tracekit.ui.analysis import Snapshot
 from tracekit.ui.listing import PAGE_SIZE, Listing
-from tracekit.ui.page import UNEXPLAINED, Page, Pending, route
+from tracekit.ui.page import UNEXPLAINED, Page, Pending, in_one_read, route
 
 _SORTS = {"turns": "Turns", "cost_usd": "Cost", "duration_ms": "Time", "started_at": "Started"}
 _NOT_EXPORTED = ("batch", "attributes", "expected")
@@ -42,6 +42,7 @@ class Subject:
     advice: str = ""
 
 
+@in_one_read
 def runs(page: Page) -> Response:
     selection, snapshot = page.selection(), _snapshot(page)
     began, version = time.monotonic(), _version(page, snapshot)
@@ -57,6 +58,7 @@ def runs(page: Page) -> Response:
     return show(mistake=None, results=Markup(html), subjects=values["subjects"])
 
 
+@in_one_read
 def results(page: Page) -> Response:
     """The part of the page that follows the store."""
     snapshot = _snapshot(page)
