@@ -65,7 +65,7 @@ class Analyst:
     def get(self, period: Period = (None, None), seconds: float = 0) -> Snapshot | None:
         """The latest snapshot, or None before the first. If the store has changed, wait `seconds` for a new one."""
         with self._database.reading() as connection:
-            version = connection.execute(_VERSION).fetchone()
+            version = connection.execute(_VERSION).fetchall()
         with self._lock:
             entry = self._entries[period] = self._entries.pop(period, _Entry())
             while len(self._entries) > _PERIODS_KEPT:
