@@ -189,7 +189,7 @@ def test_reasons_mask_secrets_and_can_leave_content_out(name):
         ),
         ({}, "None of 40 runs failed.", []),
         ({"wrong": 40}, "40 of 40 runs failed. A reason was found for all of them.", [WRONG]),
-        ({"other": 10}, "10 of 40 runs failed (25%). No reason was found.", []),
+        ({"other": 10}, "10 of 40 runs failed (25%). No reason was found for them.", []),
         ({"judged": 0}, "Nothing earlier to compare with.", []),
     ],
 )

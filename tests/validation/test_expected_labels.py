@@ -142,8 +142,9 @@ def test_an_upgraded_store_reads_its_files_once_more(monkeypatch):
         old.setattr("tracekit.read.expected_fields.of_record", lambda *_: None)
         tracekit.open("old.duckdb", workers=1).ingest(log)
     with duckdb.connect(Path("old.duckdb")) as connection:
-        for table, column in [("steps", "empty"), ("runs", "expected"), ("runs", "outcome_source")]:
-            connection.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+        connection.execute("ALTER TABLE steps DROP COLUMN empty")
+        for column in ("expected", "outcome_source", "user_id", "attributes"):
+            connection.execute(f"ALTER TABLE runs DROP COLUMN {column}")
         connection.execute("UPDATE meta SET value = '1' WHERE key IN ('format', 'derived_by')")
     store = tracekit.open("old.duckdb")
     assert expected(store) == {"a": None}

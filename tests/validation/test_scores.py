@@ -106,7 +106,8 @@ def test_what_cannot_be_scored_is_refused(store):
         ({"against": "team"}, "true or false"),
         ({"by": "teem"}, "did you mean team"),
         ({"where": {"team": "red"}}, "no outcome or failure label"),
-        ({"agent": "nobody"}, "no finished runs"),
+        ({"agent": "nobody"}, "no run has an agent called"),
+        ({"since": "2099-01-01"}, "no finished runs"),
     ]:
         with pytest.raises(tracekit.TracekitError, match=message):
             store.validate(**options)
