@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,9 +26,8 @@ class Example:
     title: str = ""  # the kind of fault
     label: str = ""  # a word or two for a badge, such as the id of a check
     tone: str = "warning"  # error, warning or info
-    evidence: tuple[Text, ...] = field(
-        default=(), compare=False
-    )  # shown where a page is about this run alone
+    # Shown where a page is about this run alone. A long run has thousands of faults, and shows a few.
+    evidence: Callable[[], tuple[Text, ...]] = field(default=tuple, compare=False)
 
     @property
     def anchor(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -82,7 +82,7 @@ def own_faults(detail: RunDetail, screen: Screen) -> Iterator[Example]:
     """One for each finding, in their order, and then one for each time that an agent ran out of turns."""
     turns = detail.steps.filter(kind="model")
     for found in detail.findings.iter_rows(named=True):
-        evidence = claim_evidence.of(found, detail.steps, screen)
+        evidence = partial(claim_evidence.of, found, detail.steps, screen)
         yield replace(example.of_finding(found, screen, turns), evidence=evidence)
     capped = turns.join(detail.invocations.filter(exit_reason="max_turns"), on="invocation", how="semi")
     for step in capped.group_by("invocation").agg(pl.col("step").max())["step"].sort():
@@ -169,7 +169,7 @@ def fault_block(each: Example, footer: Line = (), has_evidence: bool = True) -> 
     line: list[Piece] = [Badge(each.label, each.tone), " "] if each.label else []
     if each.title and not each.fault.startswith(each.title):
         line += [Strong(f"{each.title.rstrip('.')}."), " "]
-    return Fault([*line, each.fault], each.anchor, each.tone, footer, each.evidence if has_evidence else ())
+    return Fault([*line, each.fault], each.anchor, each.tone, footer, each.evidence() if has_evidence else ())
 
 
 def body(step: Row, screen: Screen, length: int, cut_note: str = _CUT_NOTE) -> list[str]:

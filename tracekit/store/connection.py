@@ -27,6 +27,7 @@ _CONFIG: dict[str, Any] = {
 _BUSY = re.compile(
     r"Could not set lock|Unique file handle conflict|being used by another process|already open in"
 )
+_FEW_RUNS = 200
 
 log = logging.getLogger("tracekit")
 
@@ -192,3 +193,15 @@ def in_batches(batches: Any) -> str:
     if not numbers:
         return "false"
     return f"(batch BETWEEN {numbers[0]} AND {numbers[-1]} AND batch IN ({', '.join(map(str, numbers))}))"
+
+
+def rows_of(runs: pl.DataFrame) -> str:
+    """A condition for the rows of these runs, which have `run_id` and `batch`.
+
+    DuckDB applies `list_position` before it decompresses the other columns, and `IN` only afterwards.
+    """
+    ids = f"[{', '.join(map(literal, runs['run_id']))}]::VARCHAR[]"
+    test = (
+        f"list_position({ids}, run_id) > 0" if runs.height <= _FEW_RUNS else f"run_id IN (FROM unnest({ids}))"
+    )
+    return f"{in_batches(runs['batch'])} AND {test}"

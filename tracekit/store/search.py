@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import digest, valid_text
-from tracekit.store.connection import Connection, frame, in_batches, register_ids
+from tracekit.store.connection import Connection, frame, register_ids, rows_of
 
 _FIELDS = ("text", "arguments", "result", "error")
 _LONGEST = 1000
@@ -71,12 +71,12 @@ def matches(
 
     `step` is null where only the run's own error matches. `mask` hides secrets before the text is cut.
     """
-    register_ids(connection, "page", runs["run_id"])
     if "batch" not in runs.columns:
-        runs = frame(connection, "SELECT batch FROM runs WHERE run_id IN (FROM page)")
+        register_ids(connection, "page", runs["run_id"])
+        runs = frame(connection, "SELECT run_id, batch FROM runs WHERE run_id IN (FROM page)")
     field = " ".join(f"WHEN regexp_matches({name}, $pattern) THEN '{name}'" for name in _FIELDS)
     value = " ".join(f"WHEN '{name}' THEN {name}" for name in _FIELDS)
-    mine = f"{in_batches(runs['batch'])} AND run_id IN (FROM page)"
+    mine = rows_of(runs)
     sql = f"""
         WITH own AS MATERIALIZED (SELECT run_id, step, {", ".join(_FIELDS)} FROM steps WHERE {mine}),
         hits AS (

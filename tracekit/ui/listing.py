@@ -13,7 +13,7 @@ from tracekit.core.formatting import SHORT_ID, duration
 from tracekit.privacy.dropping import DROPPED
 from tracekit.report.screening import Screen
 from tracekit.store import search
-from tracekit.store.connection import Connection, column, frame, in_batches, literal
+from tracekit.store.connection import Connection, column, frame, literal, rows_of
 from tracekit.store.selection import Condition, Selection, key_sql
 from tracekit.ui import tool_calls
 from tracekit.ui.page import Page
@@ -71,7 +71,7 @@ class Listing:
         ids = self.sorted("run_id, batch", f"LIMIT {PAGE_SIZE} OFFSET {(number - 1) * PAGE_SIZE}")
         if ids.is_empty():
             return []
-        mine = _rows_of(ids)
+        mine = rows_of(ids)
         by_id = _matching_id(self._text) if self._text else "NULL"
         sql = (
             f"SELECT * EXCLUDE (attributes, expected), {by_id}::VARCHAR AS matching_id FROM runs WHERE {mine}"
@@ -107,15 +107,10 @@ def requests(connection: Connection, runs: pl.DataFrame, screen: Screen) -> dict
     """By run id, the start of the first thing that the user said, masked. `runs` has run_id and batch."""
     sql = f"""
         SELECT run_id, arg_min(left(text, {_READ}), step) FROM steps
-        WHERE {_rows_of(runs)} AND kind = 'user' AND text != '' AND NOT starts_with(text, ?) GROUP BY run_id
+        WHERE {rows_of(runs)} AND kind = 'user' AND text != '' AND NOT starts_with(text, ?) GROUP BY run_id
     """
     found = connection.execute(sql, [DROPPED]).fetchall()
     return {run_id: screen.content(text, _REQUEST) for run_id, text in found}
-
-
-def _rows_of(runs: pl.DataFrame) -> str:
-    """A condition for the rows of a few runs. With the ids written out, DuckDB reads no other run's text."""
-    return f"{in_batches(runs['batch'])} AND run_id IN ({', '.join(map(literal, runs['run_id']))})"
 
 
 @dataclasses.dataclass(frozen=True)
