@@ -11,6 +11,9 @@ import polars as pl
 
 from tracekit.api.arguments import Filters, PathLike, as_names, as_paths, as_selection
 from tracekit.api.session import ReadSession, load_conversation, load_run
+from tracekit.cases import building
+from tracekit.cases import files as case_files
+from tracekit.cases.files import WrittenCase
 from tracekit.checks.inputs import Outlines
 from tracekit.compare import ablation, arms, caps, pipeline, team
 from tracekit.compare.results import Comparison
@@ -282,6 +285,19 @@ class Store:
         _require_html(file, "run")
         detail, screen = self.show(run), Screen(self._database.settings, content)
         files.write(file, lambda: run_view.page(detail, screen), detail.to_dict)
+
+    def case(self, run: str, file: PathLike, *, force: bool = False) -> WrittenCase:
+        """Turn a run into a pytest regression test, with its messages and tool results in a JSON file beside it.
+
+        Args:
+            run: The run's id, the start of that id, or the id that the source gave it.
+            file: The test's path, ending in .py.
+            force: Replace the test and its data file even if they have been edited.
+
+        Example:
+            store.case("4bf92f35", "tests/test_refund.py")
+        """
+        return case_files.write(building.draft(self._database, self.show(run)), file, force)
 
     def conversation(self, id: str) -> list[RunDetail]:
         """Load the runs of a conversation, oldest first.

@@ -1,0 +1,1 @@
+"""Turn a run into a regression test. `tracekit.testing` runs it."""
