@@ -12,12 +12,15 @@ import polars as pl
 
 from tracekit.api.arguments import Filters, as_names, as_selection
 from tracekit.checks import registry
+from tracekit.compare import ablation, arms
+from tracekit.compare.results import Comparison
 from tracekit.core.errors import TracekitError
-from tracekit.core.progress import Progress
+from tracekit.core.progress import Progress, no_progress
 from tracekit.diagnosis import loading, runner
 from tracekit.diagnosis.result import Diagnosis
 from tracekit.explain import runner as explaining
 from tracekit.explain.result import Why
+from tracekit.explain.wording import Quoting
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
 from tracekit.store import queries, restricted
@@ -231,6 +234,21 @@ def load_conversation(database: Database, id: str) -> list[RunDetail]:
     findings = runner.findings_by_cause(database, runs)
     with database.reading() as connection:
         return [_loaded(database, connection, run_id, findings) for run_id in runs["run_id"]]
+
+
+def compare_variants(
+    database: Database,
+    variants: list[str],
+    by: str,
+    selection: Selection,
+    metric: str | None,
+    quoting: Quoting,
+) -> Comparison:
+    if len(set(variants)) < max(len(variants), 2):
+        raise TracekitError("a comparison needs a baseline and at least one variant, all different.")
+    return ablation.compare(
+        arms.load(database, variants, by, selection, no_progress), by, metric, None, None, quoting
+    )
 
 
 def _loaded(database: Database, connection: Connection, run_id: str, findings: pl.DataFrame) -> RunDetail:

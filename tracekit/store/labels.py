@@ -12,6 +12,7 @@ from tracekit.store.connection import Connection, column, frame, register, regis
 VALUE = "value"  # The kind of label that sets a run's column or tag.
 FAILURE = "failure"  # A mode, a check id or "blame", with JSON: present, turns, agent.
 VERDICT = "verdict"  # The judge's counterpart of a failure label.
+MODEL_LABELLED = "model-labelled"  # The start of the key of a verdict that an assistant gave.
 DISMISSAL = "dismissal"  # A finding's id, with the reason.
 NOTE = "note"  # A reviewer's free text, under the key "note". No analysis reads it.
 

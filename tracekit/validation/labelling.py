@@ -25,6 +25,7 @@ from tracekit.store.connection import column
 from tracekit.store.database import Database
 from tracekit.store.drain import once
 from tracekit.store.selection import Selection
+from tracekit.validation import model_labels
 from tracekit.validation.errors import BadLabel
 from tracekit.validation.fields import Labels, Reader, merged
 from tracekit.validation.files import LabelFile, Row
@@ -91,7 +92,7 @@ class Labeller:
         return self._save()
 
     def remove(self, name: str, keys: Iterable[str]) -> Labelled:
-        """Remove the named labels or, with no keys, all of the run's outcomes, tags, failure labels and note."""
+        """Remove the named labels or, with no keys, all of the run's labels but the judge's verdicts."""
         try:
             wanted = {self._reader.stored_as(key) for key in keys}
             tags = set(filter(expected_fields.is_candidate, wanted))
@@ -100,11 +101,13 @@ class Labeller:
         except BadLabel as error:
             raise error.as_error() from None
         kinds = (labels.VALUE, labels.FAILURE, labels.NOTE)
+        of_model = model_labels.KEYS if not wanted or labels.MODEL_LABELLED in wanted else []
         if not wanted:
             with self._database.reading() as connection:
                 wanted = {key for kind in kinds for key in labels.on_runs(connection, kind, run_ids)["key"]}
         return self._write(
-            [(run_id, kind, key, None) for run_id in run_ids for kind in kinds for key in wanted],
+            [(run_id, kind, key, None) for run_id in run_ids for kind in kinds for key in wanted]
+            + [(run_id, labels.VERDICT, key, None) for run_id in run_ids for key in of_model],
             removing=True,
         )
 

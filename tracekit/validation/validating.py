@@ -18,7 +18,7 @@ from tracekit.store import labels
 from tracekit.store.connection import Connection
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, key_sql
-from tracekit.validation import scoring, truth
+from tracekit.validation import model_labels, scoring, truth
 from tracekit.validation.fields import BLAME
 from tracekit.validation.predictions import Predictions
 from tracekit.validation.truth import Answers
@@ -117,6 +117,8 @@ def validate(database: Database, selection: Selection, request: Request, progres
             raise TracekitError("there are no finished runs to score.", "`tracekit runs` lists the runs.")
         failures = truth.answers(connection, labels.FAILURE, runs)
         verdicts = truth.answers(connection, labels.VERDICT, runs)
+        verdicts = {key: each for key, each in verdicts.items() if key not in model_labels.KEYS}
+        by_model = len(model_labels.on_runs(connection, runs["run_id"]))
         known = _truths(connection, runs, failures, request.against)
         groups = _groups(connection, runs, request.by)
     culprits = truth.blamed(failures) | failures.get(BLAME, {})
@@ -156,6 +158,10 @@ def validate(database: Database, selection: Selection, request: Request, progres
         for c in wanted
         if not c.is_per_run
     ]
+    if by_model:
+        notes.append(
+            f"Not counted as truth: what an assistant said of {plural(by_model, 'run')} (model-labelled)."
+        )
     if everything.height > runs.height:
         notes.append(
             f"Left out because they are still running: {plural(everything.height - runs.height, 'run')}."

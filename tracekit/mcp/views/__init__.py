@@ -1,0 +1,1 @@
+"""What each tool replies. Only `Reply.body` may hold text from traces."""
