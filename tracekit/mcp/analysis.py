@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import polars as pl
 
+from tracekit.checks import registry
+from tracekit.core.jsontext import as_dict, as_text
 from tracekit.core.progress import no_progress
 from tracekit.diagnosis import runner as checking
+from tracekit.diagnosis.result import Analysis as Checked
 from tracekit.diagnosis.result import Diagnosis, Problem
 from tracekit.explain import evidence, loading, wording
 from tracekit.explain import runner as explaining
@@ -72,12 +76,9 @@ def analyse(database: Database, selection: Selection, check_ids: list[str], quot
         .join(gathered.traits.select("trait", *KEY), on="trait")
         .join(gathered.runs.select("row", "run_id"), on="row")
     )
-    flagged = [
-        findings.drop_nulls("run_id").select("check", "run_id", pl.col("steps").list.first(), "message")
-    ]
-    for id, check in findings.filter(pl.col("run_id").is_null()).select("finding_id", "check").rows():
-        runs = checked.runs_showing(id).unique().to_frame("run_id")
-        flagged.append(runs.select(pl.lit(check).alias("check"), "run_id", steps=None, message=pl.lit("")))
+    own = findings.drop_nulls("run_id").select("check", "run_id", pl.col("steps").list.first(), "message")
+    about_many = findings.filter(pl.col("run_id").is_null()).iter_rows(named=True)
+    flagged = [own, *(_runs_behind(checked, finding) for finding in about_many)]
     return Analysis(
         checked.diagnosis,
         checked.diagnosis.problems(),
@@ -86,6 +87,23 @@ def analyse(database: Database, selection: Selection, check_ids: list[str], quot
         pl.concat(flagged, how="vertical_relaxed").drop_nulls("run_id"),
         shown,
         quoting,
+    )
+
+
+def _runs_behind(checked: Checked, finding: dict[str, Any]) -> pl.DataFrame:
+    """A finding about many runs names no steps. Take the last turn of the agent at fault, or its tool's failure."""
+    runs = checked.runs_showing(finding["finding_id"]).unique().to_frame("run_id")
+    check, steps = registry.all_checks().get(finding["check"]), checked.outlines.steps
+    tool = as_text(as_dict(finding["evidence"]).get("tool"))
+    if check and check.facts.at_fault is not None:
+        work = checked.outlines.invocations.filter(check.facts.at_fault, agent=finding["agent"])
+        turns = steps.join(work, on=["run_id", "invocation"], how="semi").filter(kind="model")
+        places = turns.group_by("run_id").agg(steps=pl.col("step").max())
+    else:
+        failed = steps.filter(name=tool, status="failed") if tool else steps.clear()
+        places = failed.group_by("run_id").agg(steps=pl.col("step").min())
+    return runs.join(places, on="run_id", how="left").select(
+        pl.lit(finding["check"]).alias("check"), "run_id", "steps", message=pl.lit("")
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tracekit.core.config import Settings
-from tracekit.core.formatting import printable
+from tracekit.core.formatting import clip, printable
 from tracekit.core.jsontext import dumps, plain, valid_text
 from tracekit.explain.wording import Quoting
 from tracekit.mcp import tokens
@@ -17,19 +17,20 @@ from tracekit.report.screening import Screen
 NAME_TOKENS = 80
 # A key with its value, in JSON that does not parse: cut short, escaped, or quoted inside a sentence.
 _PAIR = re.compile(
-    r"""(?P<lead>["'](?P<key>[\w.-]{0,40}(?:pass|secret|key|token|authorization|cv|cookie)\w{0,8})\\*["'] ?: ?"""
-    r"""(?P<quote>\\*["']))(?P<value>.*?)(?=(?<!\\)(?P=quote)|…|$)""",
+    r"""(?P<lead>["'](?P<key>[\w.-]{0,40}(?:pass(?:word|wd|phrase)|secret|key|token|authorization|cv[vc]|cookie))"""
+    r"""\\*["'] ?:\s{0,4}(?P<quote>\\*["']))(?P<value>.*?)(?=(?<!\\)(?P=quote)|…|$)""",
     re.IGNORECASE | re.MULTILINE,
 )
 # A model reads these, and the person who watches it cannot see them.
 _INVISIBLE = re.compile("[\u200b\u2060-\u2064\ufeff\U000e0000-\U000e01ef]")
+_CUT_WORD = re.compile(r"(?<![!#-~])[!#-~]++(?=…)")  # ASCII only, or it would take a whole Chinese sentence
+_MAY_BE_SECRET = re.compile(r"[\d@]")
 _BEYOND_THE_CUT = 4000
 
 
 class Masker:
     def __init__(self, settings: Settings) -> None:
         self.screen = Screen(settings, content=True)
-        self._quoting = self.screen.quoting()
 
     def mask(self, text: str) -> str:
         """All of the text, without its secrets."""
@@ -38,7 +39,7 @@ class Masker:
 
     def line(self, text: str | None, most: int | None = 400) -> str:
         """One line of at most `most` tokens. The text may quote something that has been cut short already."""
-        whole = " ".join(_visible(self._quoting.name(self.mask(text or ""))).split())
+        whole = " ".join(_visible(_without_cut_words(self.mask(text or ""))).split())
         start = whole if most is None else tokens.head(whole, most)
         return start + "…" * (start != whole)
 
@@ -73,10 +74,18 @@ class Masker:
     def quoting(self) -> Quoting:
         """How reasons for failure quote runs."""
 
-        def content(text: str | None, length: int) -> str:
-            return self._quoting.content(text and self.mask(text[: length + _BEYOND_THE_CUT]), length)
+        def name(text: str) -> str:
+            return _without_cut_words(self.mask(text))
 
-        return Quoting(content, self._quoting.name)
+        def content(text: str | None, length: int) -> str:
+            return clip(name((text or "")[: length + _BEYOND_THE_CUT]), length)
+
+        return Quoting(content, name)
+
+
+def _without_cut_words(text: str) -> str:
+    """A secret that was cut short fits no pattern, so a cut word with a digit or an @ is left out."""
+    return _CUT_WORD.sub(lambda word: "" if _MAY_BE_SECRET.search(word[0]) else word[0], text)
 
 
 def _visible(text: str) -> str:

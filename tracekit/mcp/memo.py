@@ -57,6 +57,12 @@ class Memo(Generic[T]):
             )
         return entry.job.result(), None if entry.version == version else time.monotonic() - entry.begun
 
+    def stop_resting(self) -> None:
+        """Have the next `get` redo work that is out of date, however slow it was."""
+        with self._lock:
+            for entry in self._entries.values():
+                entry.rests_until = 0
+
     def ready(self) -> dict[Hashable, T]:
         """The results at hand, whatever their version, most recently used first."""
         with self._lock:

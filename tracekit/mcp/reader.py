@@ -120,7 +120,7 @@ class Call:
         if age is not None:
             self.warnings.append(
                 f"The store has changed since this analysis began, {duration(age * 1000)} ago. It is slow, so it "
-                "is reused for a while."
+                "is reused for a while; refresh=true on diagnose, why or compare redoes it now."
             )
         return result
 

@@ -23,6 +23,7 @@ Where = Annotated[
         description='Conditions on a column, tag or attribute: ["success=false", "turns>10", "variant=v2"].'
     ),
 ]
+Refresh = Annotated[bool, Field(description="Only if a reply says that its analysis is out of date.")]
 Run = Annotated[
     str, Field(description="The run's id, as other tools give it, or the id that its source gave it.")
 ]
@@ -39,7 +40,10 @@ class Tools:
 
         return Reader(self._settings)
 
-    def _answer(self, view: Callable[["Call"], Reply]) -> str:
+    def _answer(self, view: Callable[["Call"], Reply], refresh: bool = False) -> str:
+        if refresh:
+            self.reader.analyses.stop_resting()
+            self.reader.comparisons.stop_resting()
         call = self.reader.begin()
         reply = view(call)
         return self.pager.first(replace(reply, notes=[*dict.fromkeys(call.warnings), *reply.notes]))
@@ -51,6 +55,7 @@ class Tools:
         until: Until = "",
         where: Where = (),
         check: Annotated[str, Field(description="A check's id: explain it and give only its problems.")] = "",
+        refresh: Refresh = False,
     ) -> str:
         """Start here: what is wrong with the recorded agents? Gives how many runs failed, the main reasons, and the
         problems that the checks found (false claims, loops, turn limits, tool errors, waste), worst first, each
@@ -58,7 +63,7 @@ class Tools:
         from tracekit.mcp.views import diagnosis
 
         return self._answer(
-            lambda call: diagnosis.reply(call, call.selection(agent, since, until, where), check)
+            lambda call: diagnosis.reply(call, call.selection(agent, since, until, where), check), refresh
         )
 
     def why(
@@ -68,6 +73,7 @@ class Tools:
         until: Until = "",
         where: Where = (),
         full: Annotated[bool, Field(description="Also the lesser reasons and every example.")] = False,
+        refresh: Refresh = False,
     ) -> str:
         """Why did runs fail their task? Gives each agent's reasons with counts of failed and successful runs, an
         example and what to try; the failures that nothing explains; and the riskiest runs without an outcome."""
@@ -76,7 +82,8 @@ class Tools:
         return self._answer(
             lambda call: reasons.reply(
                 call, call.selection(agent, since, until, where), full, self._allow_labels
-            )
+            ),
+            refresh,
         )
 
     def find_runs(
@@ -140,6 +147,7 @@ class Tools:
         until: Until = "",
         where: Where = (),
         full: Annotated[bool, Field(description="Every figure as JSON, instead of the summary.")] = False,
+        refresh: Refresh = False,
     ) -> str:
         """Did a change help? Tests variants of an agent against a baseline: whether to ship, the differences in
         success, cost and time with 95% intervals, and the failure reasons and tasks that changed."""
@@ -148,7 +156,8 @@ class Tools:
         return self._answer(
             lambda call: comparison.reply(
                 call, call.selection(agent, since, until, where), list(variants), by, metric, full
-            )
+            ),
+            refresh,
         )
 
     def sql(

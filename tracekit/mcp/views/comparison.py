@@ -30,7 +30,7 @@ def reply(
     )
     if full:
         return Reply(_figures(call.masker, result))
-    notes = ["read_run opens a run. With full=true, compare lists every changed task, reason and figure."]
+    notes = ["With full=true, compare lists every changed task, reason and figure."]
     return Reply(_words(call.masker, comparison.page(call.masker.strings(result))), notes)
 
 

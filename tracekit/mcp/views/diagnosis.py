@@ -72,7 +72,13 @@ def _overview(call: Call, found: Analysis, problems: list[Problem]) -> Iterator[
         yield f"- {call.masker.name(agent.agent)}: {line(reason.title)} ({'; '.join(facts)}) [reason {reason.id}]"
     advised: set[str] = set()
     for problem in problems:
-        yield _problem(call, found, problem, advised, is_whole=False)
+        if problem.severity != "info":
+            yield _problem(call, found, problem, advised, is_whole=False)
+    if counts["info"]:
+        yield "\nPossible problems, which are often harmless:"
+    for problem in problems:
+        if problem.severity == "info":
+            yield f"- {_title(call, problem, 400)}"
     yield "\nAgents:"
     yield from _agents(call, diagnosis)
     if measured := sorted({p.checks[0] for p in found.problems if p.is_measurement}):
@@ -99,27 +105,27 @@ def _place(found: Analysis, problem: Problem) -> tuple[str | None, int | None]:
     return run_id, next(iter(own["steps"].drop_nulls()), None)
 
 
-def _problem(call: Call, found: Analysis, problem: Problem, advised: set[str], is_whole: bool) -> str:
-    """Advice is given once, and for a mere `info` only on request."""
-    line, most = call.masker.line, None if is_whole else 400
+def _title(call: Call, problem: Problem, most: int | None) -> str:
     facts = [plural(problem.runs, "run")] * bool(problem.runs)
     if wasted := waste(problem.wasted_usd, problem.wasted_tokens):
         facts.append(f"{wasted} wasted")
-    lines = [
-        f"\n{problem.severity.upper()} {call.masker.name(problem.agent)}: {line(problem.title, most)}"
-        + f" ({', '.join(facts)})" * bool(facts)
-        + f" [{', '.join(problem.checks)}]"
-    ]
+    sizes = f" ({', '.join(facts)})" * bool(facts)
+    title = call.masker.line(problem.title, most)
+    return f"{call.masker.name(problem.agent)}: {title}{sizes} [{', '.join(problem.checks)}]"
+
+
+def _problem(call: Call, found: Analysis, problem: Problem, advised: set[str], is_whole: bool) -> str:
+    line, most = call.masker.line, None if is_whole else 400
+    lines = [f"\n{problem.severity.upper()} {_title(call, problem, most)}"]
     run_id, step = _place(found, problem)
     lead = f"In {call.place(run_id, step)}: " if run_id and problem.is_example else ""
-    is_brief = problem.severity == "info" and not is_whole
-    messages = problem.messages[: None if is_whole else 1 if is_brief else _MESSAGES]
+    messages = problem.messages[: None if is_whole else _MESSAGES]
     lines += [lead + line(message, most) for message in messages]
     if rest := len(problem.messages) - len(messages):
         lines.append(f"And {plural(rest, 'more finding')}.")
     if run_id and not lead:
         lines.append(f"For example {call.place(run_id, step)}.")
-    if problem.advice and not is_brief and problem.advice not in advised:
+    if problem.advice and problem.advice not in advised:
         advised.add(problem.advice)
         lines.append(f"Fix: {line(problem.advice, most)}")
     return "\n  ".join(lines)

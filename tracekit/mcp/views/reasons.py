@@ -62,6 +62,8 @@ def _body(call: Call, found: Analysis, causes: Counter[str], full: bool) -> Iter
     advised: set[str] = set()
     for agent in why.agents:
         if agent.failed or agent.reasons:
+            counts = f" {summary.headline([agent])}" * (len(why.agents) > 1)
+            yield f"\nAgent {masker.name(agent.agent)}:{counts}"
             yield from _agent(call, agent, advised, full)
     if quiet := sum(not (agent.failed or agent.reasons) for agent in why.agents):
         yield f"\nNo known failure, finding or bad ending: {plural(quiet, 'agent')}."
@@ -74,7 +76,6 @@ def _body(call: Call, found: Analysis, causes: Counter[str], full: bool) -> Iter
 
 def _agent(call: Call, agent: AgentReasons, advised: set[str], full: bool) -> Iterator[str]:
     line = call.masker.line
-    yield f"\nAgent {call.masker.name(agent.agent)}: {summary.headline([agent])}"
     yield from (line(note, None) for note in agent.notes)
     shown = agent.reasons if full else summary.leading(agent, _REASONS)
     for reason in shown:

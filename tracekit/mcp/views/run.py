@@ -45,6 +45,9 @@ def reply(call: Call, run: str, step: int | None, last_step: int | None, full: b
     last = min(last_step or (step + (0 if full else _STEPS_AFTER) if step else count), count)
     view = _View(call, detail, full)
     notes = []
+    worst = next(iter(view.faults), 0)
+    if not step and worst > _STEPS_AFTER:
+        notes.append(f"To go straight to the main fault: {call.read_run(run_id, worst)}")
     if last < count:
         notes.append(f"The run goes on: {call.read_run(run_id, last + 1)[:-1]}, last_step={count})")
     heading = [] if full and step else [*view.heading(), *_labels(call, detail.run, full)]
@@ -77,9 +80,11 @@ class _View:
         self.seen: dict[str, int] = {}  # long texts, and the step that showed each
 
     def _findings(self) -> Iterator[Example]:
-        """With their messages whole. The faults that follow the findings have none of their own."""
-        messages = iter(self.detail.findings["message"])
-        for each in transcript.own_faults(self.detail, self.masker.screen):
+        """`own_faults` cuts messages, so they are put back whole. Running out of turns has its own words."""
+        findings = self.detail.findings
+        messages = iter(findings["message"])
+        wordless = replace(self.detail, findings=findings.with_columns(message=pl.lit("")))
+        for each in transcript.own_faults(wordless, self.masker.screen):
             yield replace(each, fault=next(messages, each.fault))
 
     def _reasons(self) -> Iterator[Example]:

@@ -103,8 +103,8 @@ def _body(
         ]
         for each in sightings:
             if each.run_id == run["run_id"] and (each.step or each.text):
-                parts = (each.step and f"step {each.step}", masker.line(each.text, 250))
-                lines.append(": ".join(filter(None, parts)))  # type: ignore[arg-type]
+                words = masker.line(each.text, 250) or f"shows [{each.id}]"
+                lines.append(f"step {each.step}: {words}" if each.step else words)
         if label := given.get(run["run_id"]):
             lines.append(f"model-labelled: {masker.line(label.cause)}")
         yield "\n  ".join(lines)
