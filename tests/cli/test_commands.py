@@ -76,6 +76,29 @@ def test_fail_on(tk, sample, arguments, status):
     assert tk("diagnose", "--fail-on", *arguments.split(), status=status).out
 
 
+def test_a_tripped_gate_says_why_on_stderr(tk, sample):
+    done = tk("diagnose", "--fail-on", "error", "--json", status=1)
+    (lie,) = (each for each in json.loads(done.out)["findings"] if each["severity"] == "error")
+    assert f"phantom-action (agent support) in 1 run, such as {lie['run_id'][:12]}" in done.err
+    assert "bills" not in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ("--agent bills --min-runs 30", 0, []),
+        ("--agent bills --min-runs 31", 2, ["--min-runs 31 is not met: 30 runs checked"]),
+        ("--since 2100-01-01 --min-runs 1 --fail-on error", 2, ["0 runs checked"]),
+        ("--min-runs 32 --fail-on error", 1, ["phantom-action"]),
+        ("--min-runs 33 --fail-on error", 2, ["phantom-action", "32 runs checked"]),
+        ("--min-runs 0", 2, ["--min-runs"]),
+    ],
+)
+def test_min_runs(tk, sample, arguments, status, words):
+    err = tk("diagnose", *arguments.split(), status=status).err
+    assert all(each in err for each in words) and bool(err) == bool(words)
+
+
 @pytest.mark.parametrize(
     ("filters", "count"),
     [

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from builders import Trace, store_of
+from builders import Trace, chat, says, store_of, user, uses
 
 from tracekit.report import comparison
 from tracekit.report.markdown import render
@@ -75,6 +75,28 @@ def test_decision(store, variant):
 
 def test_an_error_that_the_baseline_has_too_does_not_block(store):
     assert store.compare("flawed", "one-new-error").comparisons[0].decision.action == "ship"
+
+
+@pytest.mark.parametrize(("empty", "action"), [(5, "not yet known"), (12, "don't ship")])
+def test_an_error_needs_as_many_tasks_as_a_reason_does(empty, action):
+    store = store_of(*arm("a", 12), *arm("b", 24, empty=empty))
+    assert store.compare("a", "b").comparisons[0].decision.action == action
+
+
+def test_an_error_that_decides_is_not_listed_as_unchanged():
+    """Only 4 of the 10 runs with the error failed, which is too few for a failure reason to have changed."""
+
+    def side(name, empty):
+        for task in range(40):
+            answer = says("" if task in empty else "It is a short text.")
+            yield chat(user("Read it"), uses("read"), answer, variant=name, task_id=task, success=task > 3)
+
+    result = store_of(*side("a", ()), *side("b", range(10))).compare("a", "b")
+    (pair,) = result.comparisons
+    assert pair.decision.action == "don't ship" and "empty-answer in 25% of runs" in pair.decision.reason
+    (reason,) = (each for each in pair.failure_reasons.reasons if each.check == "empty-answer")
+    assert (reason.change, reason.variant.runs, reason.counts_all_runs) == ("added", 10, True)
+    assert "clear" not in render(comparison.page(result)).partition("It is not yet clear")[0]
 
 
 def test_without_outcomes_more_crashes_decide(store):

@@ -49,9 +49,15 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="GATE",
-            help="worse: exit 1 if a variant is worse. inconclusive: also if the result is unclear. "
-            "findings, turns, tokens, cost, cost_per_success or latency: if that measure is higher.",
+            help="Exit 1 if a variant trips this gate; repeat it for several. worse. inconclusive: worse or unclear. "
+            "new-errors: it has a kind of error that the baseline does not. broken-tasks: it always fails a task "
+            "that always passed. findings, turns, tokens, cost, cost_per_success or latency: that measure is "
+            "higher, or with a tolerance such as cost=10%, higher by more than that.",
         ),
+    ] = None,
+    min_runs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Exit 2 if either side has fewer runs than this to compare."),
     ] = None,
     out: options.Out = None,
     markdown: options.Markdown = False,
@@ -67,14 +73,13 @@ def command(
 ) -> None:
     """Test whether a changed agent beats its baseline, and at what cost."""
     from tracekit.cli.document_view import print_document
-    from tracekit.compare.decisions import apply_gates
-    from tracekit.compare.verdicts import check_gates, failed_gates
+    from tracekit.compare import gates
     from tracekit.report import comparison, files
     from tracekit.report import markdown as markdown_page
 
     for file in out or ():
         files.kind(file)
-    check_gates(fail_on or ())
+    asked = gates.parse(fail_on or ())
     given, named = [baseline, *variants], None
     is_shared = markdown or any(files.kind(file) != "json" for file in out or ())
     how: dict[str, Any] = {
@@ -89,7 +94,7 @@ def command(
     else:
         with options.store(db, config) as store:
             result = store.compare(*given, by=by, **how)
-    apply_gates(result, fail_on or ())
+    result = gates.apply(result, asked, min_runs)
     page = comparison.page(result, named and dict(zip(named, _without_folders(given), strict=True)))
     for file in out or ():
         files.write(file, lambda: page, result.to_dict)
@@ -99,9 +104,23 @@ def command(
         output.say(markdown_page.render(page))
     else:
         print_document(comparison.page(result, named))
-    if reasons := failed_gates(result, fail_on or ()):
-        output.say(f"failed: {'; '.join(reasons)}.", colour="red", err=True)
-        raise typer.Exit(1)
+    raise typer.Exit(_report_gates(result))
+
+
+def _report_gates(result: Comparison) -> int:
+    """Say on stderr which gates did not pass, and return the exit status."""
+    from tracekit.compare.gates import sentence
+
+    status = 0
+    for code, kind, label in ((1, "tripped", "failed"), (2, "not checked", "error")):
+        for gate in (each for pair in result.comparisons for each in pair.gates if each.status == kind):
+            status = code
+            output.say(f"{label}: {sentence(gate)}", colour="red", err=True)
+            for line in gate.evidence:
+                output.say(f"  {line}", err=True)
+            if gate.hint:
+                output.say(f"hint: {gate.hint}", err=True)
+    return status
 
 
 def _compare_files(

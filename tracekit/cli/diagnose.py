@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracekit.cli import ingest, options, output
 from tracekit.core.errors import TracekitError
+from tracekit.core.formatting import clip, plural
+
+if TYPE_CHECKING:
+    from tracekit.diagnosis.result import Diagnosis
+
+_MOST_LISTED = 10
 
 
 class Severity(StrEnum):
@@ -27,6 +33,9 @@ def command(
     ] = None,
     fail_on: Annotated[
         Severity | None, typer.Option(case_sensitive=False, help="Exit 1 on a finding at least this severe.")
+    ] = None,
+    min_runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Exit 2 if fewer runs than this were checked.")
     ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Also list the remaining agents, warnings and measurements.")
@@ -73,7 +82,23 @@ def command(
             else f"tracekit show RUN{f' --db {db}' if db else ''}"
         )
         print_diagnosis(diagnosis, show, everything)
-    if read and ingest.report_problems(read):
-        raise typer.Exit(2)
-    if fail_on and diagnosis.fails(fail_on):
-        raise typer.Exit(1)
+    is_unread = bool(read and ingest.report_problems(read))
+    is_tripped = fail_on is not None and diagnosis.fails(fail_on)
+    if fail_on and is_tripped:
+        _report_gate(diagnosis, fail_on)
+    if min_runs:
+        diagnosis.require_runs(min_runs)
+    raise typer.Exit(2 if is_unread else int(is_tripped))
+
+
+def _report_gate(diagnosis: Diagnosis, least: Severity) -> None:
+    severities = list(Severity)[list(Severity).index(least) :]
+    problems = [each for each in diagnosis.problems() if each.severity in severities]
+    found = f"{plural(len(problems), 'problem')} in {plural(diagnosis.runs, 'run')}"
+    output.say(f"failed: {found} (--fail-on {least}).", colour="red", err=True)
+    for each in problems[:_MOST_LISTED]:
+        runs = f" in {plural(each.runs, 'run')}" * bool(each.runs)
+        example = f", such as {each.example_run_id[:12]}" if each.example_run_id else ""
+        output.say(f"  {each.checks[0]} (agent {clip(each.agent, 60)}){runs}{example}.", err=True)
+    if len(problems) > _MOST_LISTED:
+        output.say(f"  --all lists the other {len(problems) - _MOST_LISTED:,}.", err=True)

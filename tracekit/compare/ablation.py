@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from tracekit.compare import budget, decisions, measures, reason_changes, stats, verdicts
+from tracekit.compare import budget, decisions, error_changes, measures, reason_changes, stats, verdicts
 from tracekit.compare.arms import Arm
 from tracekit.compare.measures import Match
 from tracekit.compare.results import COSTS, Comparison, Pair, Variant
@@ -30,18 +30,23 @@ def compare(
         margin = 0.05 * (max(max(scores) - min(scores), 1.0) if chosen == "score" else 1.0)
     matches = [Match.of(arms[0], arm) for arm in arms[1:]]
     pairs = [
-        _pair(match, chosen, _warnings(arms[0], arm, match, chosen))
-        for match, arm in zip(matches, arms[1:], strict=True)
+        _pair(arms[0], arm, match, chosen, quoting) for match, arm in zip(matches, arms[1:], strict=True)
     ]
     stats.adjust([pair.success for pair in pairs])
     stats.adjust([pair.score for pair in pairs])
     budget.conclude([pair.equal_budget for pair in pairs])
     for name in COSTS:
         stats.adjust([pair.measures.get(name) for pair in pairs])
-    for pair, match, reasons in zip(pairs, matches, reason_changes.compare(matches, quoting), strict=True):
-        pair.failure_reasons = reasons
+    for pair, match in zip(pairs, matches, strict=True):
         verdicts.conclude(pair, match, chosen, margin, role)
-        pair.decision = decisions.decide(pair, match, chosen)
+    rises = [
+        error_changes.rises(match, pair.verdict != "no outcomes")
+        for pair, match in zip(pairs, matches, strict=True)
+    ]
+    reasons = reason_changes.compare(matches, rises, quoting)
+    for pair, match, risen, changes in zip(pairs, matches, rises, reasons, strict=True):
+        pair.failure_reasons = changes
+        pair.decision = decisions.decide(pair, match, chosen, risen)
     return Comparison(by, chosen, margin, {arm.name: _variant(arm) for arm in arms}, pairs)
 
 
@@ -62,7 +67,7 @@ def _metric(arms: list[Arm], asked: str | None) -> Metric | None:
     )
 
 
-def _pair(match: Match, metric: Metric | None, warnings: list[str]) -> Pair:
+def _pair(before: Arm, after: Arm, match: Match, metric: Metric | None, quoting: Quoting) -> Pair:
     found = {
         name: measures.cost_per_success(match)
         if name == "cost_per_success"
@@ -79,10 +84,14 @@ def _pair(match: Match, metric: Metric | None, warnings: list[str]) -> Pair:
         pass_hat_k=measures.pass_hats(match),
         measures={name: each for name, each in found.items() if each},
         equal_budget=budget.evaluate(match),
-        flipped=measures.flips(match, metric) if metric else [],
+        flipped=measures.flips(match, metric, quoting) if metric else [],
         exit_reasons=measures.shifts(match, "exit_reason"),
         tool_paths=measures.shifts(match, "tool_sequence"),
-        warnings=warnings,
+        errors=error_changes.compare(before, after, quoting),
+        always_passed=measures.always_passed(before, after, quoting),
+        baseline_runs=measures.sample(before, match.before),
+        variant_runs=measures.sample(after, match.after),
+        warnings=_warnings(before, after, match, metric),
     )
 
 

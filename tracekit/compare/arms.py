@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tracekit.checks.inputs import TOKENS
+from tracekit.compare import error_findings
+from tracekit.compare.error_findings import ErrorFindings
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import runner
@@ -31,6 +33,7 @@ class Arm:
     agents: frozenset[str]
     models: frozenset[str]
     data: RunData  # what failure reasons are worked out from
+    errors: ErrorFindings  # of all its runs, also where `runs` is cut down to the shared tasks
 
     @functools.cached_property
     def tasks(self) -> frozenset[str]:
@@ -87,7 +90,10 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
     unchecked = analysis.unchecked.group_by("run_id").agg(unchecked="check")
     runs = runs.join(errors, on="run_id", how="left").join(unchecked, on="run_id", how="left")
     models = outlines.steps.filter(kind="model")["name"].drop_nulls().unique()
-    return Arm(name, runs.sort("run_id"), frozenset(outlines.invocations["agent"]), frozenset(models), data)
+    agents = frozenset(outlines.invocations["agent"])
+    return Arm(
+        name, runs.sort("run_id"), agents, frozenset(models), data, error_findings.load(database, analysis)
+    )
 
 
 def _answers(database: Database, runs: pl.DataFrame) -> pl.DataFrame:
@@ -117,6 +123,8 @@ def _measured(arms: list[Arm]) -> list[Arm]:
             arm,
             runs=arm.runs.with_columns(
                 *outcomes,
+                has_success=pl.col("success").is_not_null(),  # of its own, and not for having crashed
+                has_score=pl.col("score").is_not_null(),
                 findings=pl.col("findings").fill_null(0),
                 tokens=pl.when(~pl.col("tokens_partial")).then(TOKENS),
                 cost=pl.when(~pl.col("cost_partial")).then("cost_usd"),

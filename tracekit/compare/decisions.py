@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import polars as pl
-
-from tracekit.compare import measures, stats, verdicts
-from tracekit.compare.arms import CRASHES, Arm
+from tracekit.compare import verdicts
+from tracekit.compare.arms import Arm
+from tracekit.compare.error_changes import Rise
 from tracekit.compare.measures import Match
-from tracekit.compare.results import COSTS, Comparison, Decision, Pair
+from tracekit.compare.results import Decision, NewError, Pair
 from tracekit.core.formatting import clip, listed, percent, plural
 from tracekit.core.stats import rounded_up
 
 
-@dataclass(frozen=True)
-class _Fault:
-    name: str  # as in "NAME in 5% of runs"
-    shown_by: pl.Expr  # for each run; null where it could not be checked
-    matters_once: bool = True
-
-
-def decide(pair: Pair, match: Match, metric: str | None) -> Decision:
+def decide(pair: Pair, match: Match, metric: str | None, rises: list[Rise]) -> Decision:
     a = clip(pair.baseline, 60)
     more, less = (
         ("scores higher", "scores lower")
@@ -33,9 +22,9 @@ def decide(pair: Pair, match: Match, metric: str | None) -> Decision:
         return Decision("don't ship", f"it {less} than {a}.")
     result = {"better": f"it {more} than {a}", "equivalent": f"its results are as good as those of {a}"}
     opening = f"{result[pair.verdict]}, but " if pair.verdict in result else ""
-    risen, new = _faults(match, _watched(match, has_outcomes=pair.verdict != "no outcomes"))
-    if risen:
-        return Decision("don't ship", f"{opening}it has {listed(risen, 3)}.")
+    if rises:
+        return Decision("don't ship", f"{opening}it has {listed([_rise(each) for each in rises], 3)}.")
+    new = [_new(each) for each in pair.errors.new if not each.baseline_unchecked.is_most]
     also = f" It also has {listed(new, 3)}, which {a} never has." if new else ""
     if pair.verdict == "no outcomes":
         reason = "without outcomes on both sides, nothing says which one does the task more often."
@@ -58,15 +47,6 @@ def decide(pair: Pair, match: Match, metric: str | None) -> Decision:
     return Decision("ship", f"{result[pair.verdict]}{price}.{caveat}")
 
 
-def apply_gates(comparison: Comparison, gates: Sequence[str]) -> None:
-    """A variant that trips a `--fail-on` for a cost is not to be shipped, whatever it gains."""
-    for pair in comparison.comparisons:
-        tripped = [gate for gate in gates if verdicts.is_higher(pair, gate)]
-        if tripped and pair.decision.action != "don't ship":
-            reason = f"it has a higher figure for {COSTS[tripped[0]]}, which --fail-on {tripped[0]} forbids."
-            pair.decision = Decision("don't ship", reason)
-
-
 def _drawback(pair: Pair, moved: dict[str, float]) -> str:
     """Why an equal result is not enough. Spending less makes up for being slower, but not the reverse."""
     if verdicts.is_higher(pair, "findings"):
@@ -74,45 +54,18 @@ def _drawback(pair: Pair, moved: dict[str, float]) -> str:
     return f"it takes {verdicts.price_words(moved)}" if next(iter(moved.values()), 1) > 1 else ""
 
 
-def _watched(match: Match, has_outcomes: bool) -> list[_Fault]:
-    """The variant's error-level findings. Without outcomes, bad endings are the only sign of failure."""
-    checks = match.after.runs["errors"].explode().drop_nulls().unique().sort()
-    faults = [
-        _Fault(
-            f"the error {check}",
-            pl.when(pl.col("errors").list.contains(check))
-            .then(True)
-            .when(~pl.col("unchecked").list.contains(check).fill_null(False))
-            .then(False),
-        )
-        for check in checks
-    ]
-    ending = pl.col("exit_reason")
-    crashes = _Fault("a crash or a limit", pl.when(ending != "unknown").then(ending.is_in(CRASHES)), False)
-    return faults if has_outcomes else [*faults, crashes]
+def _rise(rise: Rise) -> str:
+    name = f"the error {rise.check}" if rise.check else "a crash or a limit"
+    return (
+        f"{name} in {percent(rise.difference.variant)} of runs, up from {percent(rise.difference.baseline)}"
+    )
 
 
-def _faults(match: Match, faults: list[_Fault]) -> tuple[list[str], list[str]]:
-    """In words: those that rose significantly, and those that are new but too rare to test."""
-    tested = []
-    for fault in faults:
-        before, after = (
-            replace(arm, runs=arm.runs.with_columns(success=fault.shown_by))
-            for arm in (match.before, match.after)
-        )
-        # As `success`, it gets the test for shares.
-        if found := measures.difference(Match(before, after, match.paired), "success"):
-            tested.append((fault, found, after.runs.filter("success")["run_id"]))
-    stats.adjust([found for _, found, _ in tested])
-    risen, new = [], []
-    for fault, found, run_ids in sorted(tested, key=lambda each: -each[1].difference):
-        if found.is_shown and found.difference > 0:
-            risen.append(
-                f"{fault.name} in {percent(found.variant)} of runs, up from {percent(found.baseline)}"
-            )
-        elif fault.matters_once and found.variant and not found.baseline:
-            new.append(f"{fault.name} in {plural(len(run_ids), 'run')} (e.g. {run_ids[0][:12]})")
-    return risen, new
+def _new(error: NewError) -> str:
+    runs = f" in {plural(error.runs.runs, 'run')}" * bool(error.example_runs)
+    tool = f", tool {error.tool}" * bool(error.tool)
+    example = "".join(f", e.g. {run[:12]}" for run in error.example_runs[:1])
+    return f"the error {error.check}{runs} (agent {error.agent}{tool}{example})"
 
 
 def _more_runs(pair: Pair, match: Match, metric: str) -> int | None:

@@ -9,9 +9,10 @@ import polars as pl
 
 from tracekit.compare import stats
 from tracekit.compare.arms import Arm
-from tracekit.compare.results import Flip, Shift
+from tracekit.compare.results import AlwaysPassed, BrokenTask, Count, Flip, Sample, Shift
 from tracekit.compare.stats import Difference
 from tracekit.core.formatting import collapsed, path
+from tracekit.explain.wording import Quoting
 
 _LEAST_SHIFT = 0.02
 
@@ -64,6 +65,61 @@ def difference(match: Match, name: str) -> Difference | None:
     return stats.paired(a, b, span)
 
 
+def share_difference(runs: pl.DataFrame, column: str, is_paired: bool) -> tuple[Difference, int] | None:
+    """The change in a share from `part` 0 to 1, and how many tasks, conversations or runs speak of one."""
+    means = runs.group_by("part", "unit").agg(share=pl.col(column).mean()).sort("unit")
+    before, after = (means.filter(part=part) for part in (0, 1))
+    if is_paired:
+        both = before.join(after, on="unit", maintain_order="left")
+        a, b = both["share"].to_list(), both["share_right"].to_list()
+    else:
+        a, b = before["share"].to_list(), after["share"].to_list()
+    if not a or not b:
+        return None
+    if is_paired:
+        found, units = stats.paired(a, b, 1.0), sum(x != y for x, y in zip(a, b, strict=True))
+        # Student's t overrates a few tasks that differ among many that do not.
+        found.p = max(found.p, min(2 * 0.5**units, 1.0))
+    else:
+        found, units = stats.unpaired_shares(a, b), sum(map(bool, a + b))
+    found.p_adjusted = 1.0
+    return found, units
+
+
+def counts(runs: pl.DataFrame) -> tuple[Count, Count]:
+    """The runs that are `is_counted`, in `part` 0 and in 1."""
+    before, after = (runs.filter(part=part)["is_counted"] for part in (0, 1))
+    return Count(int(before.sum()), len(before)), Count(int(after.sum()), len(after))
+
+
+def sample(whole: Arm, compared: Arm) -> Sample:
+    def without(arm: Arm, metric: str) -> Count:
+        missing = arm.runs[metric].null_count()
+        return Count(missing, missing + int(arm.runs[f"has_{metric}"].sum()))
+
+    missing = {
+        metric: max((without(arm, metric) for arm in (whole, compared)), key=lambda n: n.runs / max(n.of, 1))
+        for metric in ("success", "score")
+    }
+    return Sample(whole.runs.height, compared.runs.height, missing)
+
+
+def always_passed(before: Arm, after: Arm, quoting: Quoting) -> AlwaysPassed:
+    a, b = (
+        arm.runs.drop_nulls(["task_id", "success"])
+        .group_by("task_id")
+        .agg(pl.col("success").mean(), trials=pl.len(), run=pl.col("run_id").min())
+        for arm in (before, after)
+    )
+    tasks = a.filter(success=1).join(b, on="task_id", how="left").sort("task_id")
+    broken = tasks.filter(success_right=0).select("task_id", "trials", "trials_right", "run", "run_right")
+    return AlwaysPassed(
+        tasks.height,
+        [BrokenTask(quoting.name(task), *rest) for task, *rest in broken.rows()],
+        [quoting.name(task) for task in tasks.filter(pl.col("success_right").is_null())["task_id"]],
+    )
+
+
 def cost_per_success(match: Match) -> Difference | None:
     """A ratio of means, so each task gets its first-order share of the ratio (the delta method)."""
     sides = []
@@ -89,7 +145,7 @@ def pass_hats(match: Match) -> dict[str, Difference]:
     return found
 
 
-def flips(match: Match, metric: str) -> list[Flip]:
+def flips(match: Match, metric: str, quoting: Quoting) -> list[Flip]:
     """Tasks whose result moved by half the range or more, losses first, with the runs that show it best."""
     if not match.paired:
         return []
@@ -105,7 +161,7 @@ def flips(match: Match, metric: str) -> list[Flip]:
     values = [mean for row in rows for mean in (row[1], row[4])]
     least = 0.5 if metric == "success" else (max(values, default=0) - min(values, default=0)) / 2
     found = [
-        Flip(task, x, y, *((x_best, y_worst) if y < x else (x_worst, y_best)))
+        Flip(quoting.name(task), x, y, *((x_best, y_worst) if y < x else (x_worst, y_best)))
         for task, x, x_worst, x_best, y, y_worst, y_best in rows
         if x != y and abs(y - x) >= least - 1e-9
     ]

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
+from msgspec.structs import replace
 
-from tracekit.compare import reason_candidates, stats
+from tracekit.compare import measures, reason_candidates, stats
+from tracekit.compare.error_changes import Rise
 from tracekit.compare.measures import Match
 from tracekit.compare.reason_candidates import Candidate
-from tracekit.compare.results import Change, Count, PartChange, ReasonChange, ReasonChanges
+from tracekit.compare.results import Change, PartChange, ReasonChange, ReasonChanges
 from tracekit.compare.stats import Difference
+from tracekit.core.formatting import listed
 from tracekit.explain.wording import Quoting
 
 _FEWEST_UNITS = 6  # Five tasks all move the same way by chance one time in 16.
@@ -32,7 +35,7 @@ class _Test:
         return 1 if self.difference.difference > 0 else -1
 
 
-def compare(matches: Sequence[Match], quoting: Quoting) -> list[ReasonChanges]:
+def compare(matches: Sequence[Match], rises: Sequence[list[Rise]], quoting: Quoting) -> list[ReasonChanges]:
     """One result for each match. The tests of all are corrected together."""
     found = []
     for match in matches:
@@ -46,22 +49,50 @@ def compare(matches: Sequence[Match], quoting: Quoting) -> list[ReasonChanges]:
         rest = failed.select("part", is_counted=~pl.col("row").is_in(explained.implode()))
         tests = [test for each in candidates if (test := _test(each, match.paired))]
         tests = [test for test in tests if not _follows_other_failures(test, match.paired)]
-        found.append((tests, _counts(rest) if uses_outcomes else None))
+        found.append((tests, measures.counts(rest) if uses_outcomes else None))
     every = [each for tests, _ in found for test in tests for each in (test, *test.parts)]
     stats.adjust([test.difference for test in every if test.is_tested])
     return [
         ReasonChanges(
             counts="failed runs" if rest else "runs",
-            reasons=sorted(_changes(tests, quoting), key=_order),
+            reasons=sorted(_with_rises(list(_changes(tests, quoting)), risen), key=_order),
             baseline_unexplained=rest and rest[0],
             variant_unexplained=rest and rest[1],
         )
-        for tests, rest in found
+        for (tests, rest), risen in zip(found, rises, strict=True)
     ]
 
 
+def _with_rises(changes: list[ReasonChange], rises: list[Rise]) -> list[ReasonChange]:
+    """An error that decides against the variant gets the decision's counts and test, so that the two agree.
+
+    The test of a reason can miss it: that one has only the failed runs, and is one of many more.
+    """
+    for rise in rises:
+        own = [each for each in changes if rise.check and each.check == rise.check]
+        unclear = [each for each in own if each.change == "unclear"]
+        if not unclear or any(each.change in ("added", "more") for each in own):
+            continue
+        main = max(unclear, key=lambda each: each.difference.difference)
+        changes = [each for each in changes if each not in unclear]
+        changes.append(
+            replace(
+                main,
+                agent=listed(sorted({each.agent for each in own})),
+                change="more" if rise.baseline.runs else "added",
+                baseline=rise.baseline,
+                variant=rise.variant,
+                difference=rise.difference,
+                is_weak=False,
+                example_run=rise.example_run,
+                counts_all_runs=True,
+            )
+        )
+    return changes
+
+
 def _test(candidate: Candidate, is_paired: bool) -> _Test | None:
-    found = _difference(candidate.runs, "is_counted", is_paired)
+    found = measures.share_difference(candidate.runs, "is_counted", is_paired)
     if not found:
         return None
     difference, units = found
@@ -78,29 +109,8 @@ def _follows_other_failures(test: _Test, is_paired: bool) -> bool:
         return False
     if reason_candidates.sides_where_it_holds(runs) == {int(test.difference.difference > 0)}:
         return False
-    moved = _difference(runs, "shows", is_paired)
+    moved = measures.share_difference(runs, "shows", is_paired)
     return not moved or moved[0].p >= stats.ALPHA or moved[0].difference * test.difference.difference < 0
-
-
-def _difference(runs: pl.DataFrame, column: str, is_paired: bool) -> tuple[Difference, int] | None:
-    """The change in a share, and how many tasks, conversations or runs speak of one."""
-    means = runs.group_by("part", "unit").agg(share=pl.col(column).mean()).sort("unit")
-    before, after = (means.filter(part=part) for part in (0, 1))
-    if is_paired:
-        both = before.join(after, on="unit", maintain_order="left")
-        a, b = both["share"].to_list(), both["share_right"].to_list()
-    else:
-        a, b = before["share"].to_list(), after["share"].to_list()
-    if not a or not b:
-        return None
-    if is_paired:
-        found, units = stats.paired(a, b, 1.0), sum(x != y for x, y in zip(a, b, strict=True))
-        # Student's t overrates a few tasks that differ among many that do not.
-        found.p = max(found.p, min(2 * 0.5**units, 1.0))
-    else:
-        found, units = stats.unpaired_shares(a, b), sum(map(bool, a + b))
-    found.p_adjusted = 1.0
-    return found, units
 
 
 def _changes(tests: list[_Test], quoting: Quoting) -> Iterator[ReasonChange]:
@@ -119,7 +129,7 @@ def _changes(tests: list[_Test], quoting: Quoting) -> Iterator[ReasonChange]:
 
 def _change(test: _Test, quoting: Quoting) -> ReasonChange:
     candidate, reason = test.candidate, test.candidate.reason
-    before, after = _counts(candidate.runs)
+    before, after = measures.counts(candidate.runs)
     names: dict[int, Change] = {
         -1: "fewer" if after.runs else "removed",
         0: "unclear",
@@ -139,19 +149,15 @@ def _change(test: _Test, quoting: Quoting) -> ReasonChange:
         variant=after,
         difference=test.difference,
         parts=[
-            PartChange(part.candidate.name, *_counts(part.candidate.runs))
+            PartChange(part.candidate.name, *measures.counts(part.candidate.runs))
             for part in parts
             if part.candidate.counted
         ],
         is_weak=reason.caveat is not None,
         advice=quoting.name(reason.advice),
         example_run=shown["run_id"][0],
+        check=reason.check,
     )
-
-
-def _counts(runs: pl.DataFrame) -> tuple[Count, Count]:
-    before, after = (runs.filter(part=part)["is_counted"] for part in (0, 1))
-    return Count(int(before.sum()), len(before)), Count(int(after.sum()), len(after))
 
 
 def _order(each: ReasonChange) -> tuple[bool, bool, float, str]:

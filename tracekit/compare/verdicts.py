@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 from tracekit.compare import stats
 from tracekit.compare.measures import Match
-from tracekit.compare.results import COSTS, Comparison, EqualBudget, Pair, Role, Verdict
+from tracekit.compare.results import EqualBudget, Pair, Role, Verdict
 from tracekit.compare.stats import Difference
-from tracekit.core.errors import TracekitError, suggest
-from tracekit.core.formatting import clip, listed, percent, plural
+from tracekit.core.formatting import clip, duration, listed, money, percent, plural
 
-GATES = ("worse", "inconclusive", *COSTS)
 _WORTH_SAYING = 0.1
+
+
+def _dollars(amount: float) -> str:
+    """One run of a small model can cost less than a hundredth of a cent."""
+    return f"${amount:.6f}" if 0 < amount < 0.001 else money(amount)
+
+
+FORMATTERS: dict[str, Callable[[float], str]] = {
+    "findings": "{:.2f}".format,
+    "turns": "{:,.1f}".format,
+    "tokens": "{:,.0f}".format,
+    "cost": _dollars,
+    "cost_per_success": _dollars,
+    "latency": duration,
+    "score": "{:.3g}".format,
+}
 
 
 def verdict(found: Difference, margin: float) -> Verdict:
@@ -39,7 +53,7 @@ def conclude(pair: Pair, match: Match, metric: str | None, margin: float, role: 
             "worse": f"{b} is worse than {a}",
             "equivalent": f"{b} is as good as {a}, to within {_gap(margin, metric).lstrip('+')}{_unit(metric)}",
             "inconclusive": f"It is not yet clear whether {b} is better or worse than {a}",
-        }[pair.verdict] + f": {_figures(found, metric)}."
+        }[pair.verdict] + f": {figures(found, metric)}."
         if pair.verdict == "inconclusive":
             pair.tasks_needed = stats.units_needed(found, margin)
             if pair.tasks_needed:
@@ -63,15 +77,15 @@ def _unit(metric: str | None) -> str:
     return " points" if metric == "success" else ""
 
 
-def _figures(found: Difference, metric: str | None) -> str:
+def figures(found: Difference, metric: str | None) -> str:
     a, b = (percent(x) if metric == "success" else f"{x:.3g}" for x in (found.baseline, found.variant))
     interval = ""
     if ends := found.ends(metric == "success"):
         interval = f", 95% interval {_gap(ends[0], metric)} to {_gap(ends[1], metric)}"
-    figures = (
+    both = (
         f"it did the task {b} of the time, against {a}" if metric == "success" else f"score {b} against {a}"
     )
-    return f"{figures} ({_gap(found.difference, metric)}{_unit(metric)}{interval})"
+    return f"{both} ({_gap(found.difference, metric)}{_unit(metric)}{interval})"
 
 
 def price_changes(pair: Pair) -> dict[str, float]:
@@ -138,29 +152,3 @@ def role_words(role: Role) -> str:
     }[role.verdict]
     tasks = f" ({listed([clip(task, 30) for task in role.rescued], 5)})" if role.rescued else ""
     return f"{advice}. It fixed {plural(len(role.rescued), 'task')}{tasks} and broke {len(role.spoiled)}."
-
-
-def check_gates(gates: Iterable[str]) -> None:
-    for gate in gates:
-        if gate not in GATES:
-            raise TracekitError(f"{gate!r} is not a value of --fail-on.", suggest(gate, GATES))
-
-
-def failed_gates(comparison: Comparison, gates: Sequence[str]) -> list[str]:
-    """Why a CI job should fail. A gate with nothing to look at is an error, since it could never fail."""
-    check_gates(gates)
-    reasons = []
-    for gate in gates:
-        for pair in comparison.comparisons:
-            measure = pair.measures.get(gate)
-            if measure is None if gate in COSTS else pair.verdict == "no outcomes":
-                missing = COSTS.get(gate, "outcomes")
-                raise TracekitError(
-                    f"--fail-on {gate} cannot be checked: the {missing} of {pair.variant} cannot be compared.",
-                    "record that for both variants, or choose another --fail-on.",
-                )
-            if is_higher(pair, gate):
-                reasons.append(f"{pair.variant} is worse in {COSTS[gate]}")
-            elif not measure and pair.verdict in ("worse", gate):
-                reasons.append(f"{pair.variant} is {pair.verdict}")
-    return list(dict.fromkeys(reasons))

@@ -127,18 +127,44 @@ class Diagnosis:
         """For each agent, the share of runs in each of MAST's three groups of failures, with a remedy."""
         return mast.families(self._inputs.examined, self._inputs.signs)
 
-    def fails(self, severity: str) -> bool:
+    def fails(self, severity: str, *, min_runs: int | None = None) -> bool:
         """Return whether any finding is at least this severe.
 
         Args:
             severity: "info", "warning" or "error".
+            min_runs: Raise `TracekitError` if fewer runs than this were checked; see `require_runs`.
 
         Example:
-            assert not store.diagnose().fails("error")
+            assert not store.diagnose().fails("error", min_runs=50)
         """
         if severity not in SEVERITIES:
             raise TracekitError(f"{severity!r} is not a severity.", suggest(severity, SEVERITIES))
-        return not self.findings.filter(SEVERITIES.index(severity) <= RANK).is_empty()
+        found = self.findings.filter(SEVERITIES.index(severity) <= RANK)
+        if min_runs is not None:
+            checks = listed(found["check"].unique(maintain_order=True).to_list())
+            self._require_runs(min_runs, f" Even so, there are findings of {checks}." * bool(checks))
+        return not found.is_empty()
+
+    def require_runs(self, min_runs: int) -> None:
+        """Raise `TracekitError` if too few runs were checked, as `tracekit diagnose --min-runs` exits 2.
+
+        Args:
+            min_runs: The fewest runs that will do. Those that are still running do not count.
+
+        Example:
+            store.diagnose(since="1d").require_runs(50)
+        """
+        self._require_runs(min_runs, "")
+
+    def _require_runs(self, min_runs: int, also: str) -> None:
+        if min_runs < 1:
+            raise TracekitError(f"min_runs must be 1 or more, not {min_runs}.")
+        if self.runs < min_runs:
+            running = f", with {self.in_flight:,} more still running" * bool(self.in_flight)
+            raise TracekitError(
+                f"--min-runs {min_runs} is not met: {plural(self.runs, 'run')} checked{running}.{also}",
+                "check that the runs were recorded, or widen the filters.",
+            )
 
     def problems(self) -> list[Problem]:
         """Group the findings as `tracekit diagnose` prints them, worst first.

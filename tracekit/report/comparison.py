@@ -3,44 +3,31 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from tracekit.compare import gates
 from tracekit.compare.results import COSTS, Comparison, Pair
 from tracekit.compare.stats import Difference
-from tracekit.compare.verdicts import budget_words, role_words
-from tracekit.core.formatting import clip, duration, ending, money, percent, plural
+from tracekit.compare.verdicts import FORMATTERS, budget_words, role_words
+from tracekit.core.formatting import clip, ending, percent, plural
 from tracekit.report import comparison_reasons
-from tracekit.report.document import Block, Document, Heading, Items, Picture, Table, Text, known
+from tracekit.report.document import Block, Document, Heading, Items, Picture, Strong, Table, Text, known
 
 if TYPE_CHECKING:
     from tracekit.report.charts import AnyChart
 
 _FLIPS_SHOWN = 8
 _TRIES_SHOWN = 10
+_STATUSES = {"tripped": "Tripped", "not checked": "Could not check", "passed": "Passed"}
 _NAMES = COSTS | {"success": "did the task"}
-
-
-def _dollars(amount: float) -> str:
-    """One run of a small model can cost less than a hundredth of a cent."""
-    return f"${amount:.6f}" if 0 < amount < 0.001 else money(amount)
-
-
-_FORMATTERS: dict[str, Callable[[float], str]] = {
-    "findings": "{:.2f}".format,
-    "turns": "{:,.1f}".format,
-    "tokens": "{:,.0f}".format,
-    "cost": _dollars,
-    "cost_per_success": _dollars,
-    "latency": duration,
-    "score": "{:.3g}".format,
-}
 
 
 def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Document:
     """`files` gives each variant's file, where they were compared without keeping a store."""
     pairs = comparison.comparisons
     blocks: list[Block] = [Text(_decision(pair), "lead") for pair in pairs]
+    blocks += [block for pair in pairs for block in _gates(pair)]
     blocks += [block for pair in pairs for block in comparison_reasons.blocks(pair)]
     blocks += [Text(pair.summary) for pair in pairs]
     if len(pairs) > 1:
@@ -59,6 +46,19 @@ def page(comparison: Comparison, files: Mapping[str, str] | None = None) -> Docu
 def _decision(pair: Pair) -> str:
     action = pair.decision.action
     return f"{action.capitalize()}{' for' * (action == 'not yet known')} {clip(pair.variant, 60)}: {pair.decision.reason}"
+
+
+def _gates(pair: Pair) -> Iterator[Block]:
+    """Those that tripped, then those that could not be checked, then the rest."""
+    for each in sorted(pair.gates, key=lambda each: list(_STATUSES).index(each.status)):
+        label = (
+            "Too few runs for"
+            if each.status != "passed" and each.gate.startswith(gates.MIN_RUNS)
+            else _STATUSES[each.status]
+        )
+        yield Text([Strong(f"{label} {gates.flag(each)}:"), f" {each.message}."])
+        if each.evidence:
+            yield Items([[line] for line in each.evidence])
 
 
 def _tries(comparison: Comparison, pair: Pair) -> Iterator[tuple[str, ...]]:
@@ -103,7 +103,7 @@ def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -
             rows = [(clip(words(s.name), 120), percent(s.baseline), percent(s.variant)) for s in shifts]
             yield Table((title, a, b), rows)
     if pair.flipped:
-        formatter = percent if comparison.metric == "success" else _FORMATTERS["score"]
+        formatter = percent if comparison.metric == "success" else FORMATTERS["score"]
         losses = [flip for flip in pair.flipped if flip.variant < flip.baseline]
         gains = pair.flipped[len(losses) :]
         shown = losses[: max(_FLIPS_SHOWN - len(gains), _FLIPS_SHOWN // 2)]
@@ -128,6 +128,7 @@ def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -
                 for f in shown
             ],
         )
+    if pair.flipped or pair.errors.new:
         if files:
             names = (pair.baseline, pair.variant)
             loads = [shlex.join(["tracekit", "ingest", files[n], "--set", f"variant={n}"]) for n in names]
@@ -141,7 +142,7 @@ def _pair(comparison: Comparison, pair: Pair, files: Mapping[str, str] | None) -
 
 
 def _row(name: str, found: Difference) -> tuple[str, ...]:
-    formatter = _FORMATTERS.get(name, percent)
+    formatter = FORMATTERS.get(name, percent)
 
     def signed(value: float) -> str:
         return (
@@ -206,7 +207,7 @@ def _pictures(comparison: Comparison) -> Iterator[Picture]:
 
     unit = "" if spend == "cost" else f" {spend}"
     tips = {
-        name: f"{clip(name, 40)}: {known(y, _FORMATTERS.get(metric, percent))} at {_FORMATTERS[spend](x)}{unit} per run"
+        name: f"{clip(name, 40)}: {known(y, FORMATTERS.get(metric, percent))} at {FORMATTERS[spend](x)}{unit} per run"
         for name, (x, y) in values.items()
     }
     words = "; ".join(tips.values())

@@ -20,10 +20,14 @@ def blocks(pair: Pair) -> Iterator[Block]:
         [each for each in found.reasons if each.change in changes]
         for changes in (_RISING, _FALLING, ("unclear",))
     )
+    rising.sort(key=lambda each: not each.counts_all_runs)  # The decision rests on these.
     shown = [*rising[:_SHOWN], *falling[:_SHOWN]]
     # A reason that changed for one of its tools is not also listed as unchanged.
     changed = {(each.agent, each.title.partition(": ")[0]) for each in shown}
     unclear = [each for each in unclear if (each.agent, each.title) not in changed]
+    # Nor is an error that has tripped a gate, however few runs have it.
+    if any((each.gate, each.status) == ("new-errors", "tripped") for each in pair.gates):
+        unclear = [each for each in unclear if each.check not in {error.check for error in pair.errors.new}]
     names_agents = len({each.agent for each in found.reasons}) > 1
 
     def title(each: ReasonChange) -> str:
@@ -96,6 +100,8 @@ def _lines(each: ReasonChange, title: str) -> Iterator[Line]:
         if sign * (part.variant.runs * part.baseline.of - part.baseline.runs * part.variant.of) > 0
     ]
     details = [f"{'Most of all in' if len(each.parts) > 1 else 'In'} {listed(parts)}."] if parts else []
+    if each.counts_all_runs:
+        details.append("This is an error, so every run with it counts, failed or not.")
     if each.is_weak:
         details.append(
             "Weaker evidence: no expected calls are recorded."
