@@ -16,6 +16,7 @@ NOT_RUN_HERE = {
     "checks.md: Writing a check": "run by test_extending.py",
     "runs.md: Adding a dialect or a format": "run by test_extending.py",
     "runs.md: Adding a dialect or a format (2)": "run by test_extending.py",
+    "testing.md": "run by tests/testing/test_example.py",
     "frameworks.md: Set-up": "run by tests/receive/test_recipes.py",
     "frameworks.md: Pydantic AI": "run by tests/receive/test_recipes.py",
     "frameworks.md: LangGraph with OpenInference": "run by tests/receive/test_recipes.py",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from tracekit.cases import calls, expectation, masking
+from tracekit.cases import calls, expectation, masking, messages
 from tracekit.cases.data import CaseData, Expected, Result
 from tracekit.cases.expectation import Expectation
 from tracekit.core.errors import TracekitError
@@ -16,13 +16,14 @@ from tracekit.core.jsontext import canonical
 from tracekit.derive.tool_calls import MAX_STEP_TEXT
 from tracekit.diagnosis import loading
 from tracekit.explain import arguments
-from tracekit.report import run_view, speakers
+from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 
 _SOUND_ENDINGS = ("completed", "needs_input", "unknown")
+_MOST_EARLIER = 50  # runs of a conversation
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,17 @@ def draft(database: Database, incident: RunDetail) -> Draft:
             f"say which calls it should have made, as in: tracekit label {name} expected=find_order,refund",
         )
 
-    steps = calls.tool_steps([*earlier, incident])
+    runs = [*earlier, incident]
+    history = messages.before_run(database, runs[0])
+    steps = runs[0].steps.filter(kind="history").to_dicts() + calls.tool_steps(runs)
     own = list(calls.results(steps))
+    wanted = [Expected(tool=c.tool, arguments=c.arguments) for c in expected.calls] if expected else None
     data = CaseData(
         format=1,
         run_id=run["run_id"],
         agent=run["agent"],
-        messages=_messages([*earlier, incident]),
-        expected=expected and [Expected(tool=call.tool, arguments=call.arguments) for call in expected.calls],
+        messages=history + [text for each in runs for text in messages.of_run(database, each)],
+        expected=wanted,
         results=own + _results_of_success(expected, own),
     )
     values, count = masking.masked(
@@ -72,7 +76,13 @@ def draft(database: Database, incident: RunDetail) -> Draft:
     )
     data = msgspec.convert(values, CaseData)
     data.problems = list(dict.fromkeys(data.problems))
-    notes = _notes(data, expected, len(earlier), steps, len(steps) - len(own))
+    notes = list(_notes(data, expected, steps, len(steps) - len(own)))
+    if earlier:
+        notes.append(f"The case starts with {plural(len(earlier), 'earlier run')} of the same conversation.")
+    if history:
+        notes.append(
+            f"It starts with {plural(len(history), 'message')} from the history that the model was given."
+        )
     data.notes = [_without_hashes(screen.name(note)) for note in notes]
     checks = sorted({row["check"] for row in findings})
     return Draft(data, checks, must_complete, expected.basis if expected else None, count)
@@ -84,29 +94,17 @@ def _without_hashes(text: str) -> str:
 
 
 def _earlier_runs(database: Database, incident: RunDetail) -> list[RunDetail]:
-    """The runs of its conversation that led up to it. Other trials of a task can share the id."""
+    """The runs of its conversation that led up to it. Other variants can share the id."""
     run = incident.run
     if not run["conversation_id"] or not run["started_at"]:
         return []
     with database.reading() as connection:
         runs = loading.select_runs(connection, Selection(conversation=run["conversation_id"]))
         runs = runs.filter(runs["started_at"] < run["started_at"], runs["variant"].eq_missing(run["variant"]))
-        return [run_view.load(connection, run_id, incident.findings) for run_id in runs["run_id"]]
-
-
-def _messages(details: list[RunDetail]) -> list[str]:
-    """What the user wrote, without the messages of sub-agents and frameworks."""
-    messages: list[str] = []
-    for detail in details:
-        who = speakers.of_steps(detail.steps, detail.invocations)
-        written = [
-            text
-            for step, text in detail.steps.filter(kind="user").select("step", "text").iter_rows()
-            if who[step].role == "user" and calls.is_recorded(text)
+        return [
+            run_view.load(connection, run_id, incident.findings)
+            for run_id in runs["run_id"].tail(_MOST_EARLIER)
         ]
-        repeats_history = len(written) > len(messages) and written[: len(messages)] == messages
-        messages = written if repeats_history else messages + written
-    return messages
 
 
 def _results_of_success(expected: Expectation | None, own: list[Result]) -> list[Result]:
@@ -119,12 +117,10 @@ def _results_of_success(expected: Expectation | None, own: list[Result]) -> list
 
 
 def _notes(
-    data: CaseData, expected: Expectation | None, earlier: int, steps: list[calls.Row], unanswered: int
+    data: CaseData, expected: Expectation | None, steps: list[calls.Row], unanswered: int
 ) -> Iterator[str]:
     if not data.problems:
         yield "The run made its expected calls and has no findings, so the test should pass already."
-    if earlier:
-        yield f"The case starts with {plural(earlier, 'earlier run')} of the same conversation."
     if not data.messages:
         yield 'No user message was recorded. Put the request under "messages" in the data file.'
     if unanswered:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tracekit.cases import calls
+from tracekit.checks.writes import action_of
 from tracekit.core.jsontext import as_list
+from tracekit.explain.arguments import wrong
 from tracekit.explain.expectations import PEERS, STATED, Call, Difference, differences
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
@@ -28,30 +30,36 @@ class Expectation:
 
 
 def of(database: Database, incident: RunDetail, earlier: list[RunDetail]) -> Expectation | None:
-    """The test repeats the `earlier` runs of the conversation, so their changes are expected too."""
+    """The test repeats the conversation from its start, so the changes made earlier in it are expected too."""
     run = incident.run
     successes = [] if run["expected"] is not None or run["success"] else _successes(database, incident)
     if run["expected"] is None and not successes:
         return None
     stated = [Call(each["tool"], each.get("arguments")) for each in as_list(run["expected"])]
-    writes = calls.writing_tools(database, [incident, *earlier, *successes], [call.tool for call in stated])
+    history = (earlier or [incident])[0].steps.filter(kind="history").to_dicts()
+    named = [call.tool for call in stated]
+    named += [step["name"] for step in history if action_of(database.settings, step["name"] or "")]
+    writes = calls.writing_tools(database, [incident, *earlier, *successes], named)
     made = calls.compared(calls.tool_steps([incident]))
 
-    def changes(details: list[RunDetail]) -> list[Call]:
-        done = calls.compared(calls.tool_steps(details))
+    def changes(steps: list[calls.Row]) -> list[Call]:
+        done = calls.compared(steps)
         return [Call(call.tool, call.arguments) for call in done if call.tool in writes and not call.failed]
+
+    before = changes(history + calls.tool_steps(earlier))
 
     def expecting(wanted: list[Call], success: RunDetail | None) -> Expectation:
         impossible = [call for call in wanted if _only_failed(call, incident)]
         wanted = [call for call in wanted if call not in impossible]
         found = differences(wanted, made, writes.__contains__)
-        return Expectation(
-            PEERS if success else STATED, changes(earlier) + wanted, found, success, impossible
-        )
+        return Expectation(PEERS if success else STATED, before + wanted, found, success, impossible)
 
     if not successes:
         return expecting(stated, None)
-    return min((expecting(changes([each]), each) for each in successes), key=lambda e: len(e.differences))
+    return min(
+        (expecting(changes(calls.tool_steps([each])), each) for each in successes),
+        key=lambda e: len(e.differences),
+    )
 
 
 def _successes(database: Database, incident: RunDetail) -> list[RunDetail]:
@@ -61,10 +69,10 @@ def _successes(database: Database, incident: RunDetail) -> list[RunDetail]:
 
 
 def _only_failed(wanted: Call, incident: RunDetail) -> bool:
-    """Whether the run made just this call, and it failed every time."""
+    """Whether the run made this call, and it failed every time."""
     statuses = {
         step["status"]
         for step in calls.tool_steps([incident])
-        if step["name"] == wanted.tool and calls.arguments_of(step) == wanted.arguments
+        if step["name"] == wanted.tool and not wrong(calls.arguments_of(step) or {}, wanted.arguments or {})
     }
     return statuses == {"failed"}

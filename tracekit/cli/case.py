@@ -51,4 +51,4 @@ def command(
         output.paragraph(f"note: {note}", colour="yellow", hang=6)
     output.say()
     output.say(f"Next: fill in run_agent() in the test, then run: pytest {shlex.quote(case.test_file)}")
-    output.say("Read the data file before you commit it: names and addresses are not masked.")
+    output.say("Read the data file before you commit it: personal details such as names are not masked.")

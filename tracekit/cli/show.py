@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracekit.cli import options, output
 from tracekit.core.errors import TracekitError
-from tracekit.core.formatting import clip, duration, ending, money, plural
+from tracekit.core.formatting import clip, plural
 
 if TYPE_CHECKING:
     from tracekit.api import Store
     from tracekit.report.run_view import RunDetail
-
-_MARKS = {"succeeded": "✓", "failed": "✗", "requested": "?"}
-_HOW_STARTED = {
-    "handoff": "takes over",
-    "delegation": "(sub-agent)",
-    "tool": "(model call inside a tool)",
-    "message": "",
-    "start": "",
-}
 
 
 def command(
@@ -67,8 +58,7 @@ def command(
     for detail in details:
         if conversation_id is not None:
             output.say()
-        _print_heading(detail.run)
-        _print_tree(detail, 10**9 if full else output.width())
+        _print(detail, 10**9 if full else output.width())
 
 
 def _conversation_id(store: Store, id: str, is_asked: bool) -> str | None:
@@ -88,83 +78,16 @@ def _conversation_id(store: Store, id: str, is_asked: bool) -> str | None:
     return found
 
 
-def _print_heading(run: dict[str, Any]) -> None:
-    output.say(f"Run {run['run_id']}  {clip(run['agent'], 60)}", bold=True)
-    partial = " (partial)" if run["tokens_partial"] else ""
-    facts = (
-        f"{ending(run['exit_reason'])}{'' if run['exit_stated'] else ' (inferred)'}",
-        "turns unknown" if run["turns"] is None else plural(run["turns"], "turn"),
-        plural(run["tool_calls"], "tool call"),
-        _tokens(run) and f"{_tokens(run)}{partial}",
-        run["cost_usd"] is not None and money(run["cost_usd"]),
-        run["duration_ms"] is not None and duration(run["duration_ms"]),
-        run["started_at"] and f"{run['started_at']:%Y-%m-%d %H:%M:%S} UTC",
-        *(
-            f"{key}={clip(str(run[key]), 40)}"
-            for key in ("task_id", "variant", "success", "user_id", "conversation_id")
-            if run[key] is not None
-        ),
-    )
-    output.paragraph(", ".join(fact for fact in facts if fact))
-    if run["error"]:
-        output.paragraph(clip(run["error"], 400), colour="red")
+def _print(detail: RunDetail, room: int) -> None:
+    from tracekit.report import run_text
+
+    output.say(run_text.title(detail.run), bold=True)
+    output.paragraph(run_text.facts(detail.run))
+    if detail.run["error"]:
+        output.paragraph(clip(detail.run["error"], 400), colour="red")
     output.say()
-
-
-def _tokens(row: dict[str, Any]) -> str:
-    if row["input_tokens"] is None:
-        return ""
-    return f"{row['input_tokens']:,} tokens in / {'?' if row['output_tokens'] is None else format(row['output_tokens'], ',')} out"
-
-
-def _print_tree(detail: RunDetail, room: int) -> None:
-    from tracekit.report import speakers, transcript
-
-    who = speakers.of_steps(detail.steps, detail.invocations)
-    invocations = {row["invocation"]: row for row in detail.invocations.iter_rows(named=True)}
-    marked: dict[int | None, list[dict[str, Any]]] = {}
-    for finding in detail.findings.iter_rows(named=True):
-        marked.setdefault(next(iter(transcript.agents_steps(finding["steps"], who)), None), []).append(
-            finding
-        )
-    opened: set[int] = set()
-    for step in detail.steps.iter_rows(named=True):
-        work = invocations[step["invocation"]]
-        margin = "│   " * min(work["depth"], 12)
-        if work["invocation"] not in opened and (work["via"] != "message"):
-            ended = (
-                ""
-                if work["exit_reason"] == "completed" or len(invocations) == 1
-                else f"[{ending(work['exit_reason'])}]"
-            )
-            words = (clip(work["agent"], 60), _HOW_STARTED[work["via"]], ended)
-            output.say(margin + " ".join(filter(None, words)), bold=True)
-        opened.add(work["invocation"])
-        for line in _lines(step, who[step["step"]].name, max(room - len(margin) - 14, 30)):
-            output.say(margin + line, colour="red" if step["status"] == "failed" else None)
-        for finding in marked.pop(step["step"], ()):
-            _print_finding(finding, f"{margin}│  ")
-    for finding in (finding for rest in marked.values() for finding in rest):
-        _print_finding(finding, "")
-
-
-def _lines(step: dict[str, Any], speaker: str, room: int) -> list[str]:
-    if step["kind"] == "user":
-        return [f"├ {'user' if speaker == 'User' else speaker}: {clip(step['text'], room)}"]
-    took = duration(step["duration_ms"]) if step["duration_ms"] else ""
-    if step["kind"] == "model":
-        facts = ", ".join(filter(None, (clip(step["name"], 40), _tokens(step), took)))
-        said = clip(step["error"] or step["text"], room * 2)
-        return [f"├ turn {step['turn']}{f' ({facts})' if facts else ''}", *([f"│  {said}"] if said else [])]
-    mark = "earlier:" if step["kind"] == "history" else "∅" if step["empty"] else _MARKS[step["status"]]
-    call = f"{clip(step['name'], 60)}({clip(step['arguments'], room // 2 - 10)})"
-    answer = clip(step["error"] or step["result"], max(room - len(call), 20))
-    return [
-        f"│  {mark} {call}{f' → {answer}' if answer else ''}{' (found nothing)' if step['empty'] else ''}"
-    ]
-
-
-def _print_finding(finding: dict[str, Any], margin: str) -> None:
-    text = f"{margin}▲ {finding['severity'].upper()} {finding['check']}: {clip(finding['message'], 600)}"
-    text += f" [{finding['finding_id']}]"
-    output.say(text, colour=output.COLOURS[finding["severity"]], bold=True)
+    for line in run_text.tree(detail, room):
+        if line.finding:
+            output.say(line.text, colour=output.COLOURS[line.finding["severity"]], bold=True)
+        else:
+            output.say(line.text, colour="red" if line.kind == "failed" else None, bold=line.kind == "agent")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from tracekit.record import recorders
+from tracekit.record import capture, recorders
 from tracekit.record.writer import Writer
 
 
@@ -40,6 +40,7 @@ class DuckDBSpanExporter(SpanExporter):
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """On SUCCESS, every span is on the disk."""
+        spans = [span for span in spans if not capture.has_taken(span)]
         lines = [line for span in spans if (line := self.writer.encode(span))]
         written = self.writer.write(lines, fsync=True)
         self.writer.do_upkeep()

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
-from tracekit.record import recorders
+from tracekit.record import capture, recorders
 from tracekit.record.forks import PerProcess
 from tracekit.record.writer import Writer
 
@@ -75,7 +75,7 @@ class InboxProcessor(SpanProcessor, PerProcess):
         context = span.get_span_context()
         if context is None or not context.trace_flags.sampled:
             return
-        line = self.writer.encode(span)
+        line = None if capture.has_taken(span) else self.writer.encode(span)
         with self._lock:
             self._open.pop((context.trace_id, context.span_id), None)
             if line:

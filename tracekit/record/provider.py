@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from tracekit.core.config import Settings
-from tracekit.record import recorders
+from tracekit.record import capture, recorders
 from tracekit.record.forks import PerProcess
 from tracekit.record.problems import logged, settings_or_defaults, warn_once
 from tracekit.record.processor import InboxProcessor
@@ -34,6 +34,7 @@ class Destination:
     tracer: trace.Tracer
     content_on_spans: bool = False
     route: tuple[Router, InboxProcessor] | None = None
+    is_captured: bool = False  # by a test, which is then the only reader of the content
 
     def start(self, name: str, kind: trace.SpanKind, parent: Context, facts: Mapping[str, Any]) -> trace.Span:
         if isinstance(self.tracer, trace.NoOpTracer):
@@ -49,9 +50,12 @@ class Destination:
             self._follow(span)
             if self.content_on_spans:
                 span.set_attributes(content)
-            elif content and (readers := len(recorders.live()) + (self.route is not None)):
+            elif content and (readers := self._readers()):
                 side_channel.put(span.get_span_context(), content, readers)
         span.end()
+
+    def _readers(self) -> int:
+        return 1 if self.is_captured else len(recorders.live()) + (self.route is not None)
 
     def _follow(self, span: trace.Span) -> None:
         if self.route:
@@ -69,10 +73,20 @@ def choose(
     with logged("set up recording"):
         settings = current_settings()
         provider = provider or trace.get_tracer_provider()
-        if isinstance(provider, trace.ProxyTracerProvider):
+        if capture.is_active():
+            return _captured(provider, settings)
+        if isinstance(provider, trace.ProxyTracerProvider | capture.OwnProvider):
             return _private(db, settings)
         return _joined(provider, db, settings)
     return NOWHERE
+
+
+def _captured(provider: trace.TracerProvider, settings: Settings) -> Destination:
+    """In a test with `agent_trace`, a run goes to the test and to no store."""
+    if not capture.watch(provider):
+        provider = capture.own_provider()
+    tracer = provider.get_tracer(attrs.RECORDER_SCOPE)
+    return Destination(provider, tracer, settings.span_content, is_captured=True)
 
 
 def _private(db: str | os.PathLike[str] | None, settings: Settings) -> Destination:
@@ -132,12 +146,8 @@ class _Parts(PerProcess):
         """A provider that is never installed globally. The SDK shuts it down at exit."""
         with self._lock:
             if self._private is None:
-                # Stated, so that OTEL_* limits and sampling meant for other backends do not apply.
-                limits = SpanLimits(
-                    max_span_attributes=10_000,
-                    max_attribute_length=SpanLimits.UNSET,
-                    max_span_attribute_length=SpanLimits.UNSET,
-                )
+                # The sampler is stated, so that OTEL_* sampling meant for other backends does not apply.
+                limits = SpanLimits(**capture.NO_LIMITS)
                 self._private = TracerProvider(sampler=ALWAYS_ON, span_limits=limits)
             return self._private, self.router_on(self._private)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tracekit.record.loop import Run
 
 _NOT_SET = object()
+_RECORDED_AS = "_tracekit_tool"
 
 
 class ToolCall(Scope):
@@ -52,7 +53,7 @@ class ToolCall(Scope):
 
     def __call__(self, function: F) -> F:
         name, summary = self._given_name or name_of(function), summary_of(function)
-        read_arguments = _argument_reader(function)
+        read_arguments = argument_reader(function)
 
         def scope_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:
             arguments = read_arguments(args, kwargs) if self._arguments is None else self._arguments
@@ -64,7 +65,9 @@ class ToolCall(Scope):
         def keep(call: ToolCall, result: Any) -> None:
             call.result = result
 
-        return decorate(function, scope_for, keep)
+        decorated = decorate(function, scope_for, keep)
+        setattr(decorated, _RECORDED_AS, name)
+        return decorated
 
     def _begin(self) -> None:
         self._attributes[attrs.TOOL_NAME] = self.name
@@ -99,7 +102,12 @@ class ToolCall(Scope):
             self.run._meter.called(self.name, parsed(arguments), failed)
 
 
-def _argument_reader(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+def recorded_name(function: object) -> str | None:
+    """The tool's name, if `tracekit.tool` decorates the function."""
+    return getattr(function, _RECORDED_AS, None)
+
+
+def argument_reader(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
     """Names a call's arguments the way a model would have sent them: without `self`, and flat."""
     try:
         signature = inspect.signature(function)

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from tracekit.cases import building, files
 from tracekit.core.formatting import SHORT_ID, clip, duration, ending, money
 from tracekit.core.jsontext import digest
 from tracekit.diagnosis import runner
@@ -182,6 +183,16 @@ def save(page: Page) -> Response:
     return download(document, f"run-{detail.run['run_id'][:SHORT_ID]}")
 
 
+@in_one_read
+def save_as_test(page: Page) -> Response:
+    """The two files of `tracekit case`, in one archive."""
+    detail = load(page, resolve(page, page.request.path_params["run"]))
+    draft = building.draft(page.explorer.database, detail)
+    name = "test_run_" + re.sub(r"[^a-zA-Z0-9]", "_", draft.data.run_id[:SHORT_ID])
+    headers = {"content-disposition": f'attachment; filename="{name}.zip"'}
+    return Response(files.archive(draft, name), headers=headers, media_type="application/zip")
+
+
 def download(document: Document, name: str) -> Response:
     file = re.sub(r"[^a-zA-Z0-9]", "-", name) + ".html"
     return HTMLResponse(
@@ -193,5 +204,6 @@ ROUTES = [
     route("/runs/{run}/changes", changes),
     route("/runs/{run}/steps/{number:int}", step),
     route("/runs/{run}/save", save),
+    route("/runs/{run}/test", save_as_test),
     route("/runs/{run:path}", view),
 ]
