@@ -30,7 +30,7 @@ def commands(block):
 
 
 def only_parsed(words):
-    if words[0] in ("serve", "ui") or {"--follow", "-f"} & set(words):
+    if words[0] in ("serve", "ui", "mcp") or {"--follow", "-f"} & set(words):
         return "runs until it is stopped"
     if words[0] == "demo":
         return "slow, and run by .ci/run"

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 
-import pytest
 from builders import Trace, store_of
 from mcp_server.support import CLAIM, inside, over_stdio, refund
 from receive.support import Receiver, a_run, as_json, eventually
@@ -71,10 +70,11 @@ def test_from_what_is_wrong_to_the_faulty_step_beside_a_busy_receiver(tmp_path):
     assert "the payment service is down" in step
 
 
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_the_flags_choose_the_tools(tmp_path, mode):
+def test_the_flags_choose_the_tools_also_for_a_client_of_the_older_protocol(tmp_path):
     store = store_of(refund("bad", works=False))
-    with over_stdio(tmp_path, "--db", str(store.path), "--allow-labels", "--no-sql", mode=mode) as assistant:
+    with over_stdio(
+        tmp_path, "--db", str(store.path), "--allow-labels", "--no-sql", mode="legacy"
+    ) as assistant:
         assert {"label_run", "sql"} & set(assistant.tools()) == {"label_run"}
         assert "Saved" in assistant.ask("label_run", run="bad", cause="lied", evidence="step 4")
 

@@ -1,16 +1,28 @@
+import contextlib
+import shutil
+
 import pytest
 from builders import chat, says, store_of, user
 from mcp_server.support import assistant_of, refund
 
+import tracekit
 from tracekit.core.errors import TracekitError
 
 LABEL = {"run": "sum", "cause": "Wrong  arithmetic", "evidence": "It said five.", "step": 2, "mode": "3.2"}
 
 
-@pytest.fixture
-def store():
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
     wrong = chat(user("What is 2 + 2?"), says("5"), id="sum", agent="tutor", success=False)
-    return store_of(wrong, refund("good"), refund("unknown", success=None))
+    with contextlib.chdir(tmp_path_factory.mktemp("labels")):
+        store = store_of(wrong, refund("good"), refund("unknown", success=None))
+        store.diagnose()
+        return store.path
+
+
+@pytest.fixture
+def store(original):
+    return tracekit.open(shutil.copy(original, "copy.duckdb"))
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 
@@ -13,8 +14,7 @@ def capped(id):
 
 @pytest.fixture(scope="module")
 def assistant(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("tools"))
+    with contextlib.chdir(tmp_path_factory.mktemp("tools")):
         expected = [{"tool": "book", "arguments": {"seat": "1A"}}]
         store = store_of(
             *(refund(f"old{n}", task_id=n, variant="old") for n in range(12)),
@@ -38,8 +38,9 @@ def assistant(tmp_path_factory):
                 user("Read it."), *[uses("read", {"n": n}, "same page " * 20) for n in range(2)], id="twice"
             ),
         )
-        with assistant_of(store) as connected:
-            yield connected
+        store.diagnose()
+    with assistant_of(store) as connected:
+        yield connected
 
 
 def test_every_tool_is_described_and_read_only(assistant):

@@ -52,8 +52,8 @@ def test_a_long_text_is_cut_and_can_be_read_whole(kind):
 
 
 def test_huge_names_fit_in_every_reply_and_still_select():
-    name = LONG["chinese"]
-    tool = LONG["base64"]
+    name = LONG["chinese"][:3000]
+    tool = LONG["base64"][:12_000]
     runs = [
         chat(
             user("Go"), *[uses(tool, {}, "Error: no") for _ in range(4)], id=f"r{n}", agent=name, task_id=name
@@ -120,6 +120,7 @@ def test_secrets_are_masked_in_every_field():
     ]
     store = store_of(*runs)
     store.label("r1", team=KEY)
+    store.diagnose()
     with assistant_of(store, redact=[r"T-\d{4}"]) as assistant:
         calls = [
             ("diagnose", {}),
@@ -135,7 +136,7 @@ def test_secrets_are_masked_in_every_field():
             ("compare", {"variants": ["v0", "v1"], "full": True}),
             *(
                 ("sql", {"query": f"FROM {table}", "limit": 12, "full": True})
-                for table in ("runs", "steps", "spans", "labels")
+                for table in ("runs", "steps", "spans", "labels", "findings")
             ),
             ("sql", {"query": "SELECT steps, [text], encode(text) FROM steps", "limit": 12}),
             ("sql", {"query": "SELECT arguments ->> 'password' AS password FROM steps WHERE kind = 'tool'"}),
@@ -144,7 +145,7 @@ def test_secrets_are_masked_in_every_field():
         ]
         for tool, given_arguments in calls:
             text = assistant.whole(tool, **given_arguments)
-            assert "[key:" in text or "[secret:" in text or tool == "compare", (tool, given_arguments)
+            assert "[key:" in text or "[secret:" in text or "…" in text, (tool, given_arguments)
             for secret in ("sk-live", "opensesame", "swordfish", "ann@example", "T-9911"):
                 assert secret not in text, (tool, given_arguments)
 

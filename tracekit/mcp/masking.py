@@ -39,17 +39,20 @@ class Masker:
 
     def line(self, text: str | None, most: int | None = 400) -> str:
         """One line of at most `most` tokens. The text may quote something that has been cut short already."""
-        whole = " ".join(_visible(_without_cut_words(self.mask(text or ""))).split())
+        whole = " ".join(_visible(self.strings(text or "")).split())
         start = whole if most is None else tokens.head(whole, most)
         return start + "…" * (start != whole)
 
     def name(self, text: str | None) -> str:
         return self.line(text, NAME_TOKENS)
 
-    def quote(self, text: str, most: int | None) -> str:
-        """Each line begins with "| ", so that no text can pass for a step or a finding."""
+    def quote(self, text: str, most: int | None, least: int = 0) -> str:
+        """Each line begins with "| ", so that no text can pass for a step or a finding.
+
+        It is cut at `most` tokens, but keeps `least` characters, since the estimate is hard on other scripts.
+        """
         whole = _visible(self.mask(text).replace("\r\n", "\n")).strip()
-        start = whole if most is None else tokens.head(whole, most)
+        start = whole if most is None else max(tokens.head(whole, most), whole[:least], key=len)
         rest = f"\n[cut: {len(whole) - len(start):,} more characters]" * (start != whole)
         return "| " + start.replace("\n", "\n| ") + rest
 
@@ -62,7 +65,7 @@ class Masker:
     def strings(self, value: Any) -> Any:
         """A copy with every string masked, for code that cuts them: a secret that is cut fits no pattern."""
         if isinstance(value, str):
-            return self.mask(value)
+            return _without_cut_words(self.mask(value))
         if isinstance(value, dict):
             return {self.strings(key): self.strings(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -74,13 +77,10 @@ class Masker:
     def quoting(self) -> Quoting:
         """How reasons for failure quote runs."""
 
-        def name(text: str) -> str:
-            return _without_cut_words(self.mask(text))
-
         def content(text: str | None, length: int) -> str:
-            return clip(name((text or "")[: length + _BEYOND_THE_CUT]), length)
+            return clip(self.strings((text or "")[: length + _BEYOND_THE_CUT]), length)
 
-        return Quoting(content, name)
+        return Quoting(content, self.strings)
 
 
 def _without_cut_words(text: str) -> str:

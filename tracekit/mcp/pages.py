@@ -39,12 +39,12 @@ class _Paged:
         self.waiting = next(self._blocks, None)
 
     def add_page(self) -> None:
-        """A block is split only if moving it to the next page would leave this one half empty."""
+        """A block is split only if moving it to the next page would leave a quarter of this one empty."""
         taken, room = [], BODY_TOKENS
         while (block := self.waiting) is not None:
             start = tokens.head(block, room)
             if start != block:
-                if room > BODY_TOKENS // 2:
+                if room > BODY_TOKENS // 4:
                     start, self.waiting = _split(block, len(start))
                     taken.append(start)
                 break

@@ -21,7 +21,7 @@ from tracekit.store import labels
 from tracekit.validation import model_labels
 
 Row = dict[str, Any]
-# These keep the heading and the steps before the one asked for within half a page. Sizes are in tokens.
+# These keep the heading and the steps before the one asked for well within a page. Sizes are in tokens.
 _FAULTS_LISTED, _STEPS_BEFORE, _BRIEF = 8, 3, 150
 _STEP, _MARKED_STEP, _FAULTS_PER_STEP = 500, 1000, 3
 _STEPS_AFTER = 10
@@ -166,15 +166,17 @@ class _View:
         if kind != "user" and step["status"] in _STATUS:
             facts.append(_STATUS[step["status"]])
         yield f"Step {step['step']}: {', '.join(facts)}"
+        is_brief = most == _BRIEF
         for field in ("text", "arguments", "result", "error"):
-            if step[field] and not (field == "error" and step["error"] == step["result"]):
-                text = step[field]
-                if text in self.seen and most != _MARKED_STEP:
-                    yield f"{field}: the same as in step {self.seen[text]}"
-                    continue
-                if most not in (None, _BRIEF) and len(text) > _WORTH_A_REFERENCE:
-                    self.seen.setdefault(text, step["step"])
-                yield f"{field}:\n" * (field != "text") + masker.quote(text, most)
+            text = step[field]
+            if not text or (field == "error" and text == step["result"]):
+                continue
+            if text in self.seen and most == _STEP:
+                yield f"{field}: the same as in step {self.seen[text]}"
+                continue
+            if len(text) > _WORTH_A_REFERENCE and not is_brief:
+                self.seen.setdefault(text, step["step"])
+            yield f"{field}:\n" * (field != "text") + masker.quote(text, most, 0 if is_brief else most or 0)
 
     def _faults(self, step: int) -> Iterator[str]:
         here, line = self.faults.get(step, []), self.masker.line
