@@ -39,7 +39,7 @@ def test_a_case_holds_the_messages_results_and_findings():
         {"tool": "find_order", "arguments": {"order": 7}, "result": {"total": 40}},
         {"tool": "issue_refund", "arguments": {"order": 7}, "result": "Error: no"},
     ]
-    assert code.endswith('    agent_trace.assert_no_findings(checks=["phantom-action"])\n')
+    assert code.endswith('    agent_trace.assert_no_findings(checks=["phantom-action"], case=case)\n')
 
 
 def test_a_tool_that_raised_and_a_run_that_ended_early():
@@ -164,6 +164,18 @@ def test_an_unfilled_or_empty_hook_fails_with_instructions(run_pytest):
     Path("tests/test_empty.json").write_bytes(Path("tests/test_it.json").read_bytes())
     output = run_pytest(status=1)
     assert "2 failed" in output and "Fill in run_agent()" in output and "called none of" in output
+
+
+def test_a_finding_that_rests_on_the_agents_other_runs_recurs_in_the_test(run_pytest):
+    question, guess = "Where is my order A-1742?", "It will arrive on Monday."
+    usual = [chat(user(question), uses("find_order"), says("It left."), id=n) for n in range(25)]
+    case, _, code = made(*usual, chat(user(question), says(guess), id="it"))
+    assert case.checks == ["answer-without-tools"]
+    hook = f"""import tracekit
+    with tracekit.run("support"), tracekit.turn("m", messages=case.messages[0]) as turn:
+        turn.record({guess!r})"""
+    Path(case.test_file).write_text(code.replace("raise NotImplementedError", hook))
+    assert "warning answer-without-tools" in run_pytest(status=1)
 
 
 @pytest.mark.parametrize("edited", ["test_it.py", "test_it.json"])

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import msgspec
 
 from tracekit.cases import calls, expectation, masking, messages
-from tracekit.cases.data import CaseData, Expected, Result
+from tracekit.cases.data import CaseData, Expected, Habits, Result
 from tracekit.cases.expectation import Expectation
 from tracekit.core.errors import TracekitError
 from tracekit.core.formatting import SHORT_ID, ending, listed, plural
 from tracekit.core.jsontext import canonical
 from tracekit.derive.tool_calls import MAX_STEP_TEXT
-from tracekit.diagnosis import loading
+from tracekit.diagnosis import loading, toolsets
 from tracekit.explain import arguments
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
@@ -70,6 +70,7 @@ def draft(database: Database, incident: RunDetail) -> Draft:
         messages=history + [text for each in runs for text in messages.of_run(database, each)],
         expected=wanted,
         results=own + _results_of_success(expected, own),
+        habits=_habits(database, incident) if findings else Habits(),
     )
     values, count = masking.masked(
         msgspec.to_builtins(data) | {"problems": problems}, database.settings.redact
@@ -105,6 +106,13 @@ def _earlier_runs(database: Database, incident: RunDetail) -> list[RunDetail]:
             run_view.load(connection, run_id, incident.findings)
             for run_id in runs["run_id"].tail(_MOST_EARLIER)
         ]
+
+
+def _habits(database: Database, incident: RunDetail) -> Habits:
+    with database.reading() as connection:
+        runs = loading.select_runs(connection, Selection(run_ids=[incident.run["run_id"]]))
+        known = toolsets.with_known_tools(connection, runs)
+    return Habits(**known.select(Habits.__struct_fields__).row(0, named=True))
 
 
 def _results_of_success(expected: Expectation | None, own: list[Result]) -> list[Result]:

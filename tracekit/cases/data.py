@@ -30,6 +30,14 @@ class Expected(_Part, kw_only=True):
     arguments: dict[str, Any] | None = None
 
 
+class Habits(_Part, kw_only=True):
+    """What the store knew of the agent from its other runs. Some checks find nothing without it."""
+
+    known_tools: list[str] = []
+    relies_on_tools: bool = False
+    is_unattended: bool = False
+
+
 class CaseData(_Part, kw_only=True):
     format: Literal[1]
     run_id: str = ""
@@ -39,6 +47,7 @@ class CaseData(_Part, kw_only=True):
     messages: list[str]
     expected: list[Expected] | None = None
     results: list[Result]
+    habits: Habits = msgspec.field(default_factory=Habits)
 
     def text(self) -> str:
         """Characters that an editor would hide or obey are escaped."""

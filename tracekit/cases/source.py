@@ -40,7 +40,7 @@ def of(draft: Draft) -> str:
         ids = ", ".join(
             f'"{id}"' if id.replace("-", "_").isidentifier() else ascii(id) for id in draft.checks
         )
-        assertions.append(f"assert_no_findings(checks=[{ids}])")
+        assertions.append(f"assert_no_findings(checks=[{ids}], case=case)")
     if draft.must_complete:
         assertions.append('assert_exit_reason("completed")')
     if draft.data.expected is not None:

@@ -31,6 +31,8 @@ from tracekit.testing.recorded import Recorded, switched_on
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
+    from tracekit.testing.replay import Case
+
 __tracebackhide__ = True  # pytest ends a failure's traceback at the test's own line.
 
 Row = dict[str, Any]
@@ -78,7 +80,12 @@ class AgentTrace:
             raise TypeError(f"{type(provider).__name__} takes no span processor; give an SDK TracerProvider")
 
     def assert_no_findings(
-        self, severity: Severity = "warning", *, checks: Iterable[str] = (), ignore: Iterable[str] = ()
+        self,
+        severity: Severity = "warning",
+        *,
+        checks: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+        case: Case | None = None,
     ) -> None:
         """Assert that the checks of single runs find nothing this severe or worse.
 
@@ -89,6 +96,7 @@ class AgentTrace:
             severity: "info", "warning" or "error".
             checks: The ids of the checks to run; by default all that are enabled.
             ignore: The ids of checks to leave out.
+            case: The case being replayed. It tells the checks which tools the agent's other runs used.
 
         Example:
             agent_trace.assert_no_findings("error", ignore=["empty-answer"])
@@ -106,7 +114,7 @@ class AgentTrace:
         if not chosen:
             raise TracekitError("no check is left to run.")
         recorded = self._recorded()
-        findings, notes = recorded.check(chosen)
+        findings, notes = recorded.check([check.id for check in chosen], case._habits if case else None)
         if not named:
             findings, notes = switched_on(findings, settings), switched_on(notes, settings)
         severe = SEVERITIES[SEVERITIES.index(severity) :]

@@ -11,12 +11,10 @@ import msgspec
 import polars as pl
 
 from tracekit.cases import calls
+from tracekit.cases.data import Habits
 from tracekit.checks import registry
-from tracekit.checks.registry import Check
 from tracekit.core.config import Settings
-from tracekit.core.progress import no_progress
-from tracekit.diagnosis import loading, runner
-from tracekit.diagnosis.scheduling import check_runs
+from tracekit.diagnosis import chunks, loading, runner, toolsets
 from tracekit.record.inbox import encode_span
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
@@ -53,28 +51,34 @@ class Recorded:
         self._folder.cleanup()
 
     def _load(self, settings: Settings) -> None:
-        database = self._database
-        with database.held(), database.reading() as connection:
-            self._rows = loading.select_runs(connection, Selection())
-            if self._rows.height:
-                enabled = [check for check in registry.chosen((), settings) if check.scope == "run"]
-                self._checked = check_runs(database, self._rows, enabled, no_progress)
-                self._checked_ids = {check.id for check in enabled}
-                findings = runner.ranked(self._checked.findings)
-                self.runs = [
-                    replace(
-                        run_view.load(connection, run_id, switched_on(findings, settings)), _settings=settings
-                    )
-                    for run_id in self._rows["run_id"]
-                ]
+        with self._database.held(), self._database.reading() as connection:
+            rows = loading.select_runs(connection, Selection())
+            if rows.is_empty():
+                return
+            self._rows = toolsets.with_known_tools(connection, rows)
+            self._checked_ids = [check.id for check in registry.chosen((), settings) if check.scope == "run"]
+            self._checked = self._apply(self._rows, self._checked_ids)
+            findings = switched_on(runner.ranked(self._checked.findings), settings)
+            details = (run_view.load(connection, run_id, findings) for run_id in rows["run_id"])
+            self.runs = [replace(detail, _settings=settings) for detail in details]
 
-    def check(self, checks: list[Check]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _apply(self, rows: pl.DataFrame, ids: list[str]) -> chunks.ChunkResult:
+        return chunks.check(chunks.Chunk(rows, ids, "", []), self._database)
+
+    def check(self, ids: list[str], habits: Habits | None) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The findings of these checks, even of those that are off, and their notes on what they could not see."""
-        ids = [check.id for check in checks]
-        result = self._checked
-        if not self._checked_ids.issuperset(ids):
-            result = check_runs(self._database, self._rows, checks, no_progress)
-        is_wanted = pl.col("check").is_in(pl.Series(ids, dtype=pl.String).implode())
+        result, rows = self._checked, self._rows
+        if habits:
+            known = [sorted({*own, *habits.known_tools}) for own in rows["known_tools"].to_list()]
+            is_idle = pl.col("tool_calls") == 0
+            rows = rows.with_columns(
+                known_tools=pl.Series(known, dtype=pl.List(pl.String)),
+                relies_on_tools=is_idle & habits.relies_on_tools,
+                is_unattended=is_idle & habits.is_unattended,
+            )
+        if habits or not set(ids) <= set(self._checked_ids):
+            result = self._apply(rows, ids)
+        is_wanted = pl.col("check").is_in(ids)
         return runner.ranked(result.findings.filter(is_wanted)), result.not_evaluated.filter(is_wanted)
 
     def records_tools(self) -> bool:

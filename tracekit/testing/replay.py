@@ -71,7 +71,7 @@ class Case:
     def __init__(self, file: str | os.PathLike[str]) -> None:
         self._file = Path(file)
         recorded = data.read(self._file)
-        self._results = recorded.results
+        self._results, self._habits = recorded.results, recorded.habits
         told = dumps([recorded.messages, [(each.result, each.error) for each in recorded.results]])
         self._told_secrets = set(PLACEHOLDER.findall(told))
         self.messages: list[str] = recorded.messages
