@@ -63,9 +63,8 @@ def _rise(rise: Rise) -> str:
 
 def _new(error: NewError) -> str:
     runs = f" in {plural(error.runs.runs, 'run')}" * bool(error.example_runs)
-    tool = f", tool {error.tool}" * bool(error.tool)
     example = "".join(f", e.g. {run[:12]}" for run in error.example_runs[:1])
-    return f"the error {error.check}{runs} (agent {error.agent}{tool}{example})"
+    return f"the error {error.check}{runs} ({error.where}{example})"
 
 
 def _more_runs(pair: Pair, match: Match, metric: str) -> int | None:

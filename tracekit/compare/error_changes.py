@@ -15,7 +15,7 @@ from tracekit.compare.stats import Difference
 from tracekit.explain.wording import Quoting
 
 _EXAMPLES = 5
-_KIND = ["check", "who", "tool"]
+_KIND = ["check", "who", "tool", "action"]
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,21 @@ def compare(before: Arm, after: Arm, quoting: Quoting) -> Errors:
         old.filter(~pl.col("is_dismissed")), on=_KIND, how="anti", nulls_equal=True
     )
     kept = _without_repeats(found.filter(~pl.col("is_dismissed")), old.filter("is_dismissed"))
-    kinds = kept.group_by("check", "agent", "tool").agg(pl.col("run_id").drop_nulls().unique().sort())
+    kinds = kept.group_by("check", "agent", "tool", "action").agg(
+        pl.col("run_id").drop_nulls().unique().sort()
+    )
     new = [
         NewError(
             check=check,
             title=after.errors.titles[check],
             agent=quoting.label(agent),
             tool=tool and quoting.label(tool),
+            action=action,
             runs=Count(len(run_ids), after.runs.height),
             example_runs=run_ids[:_EXAMPLES],
             baseline_unchecked=_unchecked(before, old_gaps, check),
         )
-        for check, agent, tool, run_ids in kinds.sort("check", "agent", "tool").rows()
+        for check, agent, tool, action, run_ids in kinds.sort("check", "agent", "tool", "action").rows()
     ]
     unchecked = []
     gaps = [gap for gap in gaps if not gap.lacks_runs]

@@ -9,6 +9,7 @@ import polars as pl
 from tracekit.checks import facts, rates, registry
 from tracekit.checks.registry import Check
 from tracekit.checks.results import Finding, NotEvaluated
+from tracekit.claims import finder
 from tracekit.core.progress import no_progress
 from tracekit.diagnosis import coverage, dismissals, execution, loading
 from tracekit.diagnosis.chunks import as_frame
@@ -36,8 +37,8 @@ class Gap:
 
 @dataclass(frozen=True)
 class ErrorFindings:
-    # check, agent, tool, message, severity, run_id, task_id, is_dismissed. A finding about many runs has a row
-    # for each that it names, and is here as a warning too: with more runs, the same rate would be an error.
+    # check, agent, tool, action, message, severity, run_id, task_id, is_dismissed. A finding about many runs has
+    # a row for each that it names, and is here at any severity: with more runs, the same rate would be an error.
     found: pl.DataFrame
     gaps: list[Gap]  # of every check; `watched` says which of them matter
     watched: frozenset[str]  # the checks whose findings are errors
@@ -68,7 +69,16 @@ def load(database: Database, analysis: Analysis) -> ErrorFindings:
         _marked(database, as_frame(many)).drop("run_id").join(named, on="finding_id", how="left"),
     )
     found = pl.concat(
-        part.select("check", "agent", "message", "severity", "run_id", "is_dismissed", tool=_TOOL)
+        part.select(
+            "check",
+            "agent",
+            "message",
+            "severity",
+            "run_id",
+            "is_dismissed",
+            tool=_TOOL,
+            action=_actions(part),
+        )
         for part in parts
     ).join(runs.select("run_id", "task_id"), on="run_id", how="left", maintain_order="left")
     for check in per_run:
@@ -90,6 +100,19 @@ def _marked(database: Database, findings: pl.DataFrame) -> pl.DataFrame:
     return findings.with_columns(is_dismissed=pl.col("finding_id").is_in(ids.implode()))
 
 
+def _actions(findings: pl.DataFrame) -> pl.Series:
+    """What each false claim that names no tool says was done, such as "refund". Only that tells them apart."""
+    is_bare_claim = pl.col("check").is_in(registry.with_role("claims")) & _TOOL.is_null()
+    quotes = findings.select(
+        pl.when(is_bare_claim).then(pl.col("evidence").str.json_path_match("$.quote"))
+    ).to_series()
+    actions = {
+        quote: next((claim.action for claim in finder.find(quote) or () if claim.action), None)
+        for quote in quotes.drop_nulls().unique()
+    }
+    return pl.Series([actions.get(quote) for quote in quotes], dtype=pl.String)
+
+
 def _runs_named(finding: Finding) -> list[str]:
     return list(finding.run_ids if finding.run_ids is not None else filter(None, [finding.run_id]))
 
@@ -99,7 +122,7 @@ def _check_agents(analysis: Analysis, checks: list[Check]) -> tuple[list[Finding
     for agent in loading.by_agent(analysis.runs, analysis.outlines, analysis.settings) if checks else ():
         for check in checks:
             for each in execution.of_agent(check, agent, forced=False):
-                if isinstance(each, Finding) and each.severity != "info":
+                if isinstance(each, Finding) and (each.severity != "info" or each.run_ids is not None):
                     findings.append(each)
                 elif isinstance(each, NotEvaluated):
                     gaps.append(

@@ -240,12 +240,11 @@ def _is_blind(each: Unchecked) -> bool:
 
 
 def _error_line(each: NewError) -> str:
-    where = f"agent {each.agent}" + f", tool {each.tool}" * bool(each.tool)
     if not each.example_runs:
-        return f"{each.check} ({where}): {each.title}."
+        return f"{each.check} ({each.where}): {each.title}."
     shown = listed([run[:12] for run in each.example_runs[:_EXAMPLES]])
     examples = f"{', such as' if each.runs.runs > _EXAMPLES else ':'} {shown}"
-    return f"{each.check} ({where}): {each.title}. In {_of(each.runs)}{examples}."
+    return f"{each.check} ({each.where}): {each.title}. In {_of(each.runs)}{examples}."
 
 
 def _unchecked_lines(pair: Pair) -> list[str]:

@@ -133,9 +133,15 @@ class NewError(msgspec.Struct, kw_only=True):
     title: str
     agent: str
     tool: str | None
+    action: str | None  # what a false claim that names no tool says was done
     runs: Count
     example_runs: list[str]
     baseline_unchecked: Count  # the baseline's runs that the check could not look at
+
+    @property
+    def where(self) -> str:
+        what = f", tool {self.tool}" if self.tool else f', action "{self.action}"' * bool(self.action)
+        return f"agent {self.agent}{what}"
 
 
 class Unchecked(msgspec.Struct, kw_only=True):
