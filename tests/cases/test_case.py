@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -213,3 +214,10 @@ def test_the_command_follows_its_schema_and_refuses_bad_input(tk):
     ]:
         assert complaint in tk("case", run, "-o", file, "--db", db.path, status=2).err
     assert list(Path().glob("test_a.*")) == []
+
+
+def test_the_hint_for_a_run_with_nothing_to_assert_works(tk):
+    store = store_of(chat(ASK, says("No."), id="it"))
+    hint = tk("case", "it", "-o", "test_it.py", "--db", store.path, status=2).err.partition(": tracekit ")[2]
+    tk(*shlex.split(hint), "--db", store.path)
+    assert store.case("it", "test_it.py").expected_calls == 1
