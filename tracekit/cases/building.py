@@ -55,7 +55,7 @@ def draft(database: Database, incident: RunDetail) -> Draft:
         raise TracekitError(
             f"run {name} gives a test nothing to assert: it has no warning or error, did not end early, "
             "and missed no call that is known to be expected.",
-            f"""say which calls it should have made: tracekit label {name} expected='["refund"]'""",
+            f"""say which calls it should have made: tracekit label {name} expected_calls='["refund"]'""",
         )
 
     runs = [*earlier, incident]
