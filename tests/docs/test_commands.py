@@ -15,8 +15,10 @@ from docs.pages import BLOCKS, blocks, first
 
 from tracekit.cli import app
 
-# At the start of a line, or after a separator, a variable, a path or a workflow's `run:`.
-COMMAND = re.compile(r"(?:^\s*(?:\$ )?|[|;&] |run: |\b[A-Z_]+=\S+ |bin/)tracekit (?=([^\n]*))", re.MULTILINE)
+# At the start of a line, or after a separator, a variable, a path, `--` or a workflow's `run:`.
+COMMAND = re.compile(
+    r"(?:^\s*(?:\$ )?|[|;&] |run: | -- |\b[A-Z_]+=\S+ |bin/)tracekit (?=([^\n]*))", re.MULTILINE
+)
 LOG_NAME = re.compile(r"/$|^~/|\.(jsonl?|gz)$")
 
 

@@ -67,7 +67,8 @@ def test_from_what_is_wrong_to_the_faulty_step_beside_a_busy_receiver(tmp_path):
     step = inside(run).partition("Step 3: agent")[2]
     assert ">> ERROR [phantom-action]" in step
     assert f"| {CLAIM}" in step
-    assert "the payment service is down" in step
+    assert "The call to issue_refund failed at step 2" in step
+    assert "| the payment service is down" in run
 
 
 def test_the_flags_choose_the_tools_also_for_a_client_of_the_older_protocol(tmp_path):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from tracekit.core.errors import TracekitError
 from tracekit.mcp import tokens
 
-BODY_TOKENS = 7000  # The rest of 8,000 is for the fence and the notes.
+BODY_TOKENS = 6700  # The rest of 8,000 is for the fence, the notes and errors of the estimate.
 _REPLIES_KEPT = 16
 _TAG = "untrusted-trace-data"
 _LOOKS_LIKE_TAG = re.compile(r"<(?=[\s/]{0,20}untrusted)", re.IGNORECASE)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-# A syllable is one token at most. Other characters count one each, since ids and base64 hardly merge.
-_PIECE = re.compile(r" ?[A-Za-z]?[aeiou][a-z]?| [A-Za-z]| {2,4}|.", re.DOTALL)
+# A common pair of letters is one token at most. Other characters count one each: ids and base64 hardly merge.
+_COMMON = "[bcdfghlmnprstvw]"
+_PIECE = re.compile(rf" ?(?:th|{_COMMON}[aeiou]|[aeiou]{_COMMON}?)| [A-Za-z]| {{2,4}}|.", re.DOTALL)
 
 
 def count(text: str) -> int:

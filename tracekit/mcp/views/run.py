@@ -23,7 +23,7 @@ from tracekit.validation import model_labels
 Row = dict[str, Any]
 # These keep the heading and the steps before the one asked for well within a page. Sizes are in tokens.
 _FAULTS_LISTED, _STEPS_BEFORE, _BRIEF = 8, 3, 150
-_STEP, _MARKED_STEP, _FAULTS_PER_STEP = 500, 1000, 3
+_STEP, _MARKED_STEP, _FAULTS_PER_STEP = 700, 1500, 3
 _STEPS_AFTER = 10
 _FACTS = ("task_id", "variant", "model", "version", "environment", "conversation_id", "source_id")
 _IF_CUT = (
@@ -127,7 +127,7 @@ class _View:
             else:
                 yield f"{each.tone.upper()} [{each.label}] at step {step}"
         if not self.full and len(faults) > _FAULTS_LISTED:
-            yield f"And {len(faults) - _FAULTS_LISTED:,} more."
+            yield f"And {len(faults) - _FAULTS_LISTED:,} more…"
         if not faults:
             yield "No check found a fault in this run."
 
@@ -183,11 +183,11 @@ class _View:
         shown = here[: self._most(_FAULTS_PER_STEP)]
         for each in shown:
             yield f">> {each.tone.upper()} [{each.label}]: {line(each.fault, self._most(300))}"
-            # The claim itself is the step's text, so only the calls that should have backed it are added.
-            if backing := [plain(text.line) for text in each.evidence()[2:]]:
-                yield f">> {line(' '.join(backing), self._most(300))}"
+            # The claim itself is the step's text, so only name the calls that should have backed it.
+            if backing := [plain(text.line) for text in each.evidence()[2:] if text.tone != "code"]:
+                yield f">> {line('; '.join(words.rstrip('.') for words in backing), self._most(300))}."
         if len(here) > len(shown):
-            yield f">> And {len(here) - len(shown):,} more."
+            yield f">> And {len(here) - len(shown):,} more…"
         if parts := list(self.part_of.get(step, ())):
             yield f">> Part of the fault at step {listed(parts, len(parts) if self.full else 4)}"
 
