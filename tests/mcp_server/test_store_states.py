@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from builders import store_of, write_lines
+from builders import Trace, store_of, write_lines
 from mcp_server.support import assistant_of, connected, refund, server_of
 from receive.support import Receiver, a_run, as_json
 
@@ -35,6 +35,16 @@ def test_waiting_spans_are_mentioned_and_left_alone(tmp_path):
             assert "Newer data is waiting" in assistant.ask(tool)
         assert receiver.waiting()
         assert receiver.db.read_bytes() == before
+
+
+def test_a_run_without_steps_or_content_can_be_read():
+    trace = Trace()
+    trace.agent(error="out of memory")
+    with assistant_of(store_of(trace, content="drop")) as assistant:
+        assert "1 run of 1 agent" in assistant.ask("diagnose")
+        text = assistant.follow(assistant.ask("find_runs"))
+    assert "0 steps" in text
+    assert "messages were not recorded" in text
 
 
 def test_a_busy_store_is_said_to_be_busy_and_no_lock_is_kept():

@@ -100,7 +100,7 @@ def test_lists_of_runs_do_not_overlap(assistant):
 
 
 def test_filters_combine_and_a_search_gives_the_step(assistant):
-    text = assistant.ask("find_runs", search="PAYMENT service", tool="issue_refund", where=["task_id<3"])
+    text = assistant.ask("find_runs", search="PAYMENT service", tool="issue_refund", where="task_id<3")
     assert "of 3 runs" in text
     assert re.search("step 3: .*the payment service is down", text)
     assert assistant.ask("find_runs", search="nowhere") == "No run matches."

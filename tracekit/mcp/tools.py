@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from mcp.server.mcpserver import Context
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from tracekit.core.config import Settings
 from tracekit.mcp.pages import Pager, Reply
@@ -19,6 +19,7 @@ Since = Annotated[str, Field(description="Only runs since this date, UTC time or
 Until = Annotated[str, Field(description="Only runs before this date, time or age.")]
 Where = Annotated[
     tuple[str, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     Field(
         description='Conditions on a column, tag or attribute: ["success=false", "turns>10", "variant=v2"].'
     ),
