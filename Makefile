@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LOWEST ?= $(VENV)/lowest
-TEST_TOOLS := googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
+TEST_TOOLS := aiosmtpd pytest-asyncio googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
 
-# Prints each requirement outside the dev extra, pinned to its floor.
+# Prints each requirement pinned to its floor. The MCP SDK is left out, as it needs more than our floors.
 define FLOORS
 import tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-extras = [group for name, group in project["optional-dependencies"].items() if name != "dev"]
+extras = [group for name, group in project["optional-dependencies"].items() if name not in ("dev", "mcp")]
 for requirement in sum(extras, project["dependencies"]):
     assert ">=" in requirement, f"pyproject.toml: give {requirement} a lowest version, with >="
     print(requirement.replace(">=", "=="))
@@ -29,7 +29,7 @@ test: $(VENV)/.installed-dev
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 --ignore tests/faults \
 		--ignore tests/record/test_frameworks.py --ignore tests/receive/test_recipes.py \
-		--ignore tests/receive/test_exporters.py \
+		--ignore tests/receive/test_exporters.py --ignore tests/mcp_server --ignore tests/testing/test_framework.py \
 		-k "not (run_by_pydantic_ai or a_bad_log_record or (a_block_runs and frameworks.md) or generated_files)"
 
 lint: $(VENV)/.installed-dev

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import typer
 
+from tracekit.alerts.result import Alerted
 from tracekit.api import list_checks
 from tracekit.checks.results import SEVERITIES
 from tracekit.cli import app
@@ -90,6 +91,7 @@ def _check_schema(check: dict[str, Any]) -> dict[str, Any]:
 def output_schemas() -> dict[str, dict[str, Any]]:
     """The schemas of the commands whose output is a typed result. Every field is always printed."""
     kinds = {
+        "alert": Alerted,
         "compare": results.Comparison,
         "why": msgspec.defstruct(
             "Why",

@@ -1,6 +1,6 @@
 """Find out what is wrong with your AI agents.
 
-The names listed here and in `tracekit.plugins` are the public API; other modules are internal.
+The names listed here, in `tracekit.plugins` and in `tracekit.testing` are the public API; other modules are internal.
 Names load on first use, so that recording never imports DuckDB or Polars into the agent's process.
 """
 
@@ -10,12 +10,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tracekit.alerts.result import Alerted as Alerted
     from tracekit.api import ReadSession as ReadSession
     from tracekit.api import Store as Store
     from tracekit.api import diagnose as diagnose
     from tracekit.api import list_checks as list_checks
     from tracekit.api import open as open
     from tracekit.api import why as why
+    from tracekit.cases.files import WrittenCase as WrittenCase
     from tracekit.checks.facts import Facts as Facts
     from tracekit.checks.facts import Trend as Trend
     from tracekit.checks.inputs import AgentRuns as AgentRuns
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AgentRuns": "checks.inputs",
+    "Alerted": "alerts.result",
     "Budget": "core.config",
     "Comparison": "compare.results",
     "Contract": "core.config",
@@ -70,6 +73,7 @@ _HOMES = {
     "Trend": "checks.facts",
     "Validation": "validation.validating",
     "Why": "explain.result",
+    "WrittenCase": "cases.files",
     "check": "checks.registry",
     "check_claims": "claims.guard",
     "current_run": "record.loop",

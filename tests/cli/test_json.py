@@ -28,6 +28,8 @@ CALLS = [
     "validate",
     "judge --model gpt-4o --base-url http://127.0.0.1:8000/v1 --dry-run",
     "report",
+    "alert",
+    "case lie -o test_lie.py",
     "sync",
     "export runs.csv",
     "prune --all --dry-run",

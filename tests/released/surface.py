@@ -6,6 +6,7 @@ import typer
 
 import tracekit
 import tracekit.plugins
+import tracekit.testing
 from tracekit.cli import app
 
 
@@ -33,7 +34,7 @@ def surface():
     """Name -> its parameters, members or flags."""
     found = dict(commands(typer.main.get_command(app), ["tracekit"]))
     found["checks"] = sorted(check["id"] for check in tracekit.list_checks())
-    for module in (tracekit, tracekit.plugins):
+    for module in (tracekit, tracekit.plugins, tracekit.testing):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             if not inspect.isclass(value):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -45,6 +46,7 @@ from tracekit.store.selection import Selection, is_conversation
 from tracekit.store.session import count_runs, list_runs
 
 if TYPE_CHECKING:
+    from tracekit.alerts.result import Alerted
     from tracekit.validation.labelling import Labelled
     from tracekit.validation.validating import Validation
 
@@ -607,6 +609,69 @@ class Store:
                 )
             fitted = team.fit(found)
         return team.price(dict(parameters or {}), fitted)
+
+    def alert(
+        self,
+        to: str | Iterable[str] | None = None,
+        *,
+        dry_run: bool = False,
+        content: bool | None = None,
+        weekly: bool | None = None,
+    ) -> Alerted:
+        """Look once for new errors, worsenings, silent agents and broken rules, and send what is new.
+
+        A failed delivery does not raise: it is listed in the result's `problems`, and the next look tries again.
+
+        Args:
+            to: The URLs to send to; by default the `alert_to` setting. Without any, alerts are only returned.
+            dry_run: Return what would be sent. Send and remember nothing.
+            content: Quote the example run, with secrets masked; by default the setting `alerts.content`.
+            weekly: Also send last week's summary, once; by default the setting `alerts.weekly`.
+
+        Example:
+            for alert in store.alert().alerts:
+                print(alert.agent, alert.title, alert.details)
+        """
+        from tracekit.alerts import delivery
+        from tracekit.alerts import runner as alerting
+
+        settings = self._database.settings
+        destinations = delivery.destinations(settings.alert_to if to is None else to)
+        return alerting.look(
+            self._synced(),
+            destinations,
+            datetime.now(UTC),
+            self._progress,
+            dry_run=dry_run,
+            content=settings.alerts.content if content is None else content,
+            weekly=settings.alerts.weekly if weekly is None else weekly,
+        )
+
+    def open_alerts(self) -> Alerted:
+        """List the problems that have not cleared, and the mutes, as the last look left them.
+
+        Example:
+            [alert.id for alert in store.open_alerts().open]
+        """
+        from tracekit.alerts import runner as alerting
+        from tracekit.alerts import state
+
+        return alerting.current(self._database, state.load(self._synced(), datetime.now(UTC)))
+
+    def mute(self, target: str, until: datetime | str | None = None, *, undo: bool = False) -> None:
+        """Send nothing about one problem, or about one agent. A problem that outlasts its mute is sent then.
+
+        Args:
+            target: An alert's id, or an agent's name.
+            until: A time, or a length of time such as "7d"; by default for good.
+            undo: End the mute.
+
+        Example:
+            store.mute("support", "2d")
+        """
+        from tracekit.alerts import state
+
+        state.mute(self._synced(), target, until, undo, datetime.now(UTC))
 
     def doctor(self, **filters: Unpack[Filters]) -> dict[str, Any]:
         """Report what the store holds, what the telemetry lacks, and how to record it.

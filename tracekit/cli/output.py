@@ -30,6 +30,10 @@ def width() -> int:
     return max(min(shutil.get_terminal_size((110, 24)).columns, 120), 50)
 
 
+def is_terminal() -> bool:
+    return sys.stderr.isatty()
+
+
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: bool = False) -> None:
     _write(typer.style(printable(text), fg=colour, bold=bold or None), err)
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracekit.cli import options, output
-from tracekit.core.formatting import plural
+from tracekit.core.errors import TracekitError
+from tracekit.core.formatting import age, plural
 from tracekit.receive.limits import CLIENT_TIMEOUT_SECONDS, MAX_REQUEST_MB
 
 if TYPE_CHECKING:
@@ -52,6 +53,12 @@ def command(
     client_timeout: Annotated[
         float, typer.Option("--client-timeout", metavar="SECONDS", help="How long to wait for a slow sender.")
     ] = CLIENT_TIMEOUT_SECONDS,
+    alert_every: Annotated[
+        str | None,
+        typer.Option(
+            "--alert-every", metavar="TIME", help="Also run `tracekit alert` this often, such as 15m or 1h."
+        ),
+    ] = None,
     group_by: options.GroupBy = None,
     db: options.Db = None,
     config: options.Config = None,
@@ -67,6 +74,7 @@ def command(
         allow_unauthenticated=allow_unauthenticated,
         max_request_mb=max_request_mb,
         client_timeout=client_timeout,
+        alert_every=None if alert_every is None else _alert_seconds(alert_every, config),
         ready=_announce,
         config_file=config,
         group_by=group_by,
@@ -76,6 +84,17 @@ def command(
         f"Received {plural(received.spans, 'span')} and {plural(received.log_records, 'log record')}; "
         f"rejected {received.rejected:,}, and refused {plural(received.refused, 'request')}."
     )
+
+
+def _alert_seconds(every: str, config_file: str | None) -> float:
+    """A wrong destination or a missing extra is an error now, and not a warning at every look."""
+    from tracekit.alerts import delivery
+    from tracekit.core import config
+
+    if not (interval := age(every)):
+        raise TracekitError(f"--alert-every {every} is not a length of time.", "write it as in 15m or 1h.")
+    delivery.destinations(config.load(config_file).alert_to)
+    return interval.total_seconds()
 
 
 def _announce(listening: Listening) -> None:

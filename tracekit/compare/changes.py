@@ -92,13 +92,14 @@ def detect(
                 change.status = "new" if remains and not was else "worse"
             else:
                 change.status = "gone" if was and not remains else "better"
-            _locate(change, signal, shift, runs)
+            locate(change, signal, shift, runs)
         changes.append(change)
     own = {c.signal for c in changes if c.agent is not None and c.status != "unchanged"}
     return [c for c in changes if c.agent is not None or c.mix or c.signal not in own]
 
 
-def _locate(change: Change, signal: Signal, shift: Shift, runs: pl.DataFrame) -> None:
+def locate(change: Change, signal: Signal, shift: Shift, runs: pl.DataFrame) -> None:
+    """Fill in an example of a change, and where in the traffic it lies. `runs` has a column `day`."""
     rows = signal.rows.join(
         runs.select("run_id", "day", "agent", "environment", "tags", *_CAUSES), on="run_id"
     )

@@ -8,7 +8,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import msgspec.inspect
@@ -135,6 +135,66 @@ class Agent(Section):
     checks: dict[str, dict[str, Any]] = {}
 
 
+AlertKind = Literal["new-error", "worse", "reason", "silent"]
+Measure = Literal[
+    "runs",
+    "share",
+    "failure_rate",
+    "error_rate",
+    "cost_usd",
+    "cost_per_run",
+    "tokens_per_run",
+    "seconds_per_run",
+]
+Duration = Annotated[str, Meta(pattern=r"^[1-9]\d{0,3}[mhdw]$")]
+
+
+class Rule(Section):
+    """A threshold on a measure of each agent's recent runs, or on a column of a saved query."""
+
+    name: str
+    above: float | None = None
+    below: float | None = None
+    window: Duration = "1d"
+    agent: str | None = None
+    check: str | None = None
+    measure: Measure | None = None  # by default "runs"
+    min_runs: Positive = 20  # for a rate or a mean
+    query: str | None = None  # the name of a saved query, or a .sql file
+    column: str | None = None
+
+    def __post_init__(self) -> None:
+        limits = [each for each in (self.above, self.below) if each is not None]
+        if not limits:
+            raise ValueError(f"the rule {self.name!r} needs `above` or `below`")
+        if (self.query is None) != (self.column is None):
+            raise ValueError(f"the rule {self.name!r} needs both `query` and `column`, or neither")
+        if self.query and (self.measure or self.check):
+            raise ValueError(
+                f"the rule {self.name!r} has a `query`, so it cannot have a `measure` or a `check`"
+            )
+        if self.measure == "share" and not self.check:
+            raise ValueError(f"the rule {self.name!r} needs the `check` whose share of the runs it measures")
+        if self.measure in ("share", "failure_rate", "error_rate") and max(limits) > 1:
+            raise ValueError(
+                f"the rule {self.name!r} is on a rate, which lies between 0 and 1: write 5% as 0.05"
+            )
+
+
+class Alerts(Section):
+    """What `tracekit alert` reports, and what its messages hold."""
+
+    kinds: list[AlertKind] = msgspec.field(default_factory=lambda: list(get_args(AlertKind)))
+    rules: list[Rule] = []
+    explorer_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] = "http://127.0.0.1:4320"
+    content: bool = False
+    weekly: bool = False
+
+    def __post_init__(self) -> None:
+        if len({rule.name for rule in self.rules}) < len(self.rules):
+            raise ValueError("two rules have the same name")
+
+
 class Config(Section):
     """The contents of tracekit.toml: everything that a user can set."""
 
@@ -185,6 +245,10 @@ class Config(Section):
     token: Annotated[
         str | None, Meta(description="The bearer token that senders to [serve](serve.md) must give.")
     ] = None
+    alert_to: Annotated[
+        str | list[str] | None,
+        Meta(description="Where [alerts](alerts.md) go: a list of URLs, or URLs with spaces between them."),
+    ] = None
     trace_url: Annotated[
         Annotated[str, Meta(pattern="^https?://")] | None,
         Meta(
@@ -203,13 +267,19 @@ class Config(Section):
     claims: Annotated[Claims, Meta(description="Your own rules for [claims](claims.md).")] = msgspec.field(
         default_factory=Claims
     )
+    alerts: Annotated[Alerts, Meta(description="Rules and options for [alerts](alerts.md).")] = msgspec.field(
+        default_factory=Alerts
+    )
 
     def __post_init__(self) -> None:
         check_patterns(self.redact)
 
     def __repr__(self) -> str:
-        """Without the token, since settings end up in logs and tracebacks."""
-        values = msgspec.structs.asdict(self) | {"token": self.token and "..."}
+        """Without secrets, since settings end up in logs and tracebacks."""
+        values = msgspec.structs.asdict(self) | {
+            "token": self.token and "...",
+            "alert_to": self.alert_to and "...",
+        }
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in values.items())})"
 
 

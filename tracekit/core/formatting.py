@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
+from datetime import timedelta
 
 SHORT_ID = 12  # The characters of a run id that are shown.
 # Control characters, and the invisible ones that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
+_AGO = re.compile(r"(\d{1,5})\s*([mhdw])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 _ENDINGS = {
     "completed": "ended normally",
@@ -68,6 +70,12 @@ def duration(ms: float) -> str:
         if abs(ms) >= size:
             return f"{ms / size:,.1f} {unit}"
     return f"{ms:.0f} ms"
+
+
+def age(text: str) -> timedelta | None:
+    """A length of time such as 36h or 7d. None for any other text."""
+    found = _AGO.fullmatch(text.strip())
+    return timedelta(**{_UNITS[found[2]]: int(found[1])}) if found else None
 
 
 def listed(items: Sequence[str], most: int = 4) -> str:

@@ -17,6 +17,7 @@ from typing import Any
 from tracekit.core import config
 from tracekit.core.errors import TracekitError
 from tracekit.receive import access, over_http
+from tracekit.receive.alerting import AlertSchedule
 from tracekit.receive.intake import Intake
 from tracekit.receive.limits import CLIENT_TIMEOUT_SECONDS, GRACE_SECONDS, MAX_REQUEST_MB, Limits
 from tracekit.receive.tally import Received
@@ -43,6 +44,7 @@ def serve(
     allow_unauthenticated: bool = False,
     max_request_mb: int = MAX_REQUEST_MB,
     client_timeout: float = CLIENT_TIMEOUT_SECONDS,
+    alert_every: float | None = None,
     ready: Callable[[Listening], object] | None = None,
     stop: threading.Event | None = None,
     config_file: str | os.PathLike[str] | None = None,
@@ -60,6 +62,7 @@ def serve(
         allow_unauthenticated: Listen on a non-loopback address without a token.
         max_request_mb: The largest request, before and after decompression.
         client_timeout: Seconds to wait for a slow sender.
+        alert_every: Look for alerts this often, in seconds, and send them to the `alert_to` setting.
         ready: Called with the listening addresses once requests are accepted.
         stop: Set this event to stop the receiver.
         config_file: The settings file; by default tracekit.toml.
@@ -83,11 +86,17 @@ def serve(
             supervisor = DrainSupervisor(loaded, intake.inbox.db)
             stack.callback(supervisor.finish, lambda: len(signals) > 1)
             supervisor.wait_until_ready()
+        alerts = None
+        if alert_every is not None:
+            alerts = AlertSchedule(loaded, intake.inbox.db, alert_every)
+            stack.callback(alerts.stop)
 
         def keep_running() -> bool:
             intake.tally.report()
             if supervisor:
                 supervisor.restart_if_dead()
+            if alerts:
+                alerts.look_if_due()
             return not signals and not (stop and stop.is_set())
 
         asyncio.run(_receive(intake, listener, grpc_port, ready, keep_running))

@@ -10,12 +10,16 @@ from tracekit.report import document as d
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#](?![\d$])|(?<=^\d)[.)](?= )")
 # What hosts would turn into a mention, an issue reference or a link. A zero-width space prevents it.
-_ACTIVE = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
+_ACTIVE = re.compile(r"@(?=\w)|<(?![\d\s])|#(?=\d)|:(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
     text = _MARKUP.sub(r"\\\g<0>", re.sub(r"\s+", " ", printable(text)))
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return without_mentions(text)
+
+
+def without_mentions(text: str) -> str:
     return _ACTIVE.sub("\\g<0>\u200b", text)
 
 

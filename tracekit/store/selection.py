@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from typing import Any
 
 from tracekit.core.errors import TracekitError, suggest
+from tracekit.core.formatting import age
 from tracekit.core.jsontext import as_bool, as_float, as_text, dumps, valid_text
 from tracekit.spans.attrs import USER_KEYS
 from tracekit.store.connection import Connection, column, register_ids
@@ -17,8 +18,6 @@ from tracekit.store.search import matching_runs
 Moment = datetime | date | str
 Condition = tuple[str, list[Any]]  # SQL and its parameters
 
-_AGO = re.compile(r"(\d{1,5})\s*([mhdw])")
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _CONDITION = re.compile(r"([^<>=]+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
 _TIME = "TIMESTAMP WITH TIME ZONE"
 _SCALAR_TYPES = ("VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", _TIME)
@@ -183,8 +182,8 @@ def _typed(key: str, value: Any, kind: str) -> Any:
 def moment(value: Moment) -> datetime:
     """A date, a time, or a span before now such as 7d. Without a zone it is UTC."""
     if isinstance(value, str):
-        if ago := _AGO.fullmatch(value.strip()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        if (ago := age(value)) is not None:
+            return datetime.now(UTC) - ago
         try:
             return moment(datetime.fromisoformat(value.strip())).astimezone(UTC)
         except (ValueError, OverflowError):

@@ -1,0 +1,139 @@
+"""Load what a look is based on: the last four weeks of runs, their errors and their measures."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from tracekit.alerts.problems import DAY, WEEK
+from tracekit.compare import reason_trends, signals
+from tracekit.compare.signals import Signal
+from tracekit.core.progress import Progress
+from tracekit.diagnosis import runner
+from tracekit.diagnosis.result import Analysis
+from tracekit.explain.patterns import signature
+from tracekit.explain.result import Reason
+from tracekit.explain.traits import BAD_EXITS
+from tracekit.report.screening import Screen
+from tracekit.store.connection import frame, in_batches, register_ids
+from tracekit.store.database import Database
+from tracekit.store.selection import Selection
+
+LENGTH = 4 * WEEK
+_CLOCK_ERROR = timedelta(minutes=10)  # A run that is dated further ahead has a wrong clock.
+_QUOTED = 5000  # characters
+_ERROR_COLUMNS = ("run_id", "agent", "source", "subject", "detail", "step", "text")
+
+
+@dataclass(frozen=True)
+class History:
+    now: datetime
+    analysis: Analysis
+    runs: pl.DataFrame  # those that have settled, with `cluster` and `day`; those without a time come last
+    starts: pl.DataFrame  # agent and started_at, also of the runs that are still in progress
+    work: pl.DataFrame  # each agent's runs, as a sub-agent too: agent, run_id, started_at, cluster
+    # `source` is "check", "ending" or "tool", and `subject` says which. `detail` is a finding's tool, or a signature.
+    errors: pl.DataFrame
+    signals: list[Signal]  # Their rows are in order of `started_at`.
+    reasons: dict[str, Reason]  # by the name of their signal
+
+    @property
+    def end(self) -> datetime:
+        """When the newest run started. Windows end there, as logs may be ingested long after they were written."""
+        newest = self.starts["started_at"].max()
+        return newest if isinstance(newest, datetime) else self.now
+
+
+def load(database: Database, now: datetime, progress: Progress) -> History:
+    sql = """
+        SELECT run_id, agent, started_at FROM runs WHERE started_at IS NULL OR started_at
+        BETWEEN (SELECT max(started_at) FROM runs WHERE started_at <= $latest) - $length AND $latest
+    """
+    with database.reading() as connection:
+        starts = frame(connection, sql, {"latest": now + _CLOCK_ERROR, "length": LENGTH})
+    starts = starts.with_columns(pl.col("started_at").dt.convert_time_zone("UTC"))
+    analysis = runner.analyse(database, Selection(run_ids=starts["run_id"].to_list()), (), progress)
+    runs = (
+        signals.stacked([analysis])
+        .with_columns(pl.col("started_at").dt.convert_time_zone("UTC"))
+        .with_columns(day=pl.col("started_at").dt.date())
+        .sort("started_at", "batch", "run_id", nulls_last=True)
+    )
+    agents = pl.concat(rows.select("run_id", "agent") for rows in (runs, analysis.outlines.invocations))
+    work = runs.select("run_id", "started_at", "cluster").join(
+        agents.unique(), on="run_id", maintain_order="left"
+    )
+    followed = list(_reasons(database, analysis))
+    measures = [
+        *(each for each in signals.of_outcomes(runs) if each.agent is not None),
+        *(
+            each
+            for each in signals.of_checks(runs, analysis.diagnosis.findings, [analysis])
+            if not each.is_minor
+        ),
+        *(signal for signal, _ in followed),
+    ]
+    times = runs.select("run_id", "started_at").drop_nulls()
+    measures = [
+        dataclasses.replace(each, rows=each.rows.join(times, on="run_id").sort("started_at", "run_id"))
+        for each in measures
+    ]
+    reasons = {reason.id: reason for _, reason in followed}
+    errors = _errors(database, analysis)
+    return History(now, analysis, runs, starts.drop("run_id").drop_nulls(), work, errors, measures, reasons)
+
+
+def _errors(database: Database, analysis: Analysis) -> pl.DataFrame:
+    runs, findings = analysis.runs, analysis.diagnosis.findings
+    with database.reading() as connection:
+        register_ids(connection, "chosen", runs.filter(pl.col("tool_errors") > 0)["run_id"])
+        sql = f"""
+            SELECT run_id, agent, name AS subject, step, left(coalesce(error, result), {_QUOTED}) AS text FROM steps
+            WHERE {in_batches(runs["batch"].unique())} AND kind = 'tool' AND status = 'failed' AND run_id IN (FROM chosen)
+        """
+        calls = frame(connection, sql)
+    detail = signature(pl.col("text"))
+    parts = (
+        findings.filter(pl.col("run_id").is_not_null(), severity="error").with_columns(
+            source=pl.lit("check"),
+            subject="check",
+            detail=pl.col("evidence").str.json_path_match("$.tool"),
+            step=pl.col("steps").list.first(),
+            text="message",
+        ),
+        runs.filter(pl.col("exit_reason").is_in(BAD_EXITS))
+        .with_columns(text="error")
+        .with_columns(
+            source=pl.lit("ending"), subject="exit_reason", detail=detail, step=pl.lit(None, pl.Int64)
+        ),
+        calls.with_columns(source=pl.lit("tool"), detail=detail),
+    )
+    return pl.concat(each.select(_ERROR_COLUMNS) for each in parts).with_columns(
+        pl.col("subject", "detail").fill_null("")
+    )
+
+
+def _reasons(database: Database, analysis: Analysis) -> Iterator[tuple[Signal, Reason]]:
+    """The reasons for failure in the last day, and in the rest of the last week. They quote no run."""
+    if "reason" not in database.settings.alerts.kinds:
+        return
+    time, quoting = pl.col("started_at"), Screen(database.settings, content=False).quoting()
+    periods = [
+        _part(analysis, (time.max() - time).is_between(newest, oldest, "left"))
+        for oldest, newest in itertools.pairwise((LENGTH + DAY, WEEK, DAY, timedelta(0)))
+    ]
+    if explained := reason_trends.explain(database, periods[-1], quoting):
+        yield from reason_trends.follow(database, periods, explained, quoting)
+
+
+def _part(analysis: Analysis, which: pl.Expr) -> Analysis:
+    runs = analysis.runs.filter(which)
+    findings = analysis.diagnosis.findings.join(runs, on="run_id", how="semi", maintain_order="left")
+    return dataclasses.replace(
+        analysis, runs=runs, diagnosis=dataclasses.replace(analysis.diagnosis, findings=findings)
+    )
