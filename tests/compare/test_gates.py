@@ -347,3 +347,13 @@ def test_secrets_in_the_evidence_are_masked(tk):
     store = store_of(*shop("a", **labels), *shop("b", [0], **labels))
     done = tk("compare", "a", "b", "--db", store.path, *STRICT, "-o", "c.json", status=1)
     assert "Task key" in done.err and secret[:12] not in done.err + done.out + Path("c.json").read_text()
+
+
+def test_a_secret_in_a_tools_name_is_masked_before_the_name_is_cut():
+    secret = "call_with_the_key sk-live0123456789abcdefghijklmnopqrstuvwxyz"
+    sides = {"old": "search", "new": secret}
+    store = store_of(
+        *(chat(user("Hi"), uses(tool), says("Hi"), variant=name) for name, tool in sides.items())
+    )
+    paths = [each.name for each in store.compare("old", "new").comparisons[0].tool_paths]
+    assert any("call_with_the_key" in each for each in paths) and "sk-live" not in str(paths)

@@ -243,11 +243,14 @@ def compare_variants(
     selection: Selection,
     metric: str | None,
     quoting: Quoting,
+    margin: float | None = None,
+    role: str | None = None,
+    progress: Progress = no_progress,
 ) -> Comparison:
     if len(set(variants)) < max(len(variants), 2):
         raise TracekitError("a comparison needs a baseline and at least one variant, all different.")
     return ablation.compare(
-        arms.load(database, variants, by, selection, no_progress), by, metric, None, None, quoting
+        arms.load(database, variants, by, selection, progress), by, metric, margin, role, quoting
     )
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import polars as pl
 
 from tracekit.api.arguments import Filters, PathLike, as_names, as_paths, as_selection
-from tracekit.api.session import ReadSession, load_conversation, load_run
+from tracekit.api.session import ReadSession, compare_variants, load_conversation, load_run
 from tracekit.cases import building
 from tracekit.cases import files as case_files
 from tracekit.cases.files import WrittenCase
@@ -553,10 +553,10 @@ class Store:
         Example:
             store.compare("baseline", "no-critic")
         """
-        if len(set(variants)) < max(len(variants), 2):
-            raise TracekitError("a comparison needs a baseline and at least one variant, all different.")
-        loaded = arms.load(self._synced(), list(variants), by, self._selection(filters), self._progress)
-        return ablation.compare(loaded, by, metric, margin, role, _masked(self._database))
+        database, selection = self._synced(), self._selection(filters)
+        return compare_variants(
+            database, list(variants), by, selection, metric, _masked(database), margin, role, self._progress
+        )
 
     def whatif_caps(
         self, limits: Mapping[str, Sequence[float]] | None = None, **filters: Unpack[Filters]

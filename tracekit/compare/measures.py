@@ -168,14 +168,14 @@ def flips(match: Match, metric: str, quoting: Quoting) -> list[Flip]:
     return sorted(found, key=lambda f: (f.variant > f.baseline, -abs(f.variant - f.baseline), f.task_id))
 
 
-def shifts(match: Match, name: str, most: int = 5) -> list[Shift]:
+def shifts(match: Match, name: str, quoting: Quoting, most: int = 5) -> list[Shift]:
     """The values of a column whose share of runs moved most."""
     a, b = (
         arm.runs.group_by(name).agg(share=pl.len() / arm.runs.height) for arm in (match.before, match.after)
     )
     rows = a.join(b, on=name, how="full", coalesce=True).with_columns(pl.exclude(name).fill_null(0)).rows()
     found = [
-        Shift(value if isinstance(value, str) else path(collapsed(value)), x, y)
+        Shift(value if isinstance(value, str) else path(collapsed([*map(quoting.name, value)])), x, y)
         for value, x, y in rows
         if abs(y - x) >= _LEAST_SHIFT - 1e-9
     ]

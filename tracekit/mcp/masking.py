@@ -12,7 +12,7 @@ from tracekit.core.formatting import clip, printable
 from tracekit.core.jsontext import dumps, plain, valid_text
 from tracekit.explain.wording import Quoting
 from tracekit.mcp import tokens
-from tracekit.report.screening import Screen
+from tracekit.report.screening import Screen, without_cut_words
 
 NAME_TOKENS = 80
 # A key with its value, in JSON that does not parse: cut short, escaped, or quoted inside a sentence.
@@ -23,8 +23,6 @@ _PAIR = re.compile(
 )
 # A model reads these, and the person who watches it cannot see them.
 _INVISIBLE = re.compile("[\u200b\u2060-\u2064\ufeff\U000e0000-\U000e01ef]")
-_CUT_WORD = re.compile(r"(?<![!#-~])[!#-~]++(?=…)")  # ASCII only, or it would take a whole Chinese sentence
-_MAY_BE_SECRET = re.compile(r"[\d@]")
 _BEYOND_THE_CUT = 4000
 
 
@@ -65,7 +63,7 @@ class Masker:
     def strings(self, value: Any) -> Any:
         """A copy with every string masked, for code that cuts them: a secret that is cut fits no pattern."""
         if isinstance(value, str):
-            return _without_cut_words(self.mask(value))
+            return without_cut_words(self.mask(value))
         if isinstance(value, dict):
             return {self.strings(key): self.strings(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -81,11 +79,6 @@ class Masker:
             return clip(self.strings((text or "")[: length + _BEYOND_THE_CUT]), length)
 
         return Quoting(content, self.strings)
-
-
-def _without_cut_words(text: str) -> str:
-    """A secret that was cut short fits no pattern, so a cut word with a digit or an @ is left out."""
-    return _CUT_WORD.sub(lambda word: "" if _MAY_BE_SECRET.search(word[0]) else word[0], text)
 
 
 def _visible(text: str) -> str:

@@ -14,11 +14,16 @@ from tracekit.core.jsontext import as_dict, as_text
 from tracekit.explain.wording import Quoting
 from tracekit.privacy.policy import masker
 
-# A secret that was cut short no longer fits its pattern, so a cut word with a digit or an @ is left out.
-_CUT_WORD = re.compile(r'(?<![^\s"])[^\s"]*[\d@][^\s"]*(?=…)')
+_CUT_WORD = re.compile(r"(?<![!#-~])[!#-~]++(?=…)")  # ASCII only, or it would take a whole Chinese sentence
+_MAY_BE_SECRET = re.compile(r"[\d@]")
 _PLACEHOLDER = re.compile(r"\{(trace_id|run_id|conversation_id)\}")
 _FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Za-z]:)?(?:[/\\]+[^\s'"/\\]+)+[/\\]+""")
 _BEYOND_THE_CUT = 4000  # Masked too, so that cutting a secret short cannot hide it from the patterns.
+
+
+def without_cut_words(text: str) -> str:
+    """A secret that was cut short fits no pattern, so a cut word with a digit or an @ is left out."""
+    return _CUT_WORD.sub(lambda word: "" if _MAY_BE_SECRET.search(word[0]) else word[0], text)
 
 
 class Screen:
@@ -53,16 +58,16 @@ class Screen:
 
         def content(text: str | None, length: int) -> str:
             return clip(
-                self.content(text and _CUT_WORD.sub("", text[: length + _BEYOND_THE_CUT]), length), length
+                self.content(text and without_cut_words(text[: length + _BEYOND_THE_CUT]), length), length
             )
 
-        return Quoting(content=content, name=lambda text: _CUT_WORD.sub("", self.name(text)))
+        return Quoting(content=content, name=lambda text: without_cut_words(self.name(text)))
 
     def message(self, text: str, check_id: str, is_about_one_run: bool, tool: str | None = None) -> str:
         """A finding's message. Without content, the check's title stands in for one that may quote a run."""
         check = registry.all_checks().get(check_id)
         if self.has_content or (check and check.is_built_in and not is_about_one_run):
-            return _CUT_WORD.sub("", self.name(text))
+            return without_cut_words(self.name(text))
         return self.name((check.title if check else check_id) + (f" ({tool})." if tool else "."))
 
     def finding(self, row: dict[str, Any]) -> str:
