@@ -23,8 +23,13 @@ def webhook():
                 hook.got.append(body)
                 hook.paths.append(self.path)
             self.send_response(hook.status)
+            self.send_header("location", "/login")
             self.end_headers()
             hook.asked.set()
+
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
 
         def log_message(self, *arguments):
             pass

@@ -92,6 +92,15 @@ def test_two_looks_at_once_send_one_message(webhook):
     assert [each.wait(120) for each in both] == [0, 0] and len(webhook.got) == 1
 
 
+def test_neither_a_redirect_nor_another_destination_counts_as_delivered(webhook):
+    store, webhook.status = incident(), 302
+    assert "HTTP status 302" in store.alert(webhook.url).problems[0]
+    webhook.status = 200
+    for url in (f"{webhook.url}/other", webhook.url, webhook.url):
+        store.alert(url)
+    assert webhook.paths == ["/hooks/s3cr3tpath/other", "/hooks/s3cr3tpath"]
+
+
 def test_a_dry_run_or_a_look_by_hand_keeps_nothing_from_the_destination(webhook):
     store = incident()
     assert store.alert(webhook.url, dry_run=True).alerts and not store.open_alerts().open

@@ -2,7 +2,7 @@
 
 import pytest
 from alert_traffic import NOW, add, lie, look, refund, runs, said
-from builders import chat, says, store_of, user, uses
+from builders import Trace, chat, says, store_of, user, uses
 
 import tracekit
 
@@ -32,8 +32,8 @@ def test_a_first_false_claim_is_reported_once_and_clears():
     add(store, runs(25, 26, 1, lambda n: lie()))
     assert said(look(store, 26)) == []  # One more is no news.
     add(store, runs(26, 27, 6, lambda n: lie()))
-    back, cause = look(store, 27).alerts
-    assert cause.title == "issue_refund fails with a new error"
+    [back] = look(store, 27).alerts
+    assert "In the same runs: “issue_refund fails with a new error”" in back.details
     assert back.id == alert.id and back.details.startswith("It is back. In 7 of 7 runs")
 
 
@@ -57,7 +57,7 @@ def test_runs_without_timestamps_show_new_errors():
     add(store, [lie()])
     result = look(store)
     assert said(result) == [NEW] and "since=" not in result.alerts[0].url
-    assert result.notes == ["6 runs have no timestamp, and can only show new errors."]
+    assert result.notes[0].startswith("6 runs have no timestamp.")
     assert said(look(store, 30)) == []
     add(store, [refund(id=n) for n in range(5, 30)])
     assert said(look(store, 30)) == [("cleared", "new-error")]
@@ -93,7 +93,7 @@ def test_a_new_tool_error_or_ending_needs_a_burst(make, count, title):
 
 
 def failing(share):
-    return lambda n: refund(success=n * share % 1 + share < 1 - 1e-9)
+    return lambda n: refund(success=(n * share + 1e-9) % 1 >= share)
 
 
 def test_a_worsening_is_sent_once_stays_open_while_it_lasts_and_clears():
@@ -102,7 +102,7 @@ def test_a_worsening_is_sent_once_stays_open_while_it_lasts_and_clears():
     [alert] = look(store).alerts
     assert (alert.title, alert.details) == (
         "Failed runs rose from 5% to 50%",
-        "20 of 40 runs in the last hour, against 5% of the 400 before.",
+        "20 of 40 runs since Wed 17 Jun 11:01 UTC, against 5% of the 400 before.",
     )
     assert store.show(alert.example_run).run["success"] is False
     add(store, runs(0, WEEK, 400, failing(0.5)))
@@ -191,7 +191,70 @@ def test_a_growing_reason_is_named():
     store = store_of(*runs(-WEEK, -1, 400, forgets(25)), *runs(-1, 0, 40, forgets(2)))
     reason = next(each for each in look(store).alerts if each.kind == "reason")
     assert reason.title == "The agent left out a required write"
-    assert "rose from 4% to 50%. 20 of 40 runs in the last hour" in reason.details
+    assert "rose from 4% to 50%. 20 of 40 runs since" in reason.details
+
+
+def test_a_rise_is_counted_from_its_beginning_and_a_partial_recovery_does_not_clear_it():
+    store = store_of(*runs(-WEEK, -6, 400, failing(0.02)), *runs(-6, 0, 60, failing(1)))
+    [alert] = look(store).alerts
+    assert alert.details == "60 of 60 runs since Wed 17 Jun 06:06 UTC, against 2% of the 400 before."
+    add(store, runs(0, 6, 120, failing(0.3)))
+    assert said(look(store, 6)) == []
+
+
+def test_a_small_open_error_does_not_hide_an_outage():
+    def traffic(every):
+        return lambda n: lookup("Error: order 5 not found") if n % every == 0 else refund()
+
+    store = steady(traffic(50))
+    add(store, runs(-1, 0, 3, lambda n: lookup("Error: certificate rejected")))
+    assert said(look(store)) == [NEW]
+    add(store, runs(0, 1, 40, traffic(1)))
+    assert [each.title for each in look(store, 1).alerts] == [
+        "Runs with a failed tool call rose from 2% to 100%"
+    ]
+
+
+def test_one_incident_is_one_alert():
+    store = steady()
+    add(
+        store,
+        runs(-1, 0, 40, lambda n: lookup(f"Error: no depot in {['Oslo', 'Rome', 'Lima', 'Kyiv'][n % 4]}")),
+    )
+    [alert] = look(store).alerts
+    assert (
+        "With 3 similar new errors, that makes 40 runs. In the same runs: “Runs with a failed"
+        in alert.details
+    )
+    add(store, runs(0, 4, 60))
+    assert said(look(store, 4)) == [("cleared", "new-error")]
+    assert said(look(store, 4.5)) == []
+
+
+def test_a_sub_agents_crashes_are_reported():
+    traces = [Trace(int(NOW.timestamp() - 600 + 10 * n) * 10**9) for n in range(3)]
+    for trace in traces:
+        root = trace.agent("lead")
+        trace.turn(trace.agent("writer", root, error="KeyError: 'draft'"))
+        trace.turn(root)
+    assert [(each.agent, each.title) for each in look(store_of(*traces)).alerts] == [
+        ("writer", "Runs ended in an error of a new kind")
+    ]
+
+
+def test_a_few_runs_without_a_time_are_not_taken_for_the_newest():
+    store = steady()
+    add(store, [refund(id=n, agent="support") for n in range(50)], runs(-1, 0, 1, lambda n: lie()))
+    assert look(store).alerts[0].details.startswith("In 1 of 1 run")
+
+
+def test_one_late_ingest_is_forgotten():
+    store = store_of(*runs(-72, 0, 100))
+    look(store, 72)
+    add(store, runs(0, 72, 100))
+    assert said(look(store, 72)) == [("cleared", "silent")]
+    add(store, runs(72, 192, 160))
+    assert said(look(store, 198)) == [SILENT]
 
 
 def office_hours(weeks):

@@ -121,3 +121,24 @@ def test_bad_rules_are_refused_with_the_file(lines, words):
     with pytest.raises(tracekit.TracekitError, match=r"tracekit\.toml") as error:
         tracekit.open()
     assert words in str(error.value)
+
+
+def test_a_rule_on_a_rate_clears_when_traffic_is_too_thin_for_its_window():
+    store = with_rules({"agent": "support", "measure": "failure_rate", "above": 0.05})
+    assert said(look(store)) == [("open", "rule")]
+    add(store, runs(0, 96, 24, lambda n: refund(success=True)))
+    assert [said(look(store, hour)) for hour in (96, 99)] == [[], [("cleared", "rule")]]
+
+
+def test_only_a_run_id_is_taken_for_an_example():
+    Path("mine.sql").write_text(
+        "SELECT name, any_value(result) AS example, count(*) AS n FROM steps WHERE status = 'failed' GROUP BY 1"
+    )
+    result = look(with_rules({"query": "mine.sql", "column": "n", "above": 0}))
+    assert result.alerts and "PLANTED" not in str(result.to_dict())
+
+
+def test_a_rule_whose_check_cannot_look_is_not_applied():
+    rule = {"name": "lies", "check": "phantom-action", "above": 0}
+    store = store_of(*runs(-1, 0, 5, lambda n: lie()), content="drop", alerts={"rules": [rule]})
+    assert "phantom-action could not look at 5 of the 5 runs" in look(store).problems[0]

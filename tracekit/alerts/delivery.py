@@ -49,6 +49,7 @@ def destinations(urls: str | Iterable[str] | None) -> list[Destination]:
     asset = apprise.AppriseAsset(
         app_id="tracekit", app_desc="tracekit", app_url="", image_url_mask="", image_url_logo=""
     )
+    asset.http_redirects = False  # A redirect to a login page would count as delivered.
     found = []
     for number, url in enumerate(given, 1):
         service = apprise.Apprise.instantiate(url, asset) or apprise.Apprise.instantiate(

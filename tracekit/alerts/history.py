@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from tracekit.alerts.problems import DAY, WEEK
+from tracekit.alerts.problems import DAY, WEEK, problem_id
 from tracekit.compare import reason_trends, signals
 from tracekit.compare.signals import Signal
 from tracekit.core.progress import Progress
@@ -27,7 +27,7 @@ from tracekit.store.selection import Selection
 LENGTH = 4 * WEEK
 _CLOCK_ERROR = timedelta(minutes=10)  # A run that is dated further ahead has a wrong clock.
 _QUOTED = 5000  # characters
-_ERROR_COLUMNS = ("run_id", "agent", "source", "subject", "detail", "step", "text")
+_KIND = ("agent", "source", "subject", "detail")
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,10 @@ class History:
     runs: pl.DataFrame  # those that have settled, with `cluster` and `day`; those without a time come last
     starts: pl.DataFrame  # agent and started_at, also of the runs that are still in progress
     work: pl.DataFrame  # each agent's runs, as a sub-agent too: agent, run_id, started_at, cluster
-    # `source` is "check", "ending" or "tool", and `subject` says which. `detail` is a finding's tool, or a signature.
+    # `id` is its problem's. `source` is "check", "ending" or "tool", and `subject` says which.
+    # `detail` is a finding's tool, or a signature.
     errors: pl.DataFrame
-    signals: list[Signal]  # Their rows are in order of `started_at`.
+    signals: dict[str, Signal]  # by the id of their problem; their rows are in order of `started_at`
     reasons: dict[str, Reason]  # by the name of their signal
 
     @property
@@ -65,8 +66,8 @@ def load(database: Database, now: datetime, progress: Progress) -> History:
         .sort("started_at", "batch", "run_id", nulls_last=True)
     )
     agents = pl.concat(rows.select("run_id", "agent") for rows in (runs, analysis.outlines.invocations))
-    work = runs.select("run_id", "started_at", "cluster").join(
-        agents.unique(), on="run_id", maintain_order="left"
+    work = _in_order(
+        runs.select("run_id", "started_at", "cluster", "batch").join(agents.unique(), on="run_id")
     )
     followed = list(_reasons(database, analysis))
     measures = [
@@ -79,13 +80,23 @@ def load(database: Database, now: datetime, progress: Progress) -> History:
         *(signal for signal, _ in followed),
     ]
     times = runs.select("run_id", "started_at").drop_nulls()
-    measures = [
-        dataclasses.replace(each, rows=each.rows.join(times, on="run_id").sort("started_at", "run_id"))
+    by_id = {
+        problem_id("reason" if each.is_reason else "worse", each.agent, each.name): dataclasses.replace(
+            each, rows=each.rows.join(times, on="run_id").sort("started_at", "run_id")
+        )
         for each in measures
-    ]
+    }
     reasons = {reason.id: reason for _, reason in followed}
     errors = _errors(database, analysis)
-    return History(now, analysis, runs, starts.drop("run_id").drop_nulls(), work, errors, measures, reasons)
+    return History(now, analysis, runs, starts.drop("run_id").drop_nulls(), work, errors, by_id, reasons)
+
+
+def _in_order(work: pl.DataFrame) -> pl.DataFrame:
+    """By time, without the runs that have none. If most of an agent's have none, all go by when they were stored."""
+    time = pl.col("started_at")
+    is_dated = (time.count() * 2 >= pl.len()).over("agent")
+    kept = work.filter(~is_dated | time.is_not_null()).with_columns(pl.when(is_dated).then(time))
+    return kept.sort("started_at", "batch", "run_id")
 
 
 def _errors(database: Database, analysis: Analysis) -> pl.DataFrame:
@@ -97,6 +108,9 @@ def _errors(database: Database, analysis: Analysis) -> pl.DataFrame:
             WHERE {in_batches(runs["batch"].unique())} AND kind = 'tool' AND status = 'failed' AND run_id IN (FROM chosen)
         """
         calls = frame(connection, sql)
+    ended = ("run_id", "agent", "exit_reason", "error")
+    of_sub_agents = analysis.outlines.invocations.join(runs, on=["run_id", "agent"], how="anti")
+    endings = pl.concat([runs.select(ended), of_sub_agents.select(ended)])
     detail = signature(pl.col("text"))
     parts = (
         findings.filter(pl.col("run_id").is_not_null(), severity="error").with_columns(
@@ -106,16 +120,18 @@ def _errors(database: Database, analysis: Analysis) -> pl.DataFrame:
             step=pl.col("steps").list.first(),
             text="message",
         ),
-        runs.filter(pl.col("exit_reason").is_in(BAD_EXITS))
+        endings.filter(pl.col("exit_reason").is_in(BAD_EXITS))
         .with_columns(text="error")
         .with_columns(
             source=pl.lit("ending"), subject="exit_reason", detail=detail, step=pl.lit(None, pl.Int64)
         ),
         calls.with_columns(source=pl.lit("tool"), detail=detail),
     )
-    return pl.concat(each.select(_ERROR_COLUMNS) for each in parts).with_columns(
-        pl.col("subject", "detail").fill_null("")
-    )
+    errors = pl.concat(each.select("run_id", *_KIND, "step", "text") for each in parts)
+    errors = errors.with_columns(pl.col("subject", "detail").fill_null(""))
+    kinds = errors.select(_KIND).unique()
+    ids = pl.Series([problem_id("new-error", *kind) for kind in kinds.iter_rows()], dtype=pl.String)
+    return errors.join(kinds.with_columns(id=ids), on=_KIND)
 
 
 def _reasons(database: Database, analysis: Analysis) -> Iterator[tuple[Signal, Reason]]:
@@ -128,7 +144,9 @@ def _reasons(database: Database, analysis: Analysis) -> Iterator[tuple[Signal, R
         for oldest, newest in itertools.pairwise((LENGTH + DAY, WEEK, DAY, timedelta(0)))
     ]
     if explained := reason_trends.explain(database, periods[-1], quoting):
-        yield from reason_trends.follow(database, periods, explained, quoting)
+        followed = reason_trends.follow(database, periods, explained, quoting)
+        # Bad endings have measures of their own.
+        yield from ((signal, reason) for signal, reason in followed if not reason.id.startswith("exit-"))
 
 
 def _part(analysis: Analysis, which: pl.Expr) -> Analysis:

@@ -16,10 +16,10 @@ from tracekit.core.formatting import clip, ending, plural
 from tracekit.report import change_words
 from tracekit.report.screening import Screen
 
-_KEY = ("agent", "source", "subject", "detail")
 _FEWEST = 3  # conversations with a kind of error, unless it is a check's first
 _LATEST = WEEK + DAY  # An error that began before this is no news.
-_BY_CHANCE = 0.0005
+_BY_CHANCE = 3e-4
+_BY_CHANCE_AGAIN = 1e-6  # for an error that occurred before without an alert, as rare ones do
 _LITTLE_HISTORY = 100  # runs
 _CLEAN_RUNS, _CLEAN_GAPS = (
     20,
@@ -40,28 +40,28 @@ class _Episode:
     def clean_since(self) -> int:
         return int(self.runs - 1 - (self.rows["place"][-1] - self.rows["place"][0]))
 
-    @property
-    def is_burst(self) -> bool:
+    def is_burst(self, by_chance: float) -> bool:
         """Whether the errors lie so close together that they can hardly have been as common before."""
         places = self.rows.unique("cluster", keep="first", maintain_order=True)["place"]
         spans = (places - places[0]).cast(pl.Float64)
         chances = (spans / (spans + self.clean_before)) ** pl.int_range(len(spans), eager=True)
-        return bool((chances[_FEWEST - 1 :] < _BY_CHANCE).any())
+        return bool((chances[_FEWEST - 1 :] < by_chance).any())
 
 
 def look(history: History, problems: Problems, is_first_look: bool, screen: Screen) -> Iterator[Problem]:
     work = history.work.with_columns(place=pl.int_range(pl.len()).over("agent"), runs=pl.len().over("agent"))
-    errors = history.errors.sort("step").unique([*_KEY, "run_id"], keep="first")
-    errors = errors.join(work, on=["agent", "run_id"]).sort("place", *_KEY)
+    errors = history.errors.sort("step").unique(["id", "run_id"], keep="first")
+    errors = errors.join(work, on=["agent", "run_id"]).sort("place", "id")
     # Most kinds are old or rare, and can be passed over without a closer look.
     time = pl.col("started_at")
     starts_anew = (time.diff() >= WEEK).fill_null(True) & (time >= history.end - _LATEST).fill_null(True)
-    errors = errors.with_columns(may_be_new=((starts_anew.cum_sum() > 0).sum() >= _FEWEST).over(_KEY))
+    errors = errors.with_columns(may_be_new=((starts_anew.cum_sum() > 0).sum() >= _FEWEST).over("id"))
     # A first look reports the last day. Later ones reach further back, for logs that arrive in batches.
     recent = history.end - (DAY if is_first_look else _LATEST)
     firsts, seen = set(), set()
-    for (agent, source, subject, detail), rows in errors.group_by(_KEY, maintain_order=True):
-        id = problem_id("new-error", agent, source, subject, detail)
+    for (id, agent, source, subject), rows in errors.group_by(
+        "id", "agent", "source", "subject", maintain_order=True
+    ):
         seen.add(id)
         earlier, is_first = problems.get(id), False
         if source == "check" and (mark := problem_id("new-error", agent, subject)) not in firsts:
@@ -82,11 +82,14 @@ def look(history: History, problems: Problems, is_first_look: bool, screen: Scre
             yield _followed(earlier, episode, history)
         elif episode:
             began = episode.rows["started_at"][0] or history.now
+            by_chance = _BY_CHANCE_AGAIN if episode.is_return and not earlier else _BY_CHANCE
             is_crash = source == "ending" and not episode.is_return and episode.clean_before < _LITTLE_HISTORY
             is_serious = (is_first and not episode.is_return) or (
                 is_crash and episode.rows["cluster"].n_unique() >= _FEWEST
             )
-            if (is_serious and began >= recent) or (began >= history.end - _LATEST and episode.is_burst):
+            if (is_serious and began >= recent) or (
+                began >= history.end - _LATEST and episode.is_burst(by_chance)
+            ):
                 found = _problem(id, episode, began, screen).after(earlier)
                 if not is_first_look or began >= recent or is_open(_followed(found, episode, history)):
                     yield found

@@ -56,6 +56,7 @@ class _Reading:
     sentence: str  # that gives the value
     limit_words: Callable[[float], str]
     example_run: str | None = None
+    may_open: bool = True  # False if it reaches back beyond the window, for lack of runs
 
 
 def look(database: Database, history: History, problems: Problems, screen: Screen) -> Iterator[Problem | str]:
@@ -90,7 +91,7 @@ def _judged(
         return earlier.cleared(
             now, f"{reading.sentence}." if reading else "The query no longer gives that row."
         )
-    if not (reading and crossed):
+    if not (reading and crossed and reading.may_open):
         return None
     return Problem(
         id=id,
@@ -122,7 +123,7 @@ def _read(rule: Rule, database: Database, history: History, screen: Screen) -> I
         raise TracekitError(f"its window is {rule.window}.", "The longest is 4w.")
     with database.reading() as connection:
         Selection(agent=rule.agent).sql(connection)  # Refuses an unknown agent.
-    yield from _of_query(rule, database, history.now, screen) if rule.query else _of_runs(rule, history)
+    yield from _of_query(rule, database, history, screen) if rule.query else _of_runs(rule, history)
 
 
 def _of_runs(rule: Rule, history: History) -> Iterator[_Reading]:
@@ -134,20 +135,44 @@ def _of_runs(rule: Rule, history: History) -> Iterator[_Reading]:
     work = work.select("agent", "run_id").join(history.runs.drop("agent"), on="run_id")
     flagged = _flagged(rule.check, history) if rule.check else work.select("agent", "run_id")
     runs = work.join(flagged.with_columns(is_chosen=True), on=["agent", "run_id"], how="left")
-    runs = runs.filter(pl.col("started_at") > history.now - _window(rule))
-    runs = runs.with_columns(pl.col("is_chosen").fill_null(False))
+    runs = runs.with_columns(
+        pl.col("is_chosen").fill_null(False), is_recent=pl.col("started_at") > history.now - _window(rule)
+    )
+    if rule.check:
+        _require_checked(rule.check, runs.filter("is_recent"), rule.agent, history)
     if rule.measure not in (None, "runs", "share"):
         runs = runs.filter("is_chosen")
-    runs = runs.with_columns(value=measure.value.cast(pl.Float64)).sort("value", "started_at")
+    runs = runs.with_columns(value=measure.value.cast(pl.Float64)).drop_nulls("started_at").sort("started_at")
     what = measure.name + (f" with {rule.check}" if rule.check else "")
     for agent in work["agent"].unique().sort() if rule.agent is None else [rule.agent]:
         own = runs.filter(agent=agent)
-        known = own.drop_nulls("value")
-        if (known.height or not own.height) if measure.is_total else known.height >= rule.min_runs:
-            value = float(known["value"].sum()) / (1 if measure.is_total else known.height)
-            basis = f", over {plural(known.height, 'run')}" * (not measure.is_total)
-            sentence = f"{what} in the last {rule.window} is {measure.words(value)}{basis}"
-            yield _Reading(agent, value, sentence, measure.words, known["run_id"][-1] if value else None)
+        known, span, may_open = (
+            own.filter("is_recent").drop_nulls("value"),
+            f" in the last {rule.window}",
+            True,
+        )
+        if not measure.is_total and known.height < rule.min_runs:
+            known, span, may_open = own.drop_nulls("value").tail(rule.min_runs), "", False
+        if known.is_empty() and (not measure.is_total or own["is_recent"].any()):
+            continue
+        value = float(known["value"].sum()) / (1 if measure.is_total else known.height)
+        basis = f", over {'' if may_open else 'the last '}{plural(known.height, 'run')}" * (
+            not measure.is_total
+        )
+        example = known.sort("value", "started_at")["run_id"][-1] if value else None
+        yield _Reading(
+            agent, value, f"{what}{span} is {measure.words(value)}{basis}", measure.words, example, may_open
+        )
+
+
+def _require_checked(check: str, runs: pl.DataFrame, agent: str | None, history: History) -> None:
+    ids = (runs if agent is None else runs.filter(agent=agent))["run_id"].unique()
+    blind = ids.is_in(history.analysis.unchecked.filter(check=check)["run_id"].implode()).sum()
+    if blind * 2 > len(ids):
+        raise TracekitError(
+            f"{check} could not look at {blind:,} of the {plural(len(ids), 'run')} in its window.",
+            f"`tracekit diagnose --check {check}` says what they lack.",
+        )
 
 
 def _flagged(check: str, history: History) -> pl.DataFrame:
@@ -167,11 +192,11 @@ def _flagged(check: str, history: History) -> pl.DataFrame:
     return pl.concat([found.select("agent", "run_id").drop_nulls(), *parts]).unique()
 
 
-def _of_query(rule: Rule, database: Database, now: datetime, screen: Screen) -> Iterator[_Reading]:
+def _of_query(rule: Rule, database: Database, history: History, screen: Screen) -> Iterator[_Reading]:
     """The query sees only the runs of the window, and of the rule's agent."""
     assert rule.query and rule.column
     sql = _query_text(rule.query, database.settings).strip().rstrip(";")
-    recent = f"started_at > {literal((now - _window(rule)).isoformat())}::TIMESTAMPTZ"
+    recent = f"started_at > {literal((history.now - _window(rule)).isoformat())}::TIMESTAMPTZ"
     own = (
         ""
         if rule.agent is None
@@ -190,8 +215,13 @@ def _of_query(rule: Rule, database: Database, now: datetime, screen: Screen) -> 
         raise TracekitError(
             f"the query has no column of numbers called {rule.column!r}.", suggest(rule.column, numeric)
         )
-    names = [name for name in rows.columns[: rows.columns.index(rule.column)] if name not in numeric][:2]
+    names = [
+        name
+        for name in rows.columns[: rows.columns.index(rule.column)]
+        if name not in numeric and not name.startswith("example")
+    ][:2]
     examples = [name for name in rows.columns if name == "run_id" or name.startswith("example")]
+    run_ids = set(history.runs["run_id"])  # Anything else in those columns may be content.
     # Of the rows with one name, the last is kept, so the one that is furthest beyond a limit comes last.
     value = pl.col(rule.column).cast(pl.Float64)
     beyond = [value - rule.above] if rule.above is not None else []
@@ -203,7 +233,7 @@ def _of_query(rule: Rule, database: Database, now: datetime, screen: Screen) -> 
         yield dataclasses.replace(
             reading,
             sentence=f"{sentence} {reading.limit_words(reading.value)}",
-            example_run=next((str(row[name]) for name in examples if row[name]), None),
+            example_run=next((row[name] for name in examples if str(row[name]) in run_ids), None),
         )
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 import filelock
 
 from tracekit.alerts import history as histories
-from tracekit.alerts import messages, new_errors, rises, rules, silence
+from tracekit.alerts import messages, new_errors, overlaps, rises, rules, silence
 from tracekit.alerts import state as stored
 from tracekit.alerts import weekly as weeks
 from tracekit.alerts.delivery import Destination
@@ -53,9 +53,9 @@ def look(
             notes,
         )
         if not dry_run:
-            if not to:
-                for each in owed:
-                    each.was_printed = True
+            for each in owed:
+                each.was_printed |= not to
+                each.meant_for = sorted({*each.meant_for, *(one.key for one in to)})
             stored.save(database, state, now)
             result.deliveries = list(_send(database, state, to, content, now))
     result.problems += [
@@ -69,17 +69,14 @@ def look(
 def detect(state: State, history: History, screen: Screen) -> None:
     """Bring the problems of the built-in kinds up to date."""
     kinds = history.analysis.settings.alerts.kinds
-
-    def update(found: Iterable[Problem]) -> None:
-        state.problems |= {each.id: each for each in found if each.kind in kinds}
-
-    update(new_errors.look(history, state.problems, not state.has_looked, screen))
-    update(rises.look(history, state.problems, screen))
-    update(silence.look(history, state.problems))
+    found = [
+        *new_errors.look(history, state.problems, not state.has_looked, screen),
+        *rises.look(history, state.problems, screen),
+        *silence.look(history, state.problems),
+    ]
+    kept = overlaps.folded((each for each in found if each.kind in kinds), state.problems, history)
+    state.problems = {each.id: each for each in kept if each.kind in (*kinds, "rule", "weekly")}
     state.has_looked = True
-    for id, each in list(state.problems.items()):
-        if each.kind not in (*kinds, "rule", "weekly"):
-            del state.problems[id]
 
 
 def _apply_rules(database: Database, state: State, history: History, screen: Screen) -> list[str]:
@@ -129,6 +126,13 @@ def _owed(state: State, to: Sequence[Destination]) -> list[Notice]:
     return [each for each in state.outbox if any(_is_owed(each, one, state) for one in receivers)]
 
 
+def _is_pending(notice: Notice, state: State) -> bool:
+    """Another look may have other destinations, which are still owed it."""
+    if notice.meant_for:
+        return not set(notice.meant_for) <= set(notice.sent_to)
+    return not state.is_muted(notice.problem)
+
+
 def _is_owed(notice: Notice, destination: Destination | None, state: State) -> bool:
     """A look without a destination prints. That keeps nothing from a destination, unless the problem is over."""
     if state.is_muted(notice.problem):
@@ -153,7 +157,7 @@ def _send(
             if not error:
                 for each in owed:
                     each.sent_to = [*each.sent_to, destination.key]
-                state.outbox = _owed(state, to)
+                state.outbox = [each for each in state.outbox if _is_pending(each, state)]
                 stored.save(database, state, now)
             yield Delivery(destination.name, len(alerts), error)
 
@@ -179,7 +183,7 @@ def _alerts(database: Database, problems: Iterable[Problem], content: bool) -> l
 def _expire(state: State, now: datetime) -> Iterator[str]:
     old = [each for each in state.outbox if now - each.made_at > LONGEST_OPEN]
     state.outbox = [each for each in state.outbox if each not in old]
-    if lost := sum(not each.was_printed and not state.is_muted(each.problem) for each in old):
+    if lost := sum(not (each.was_printed or each.sent_to or state.is_muted(each.problem)) for each in old):
         yield f"Gave up on {plural(lost, 'alert')} that could not be delivered for two weeks."
 
 
@@ -187,6 +191,7 @@ def _notes(history: History) -> Iterator[str]:
     if history.now - history.end > DAY:
         yield f"The newest run started on {when(history.end)}, so the recent runs are those before then."
     if undated := history.runs["started_at"].null_count():
-        yield f"{plural(undated, 'run has', 'runs have')} no timestamp, and can only show new errors."
+        lack = plural(undated, "run has", "runs have")
+        yield f"{lack} no timestamp. They count only for new errors, if most of an agent's runs lack one."
     if crashed := history.analysis.diagnosis.crashed:
         yield f"These checks crashed, so their findings may be missing: {', '.join(crashed)}."

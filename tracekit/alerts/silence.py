@@ -14,6 +14,7 @@ from tracekit.core.formatting import duration, plural
 _FEWEST_STARTS = 20  # Runs that start within one minute count as one start.
 _LONGER = 3  # times the longest pause so far
 _MISSED_STARTS = 15  # in the same hours of each earlier week
+_LONG_WEEKEND = timedelta(days=4)
 _LATER = 1.5  # times the longest delay with which runs have been stored
 
 
@@ -25,10 +26,13 @@ def look(history: History, problems: Problems) -> Iterator[Problem]:
             yield _followed(earlier, times, history.now)
             continue
         last, figures = times[-1], earlier.figures if earlier else {}
-        quiet = history.now - last
-        if not max(HOUR, timedelta(seconds=_LATER * figures.get("delay", 0))) <= quiet <= LONGEST_OPEN:
+        quiet, delay = history.now - last, _allowed_delay(figures, history.now)
+        if not HOUR <= quiet <= LONGEST_OPEN or not (usual := _usual(times, history.now)):
             continue
-        if usual := _usual(times, history.now):
+        if earlier and quiet < _LATER * delay:
+            if quiet > delay / 2:
+                yield earlier.changed(figures=figures | {"delayed_at": history.now.timestamp()})
+        else:
             yield Problem(
                 id=id,
                 kind="silent",
@@ -38,11 +42,18 @@ def look(history: History, problems: Problems) -> Iterator[Problem]:
                 advice="Check that the agent is running, and that its exporter, the receiver or the ingest job is.",
                 example_run=next(iter(history.runs.filter(agent=agent, started_at=last)["run_id"]), None),
                 began_at=last,
-                figures=figures | {"noticed": history.now.timestamp()},
+                figures={"noticed": history.now.timestamp()},
             )
     for each in problems.values():
         if each.kind == "silent" and is_open(each) and each.agent not in history.starts["agent"]:
             yield each.closed_if_old(history.now)
+
+
+def _allowed_delay(figures: dict[str, float], now: datetime) -> timedelta:
+    """How late this agent's runs are stored. That is forgotten unless it keeps happening."""
+    delay = timedelta(seconds=figures.get("delay", 0))
+    since = timedelta(seconds=now.timestamp() - figures.get("delayed_at", 0))
+    return delay if since <= max(delay, _LONG_WEEKEND) else timedelta(0)
 
 
 def _usual(times: pl.Series, now: datetime) -> str | None:
@@ -69,8 +80,10 @@ def _followed(problem: Problem, times: pl.Series, now: datetime) -> Problem:
         return problem.cleared(now, f"It is running again, after a pause of {_length(pause)}.")
     # The runs took place, and were stored late, as by a nightly ingest. Expect that from now on.
     delay = now - problem.began_at
-    details = f"It was running, and its runs were stored up to {_length(delay)} late. Such a delay is now allowed for."
-    return problem.cleared(now, details).changed(figures={"delay": delay.total_seconds()})
+    details = f"It was running, but its runs were stored up to {_length(delay)} late. That is allowed for while it recurs."
+    return problem.cleared(now, details).changed(
+        figures={"delay": delay.total_seconds(), "delayed_at": now.timestamp()}
+    )
 
 
 def _length(time: timedelta) -> str:

@@ -25,7 +25,8 @@ class Notice(msgspec.Struct):
 
     problem: Problem
     made_at: datetime
-    sent_to: list[str] = []  # digests of URLs
+    meant_for: list[str] = []  # digests of URLs
+    sent_to: list[str] = []
     was_printed: bool = False  # by a look that had no destination
 
 
