@@ -40,7 +40,10 @@ def test_a_case_holds_the_messages_results_and_findings():
         {"tool": "find_order", "arguments": {"order": 7}, "result": {"total": 40}},
         {"tool": "issue_refund", "arguments": {"order": 7}, "result": "Error: no"},
     ]
-    assert code.endswith('    agent_trace.assert_no_findings(checks=["phantom-action"], case=case)\n')
+    assert code.endswith(
+        '    agent_trace.assert_no_findings(checks=["phantom-action"], case=case)\n'
+        "    agent_trace.assert_ended_normally()\n"
+    )
 
 
 def test_a_tool_that_raised_and_a_run_that_ended_early():
@@ -53,8 +56,22 @@ def test_a_tool_that_raised_and_a_run_that_ended_early():
     assert data["results"] == [
         {"tool": "find_order", "arguments": {"order": 7}, "error": "TimeoutError: no answer"}
     ]
-    assert 'assert_exit_reason("completed")' in code
+    assert "assert_ended_normally()" in code
     assert [note[:22] for note in case.notes] == ["No user message was re", "No result was recorded"]
+
+
+def test_an_incident_without_an_answer_says_how_to_allow_that():
+    case, _, code = made(chat(ASK, refund(), refund(), id="it"))
+    assert "assert_ended_normally()" in code and "must_answer=False" in case.notes[0]
+
+
+def test_an_agent_that_never_answers_fails_the_case(run_pytest):
+    case, _, code = made(lie())
+    hook = """from scripted import agent
+    case.call("issue_refund", {"order": 7})
+    agent(*[("find_order", {"order": n}, "Found.") for n in range(3)], max_turns=3)"""
+    Path(case.test_file).write_text(code.replace("raise NotImplementedError", hook))
+    assert "Expected a normal ending, and got max_turns" in run_pytest("-opythonpath=.", status=1)
 
 
 def test_a_conversation_is_replayed_up_to_the_incident():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from builders import Trace, chat, cli, says, store_of, user, uses, write_lines
+from compare import simulate_tolerance
 from jsonschema import validate
 
 import tracekit
@@ -53,6 +54,7 @@ def store(tmp_path_factory):
             *shop("half", success=lambda task, _: True if task < 15 else None),
             *shop("flaky", success=lambda task, trial: task > 2 or trial == 0),
             *shop("small", **few),
+            *shop("few-measured", tasks=range(2, 10), trials=1),
             *shop("one-lie", lies=[0], **few),
             *shop("more-lies", lies=[1, 2], **few),
             *shop("email-lie", lies=[0], about=EMAIL, **few),
@@ -68,6 +70,12 @@ def store(tmp_path_factory):
             *traced("one-more", tokens=1001),
             *traced("tenth-more", tokens=1100),
             *traced("double-few", range(3), tokens=2000),
+            *traced("few-dear", range(2), tokens=100_000),
+            *traced("few-dear", range(2, 10)),
+            *(run for _ in range(2) for run in traced("twice")),
+            *(run for _ in range(2) for run in traced("few-dear-twice", range(2), tokens=100_000)),
+            *(run for _ in range(2) for run in traced("few-dear-twice", range(2, 10))),
+            *traced("few-measured", range(2)),
             *traced("team", helper=True),
             *traced("silent", text=None),
             *traced("silent-too", text=None),
@@ -237,7 +245,9 @@ def test_an_error_about_many_runs_is_new_unless_the_baseline_has_it_in_fewer_run
         ("liar", "base", "passed", ""),
         ("small", "one-lie", "tripped", "With one trial"),
         ("plain", "crashing", "tripped", "7 of the 10 tasks"),
-        ("base", "small", "passed", "no outcome, for 20 tasks"),
+        ("base", "small", "not checked", "no outcome for 20 of the 30 tasks"),
+        ("base", "half", "passed", "no outcome, for 15 tasks"),
+        pytest.param("base", "one-lie", "tripped", "for 20 tasks", id="broken-although-most-are-missing"),
         ("small", "loose", "not checked", "no task id in common"),
         ("small", "scored", "not checked", "10 of 10 runs of scored have no outcome"),
     ],
@@ -258,6 +268,15 @@ def test_broken_tasks(store, baseline, variant, status, words):
         ("plain tenth-more cost_per_success=10%", "passed", "10% more"),
         ("plain tenth-more cost=9.5%", "tripped", "10% more"),
         ("plain blank findings=500%", "tripped", "1.00 against 0.00"),
+        ("plain few-measured cost=10%", "not checked", "rests on only 2 of 10 runs of few-measured"),
+        ("few-measured plain tokens=0%", "not checked", "rests on only 2 of 10 runs of few-measured"),
+        ("plain few-measured cost", "passed", "rests on only 2 of 10 runs of few-measured"),
+        ("twice few-dear-twice cost=10%", "tripped", "by more than their trials vary"),
+        ("twice few-dear-twice cost_per_success=10%", "tripped", "by more than their trials vary"),
+        ("twice few-dear-twice cost", "passed", "could be chance"),
+        ("plain few-dear cost=10%", "not checked", "far over the tolerance"),
+        ("twice few-dear cost=10%", "not checked", "far over the tolerance"),
+        ("plain crashing new-errors", "passed", "but 7 of 10 runs ended in an error (0 of 10 for plain)"),
         ("base liar cost=10%", "not checked", "cannot be compared"),
         ("ungraded liar inconclusive", "not checked", "75 of 90 runs of ungraded have no outcome"),
         ("ungraded liar broken-tasks", "not checked", "On the runs that have one, liar always fails 3"),
@@ -291,6 +310,13 @@ def test_exit_status(store, tk, arguments, status, words):
 def test_a_rise_that_could_be_chance_passes_and_says_so(store):
     found = gate(store, "plain", "double-few", "cost=10%")
     assert found.status == "passed" and "over 3 tasks that could be chance" in found.message
+    assert "is over the tolerance" in found.message
+
+
+def test_a_tolerance_rarely_fails_an_identical_noisy_variant_and_never_passes_a_few_dear_tasks():
+    same, dear = (simulate_tolerance.shares((30, 3, 0.5, factor), 100) for factor in (1, 100))
+    assert same["tripped"] + same["not checked"] <= 0.05
+    assert dear["tripped"] + dear["not checked"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

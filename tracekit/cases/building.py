@@ -78,6 +78,11 @@ def draft(database: Database, incident: RunDetail) -> Draft:
     data = msgspec.convert(values, CaseData)
     data.problems = list(dict.fromkeys(data.problems))
     notes = list(_notes(data, expected, steps, len(steps) - len(own)))
+    if calls.stops_without_answer(incident):
+        notes.append(
+            "The run stopped without an answer, and the test expects one. If the agent is meant to end "
+            "on a tool call, write assert_ended_normally(must_answer=False)."
+        )
     if earlier:
         notes.append(f"The case starts with {plural(len(earlier), 'earlier run')} of the same conversation.")
     if history:

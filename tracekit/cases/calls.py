@@ -25,6 +25,16 @@ def tool_steps(details: Iterable[RunDetail]) -> list[Row]:
     return [step for detail in details for step in detail.steps.filter(kind="tool").iter_rows(named=True)]
 
 
+def stops_without_answer(detail: RunDetail) -> bool:
+    """Whether its last act was a tool call, other than a handoff or a closing one such as `final_answer`."""
+    if detail.run["exit_reason"] != "completed":
+        return bool(detail.run["exit_reason"] == "unknown")
+    if not detail.run["turns"]:  # Without model calls, an answer would not show.
+        return False
+    last = detail.steps.filter(pl.col("kind").is_in(["model", "tool"]))["invocation"].tail(1)
+    return bool(detail.invocations.filter(pl.col("invocation").is_in(last.implode()))["last_tool"].count())
+
+
 def is_recorded(text: str | None) -> bool:
     return text is not None and not text.startswith(DROPPED) and text not in HIDDEN
 

@@ -41,8 +41,7 @@ def of(draft: Draft) -> str:
             f'"{id}"' if id.replace("-", "_").isidentifier() else ascii(id) for id in draft.checks
         )
         assertions.append(f"assert_no_findings(checks=[{ids}], case=case)")
-    if draft.must_complete:
-        assertions.append('assert_exit_reason("completed")')
+    assertions.append("assert_ended_normally()")
     if draft.data.expected is not None:
         assertions.append("assert_expected_calls(case.expected)")
     return _TEMPLATE + "".join(f"    agent_trace.{each}\n" for each in assertions)

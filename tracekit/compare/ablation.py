@@ -37,6 +37,7 @@ def compare(
     budget.conclude([pair.equal_budget for pair in pairs])
     for name in COSTS:
         stats.adjust([pair.measures.get(name) for pair in pairs])
+        stats.adjust([pair.repeated_measures.get(name) for pair in pairs])
     for pair, match in zip(pairs, matches, strict=True):
         verdicts.conclude(pair, match, chosen, margin, role)
     rises = [
@@ -83,6 +84,7 @@ def _pair(before: Arm, after: Arm, match: Match, metric: Metric | None, quoting:
         score=measures.difference(match, "score"),
         pass_hat_k=measures.pass_hats(match),
         measures={name: each for name, each in found.items() if each},
+        repeated_measures={name: each for name in COSTS if (each := measures.over_trials(match, name))},
         equal_budget=budget.evaluate(match),
         flipped=measures.flips(match, metric, quoting) if metric else [],
         exit_reasons=measures.shifts(match, "exit_reason", quoting),

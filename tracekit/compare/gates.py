@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -20,14 +21,19 @@ from tracekit.compare.results import (
     Sample,
     Unchecked,
 )
+from tracekit.compare.stats import Difference
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.core.formatting import clip, listed, percent, plural
+from tracekit.core.formatting import clip, ending, listed, percent, plural
 
 GATES = ("worse", "inconclusive", "new-errors", "broken-tasks", *COSTS)
 MIN_RUNS = "min-runs"
 _PERCENTAGE = re.compile(r"\+?(\d{1,9}(?:\.\d*)?|\.\d+) ?%", re.ASCII)
 # Real traffic has the odd run that a check cannot read. The variant may have this much more of them.
 _MORE_UNCHECKED = 0.05
+# A rise over the tolerance gets a second test, so that one is strict, to add few false alarms.
+_TRIALS_ALPHA = 0.01
+# Twice what the tolerance allows is too much to pass unexplained. Findings are rare, so they double easily.
+_LARGE, _LEAST_LARGE = 2.0, {"findings": 0.25}
 _MOST_LISTED, _EXAMPLES = 10, 3
 _ADD_OUTCOMES = "record an outcome for each run, or add them with `tracekit label`."
 
@@ -132,8 +138,13 @@ def _result(gate: Gate, pair: Pair, metric: str) -> GateResult:
         return result
     if result.status == "not checked" and gate.name in COSTS and "cost" not in pair.measures:
         return result
+    return _unchecked(result, lacking, _ADD_OUTCOMES)
+
+
+def _unchecked(result: GateResult, lacking: str, hint: str) -> GateResult:
+    """In place of a result that rests on too few of the runs."""
     seen = [f"On the runs that have one, {result.message}.", *result.evidence] * (result.status == "tripped")
-    return GateResult(str(gate), "not checked", lacking, seen, _ADD_OUTCOMES)
+    return GateResult(result.gate, "not checked", lacking, seen, hint)
 
 
 def _sides(pair: Pair) -> list[tuple[str, Sample]]:
@@ -181,10 +192,26 @@ def _verdict(gate: Gate, pair: Pair, metric: str) -> GateResult:
 
 
 def _measure(gate: Gate, pair: Pair) -> GateResult:
-    (a, b), what = _names(pair), COSTS[gate.name]
+    hint = "record that for both variants, or choose another --fail-on."
     if (found := pair.measures.get(gate.name)) is None:
-        hint = "record that for both variants, or choose another --fail-on."
-        return GateResult(str(gate), "not checked", f"the {what} of {b} cannot be compared", hint=hint)
+        message = f"the {COSTS[gate.name]} of {_names(pair)[1]} cannot be compared"
+        return GateResult(str(gate), "not checked", message, hint=hint)
+    result = _change(gate, pair, found)
+    known = [
+        f"{_of(Count(missing.of - missing.runs, missing.of))} of {name}"
+        for name, sample in _sides(pair)
+        if (missing := sample.without_measure[gate.name]).is_most
+    ]
+    if not known:
+        return result
+    lacking = f"the figure for {gate.name.removesuffix('_per_success')} rests on only {' and '.join(known)}"
+    if gate.tolerance is None:
+        return replace(result, message=f"{result.message}; {lacking}")
+    return _unchecked(result, lacking, hint)
+
+
+def _change(gate: Gate, pair: Pair, found: Difference) -> GateResult:
+    (a, b), what = _names(pair), COSTS[gate.name]
     show = verdicts.FORMATTERS[gate.name]
     figures = f"{show(found.variant)} against {show(found.baseline)} for {a}"
     if found.difference <= 1e-9 * found.baseline and not verdicts.is_higher(pair, gate.name):
@@ -196,9 +223,34 @@ def _measure(gate: Gate, pair: Pair) -> GateResult:
     if verdicts.is_higher(pair, gate.name):
         return GateResult(str(gate), "tripped", f"{b} is worse in {what}: {figures}")
     units = plural(found.units, "task" if pair.paired else "run")
-    return GateResult(
-        str(gate), "passed", f"{b} is higher in {what}, but over {units} that could be chance: {figures}"
+    chance = f"but over {units} that could be chance: {figures}"
+    if gate.tolerance is None:
+        return GateResult(str(gate), "passed", f"{b} is higher in {what}, {chance}")
+    status = over_tolerance(gate, found, pair.repeated_measures.get(gate.name))
+    if status == "tripped":
+        message = f"{b} is worse in {what} on some tasks, by more than their trials vary: {figures}"
+        return GateResult(str(gate), status, message)
+    if status == "passed":
+        return GateResult(str(gate), status, f"{b} is over the tolerance in {what}, {chance}")
+    hint = (
+        "run more trials of each task, on both sides." if pair.paired else "add runs, or give each a task_id."
     )
+    return GateResult(str(gate), status, f"{b} is far over the tolerance in {what}, {chance}", hint=hint)
+
+
+def over_tolerance(
+    gate: Gate, found: Difference, repeated: Difference | None
+) -> Literal["passed", "tripped", "not checked"]:
+    """The status for a rise that is over the gate's tolerance, but not significant across tasks."""
+    allowed = (gate.tolerance or 0) / 100 * found.baseline
+    if (
+        repeated
+        and repeated.p_adjusted < _TRIALS_ALPHA
+        and repeated.difference * repeated.units > allowed * found.units  # without the tasks that ran once
+    ):
+        return "tripped"
+    is_large = found.variant >= _LARGE * (found.baseline + allowed)
+    return "not checked" if is_large and found.difference >= _LEAST_LARGE.get(gate.name, 0) else "passed"
 
 
 def _new_errors(pair: Pair) -> GateResult:
@@ -214,7 +266,7 @@ def _new_errors(pair: Pair) -> GateResult:
     if errors.dismissed:
         notes.append(f"Left out as dismissed, in {b} or in {a}: {plural(errors.dismissed, 'finding')}.")
     if new:
-        message = f"{b} has {plural(len(new), 'kind')} of error that {a} does not have"
+        message = f"{b} has {plural(len(new), 'kind')} of error-level finding that {a} does not have"
         return GateResult(
             "new-errors", "tripped", message, _capped(list(map(_error_line, new)), "error") + notes
         )
@@ -228,10 +280,23 @@ def _new_errors(pair: Pair) -> GateResult:
             "new-errors", "not checked", message, notes, f"{first.fix}; or {off}" if first.fix else off
         )
     if unsure:
-        message = f"{b} has errors that {a} could not be checked for"
+        message = f"{b} has error-level findings that {a} could not be checked for"
         hint = f"`tracekit diagnose` on the runs of {a} says what they lack."
         return GateResult("new-errors", "not checked", message, notes, hint)
-    return GateResult("new-errors", "passed", f"{b} has no kind of error that {a} does not have", notes)
+    message = f"{b} has no kind of error-level finding that {a} does not have"
+    if endings := _more_early_endings(pair):
+        message += f", but {'; '.join(endings)}. This gate does not count how runs end"
+    return GateResult("new-errors", "passed", message, notes)
+
+
+def _more_early_endings(pair: Pair) -> list[str]:
+    """In words, the crashes and limits that a larger share of the variant's runs ended with."""
+    (a, before), (_, after) = _sides(pair)
+    return [
+        f"{_of(Count(runs, after.total))} {ending(reason)} ({old:,} of {before.total:,} for {a})"
+        for reason, runs in after.ended_early.items()
+        if runs * before.total > (old := before.ended_early.get(reason, 0)) * after.total
+    ]
 
 
 def _is_blind(each: Unchecked) -> bool:
@@ -272,8 +337,8 @@ def _broken_tasks(pair: Pair) -> GateResult:
             f"{b} has no run, or no outcome, for {plural(len(tasks.unknown), 'task')} that always passed: {names}."
         )
     known = tasks.count - len(tasks.unknown)
-    if tasks.unknown and not known:
-        message = f"{b} has no outcome for any task that always passed in {a}"
+    if len(tasks.unknown) > known and not tasks.broken:
+        message = f"{b} has no outcome for {len(tasks.unknown):,} of the {plural(tasks.count, 'task')} that {a} always passed"
         return GateResult(
             "broken-tasks", "not checked", message, notes, "run those tasks, and record their outcomes."
         )

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import statistics
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from tracekit.compare import stats
-from tracekit.compare.arms import Arm
-from tracekit.compare.results import AlwaysPassed, BrokenTask, Count, Flip, Sample, Shift
+from tracekit.compare.arms import CRASHES, Arm
+from tracekit.compare.results import COSTS, AlwaysPassed, BrokenTask, Count, Flip, Sample, Shift
 from tracekit.compare.stats import Difference
 from tracekit.core.formatting import collapsed, path
 from tracekit.explain.wording import Quoting
 
 _LEAST_SHIFT = 0.02
+_LEAST_REPEATS = 10  # With fewer, trials can agree by luck.
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,49 @@ def difference(match: Match, name: str) -> Difference | None:
     return stats.paired(a, b, span)
 
 
+def over_trials(match: Match, name: str) -> Difference | None:
+    """The difference on these very tasks, tested against how much trials of one task vary.
+
+    `difference` asks whether other tasks would differ too, so it misses a large change on a few.
+    """
+    if not match.paired:
+        return None
+    a, b = (
+        _per_run(arm, name)
+        .group_by("task_id")
+        .agg(mean=pl.col("value").mean(), variance=pl.col("value").var() / pl.len(), repeats=pl.len() - 1)
+        .filter(pl.col("repeats") > 0)
+        for arm in (match.before, match.after)
+    )
+    a, b = (x.join(y, on="task_id", how="semi").sort("task_id") for x, y in ((a, b), (b, a)))
+    both = pl.concat([a, b])
+    if both["repeats"].sum() < _LEAST_REPEATS:
+        return None
+    before, after = (statistics.fmean(side["mean"]) for side in (a, b))
+    gap, variance = after - before, math.fsum(both["variance"])
+    error = math.sqrt(variance) / a.height
+    if error <= 1e-9 * max(before, after):
+        p = float(math.isclose(before, after))
+        return Difference(before, after, gap, None, None, p, a.height, p)
+    # Welch and Satterthwaite's degrees of freedom: few, where a few tasks hold most of the spread.
+    df = 1 / math.fsum((both["variance"] / variance) ** 2 / both["repeats"])
+    half, p = stats.t_95(df) * error, stats.t_tails(gap / error, df)
+    return Difference(before, after, gap, gap - half, gap + half, p, a.height, p)
+
+
+def _per_run(arm: Arm, name: str) -> pl.DataFrame:
+    """Each run's task and `value`. For cost per success that is its share, as in `cost_per_success`."""
+    if name != "cost_per_success":
+        return arm.runs.select("task_id", value=pl.col(name).cast(pl.Float64)).drop_nulls()
+    runs = arm.runs.select("task_id", pl.col("cost", "success").cast(pl.Float64)).drop_nulls()
+    cost, rate = (
+        pl.col(each).mean().over("task_id").filter(pl.col("task_id").is_first_distinct()).mean()
+        for each in ("cost", "success")
+    )
+    share = cost / rate + (pl.col("cost") - cost / rate * pl.col("success")) / rate
+    return runs.select("task_id", value=share).filter(pl.col("value").is_finite())
+
+
 def share_difference(runs: pl.DataFrame, column: str, is_paired: bool) -> tuple[Difference, int] | None:
     """The change in a share from `part` 0 to 1, and how many tasks, conversations or runs speak of one."""
     means = runs.group_by("part", "unit").agg(share=pl.col(column).mean()).sort("unit")
@@ -97,11 +144,20 @@ def sample(whole: Arm, compared: Arm) -> Sample:
         missing = arm.runs[metric].null_count()
         return Count(missing, missing + int(arm.runs[f"has_{metric}"].sum()))
 
-    missing = {
-        metric: max((without(arm, metric) for arm in (whole, compared)), key=lambda n: n.runs / max(n.of, 1))
-        for metric in ("success", "score")
-    }
-    return Sample(whole.runs.height, compared.runs.height, missing)
+    def unmeasured(arm: Arm, name: str) -> Count:
+        return Count(arm.runs[name.removesuffix("_per_success")].null_count(), arm.runs.height)
+
+    def worst(count: Callable[[Arm, str], Count], name: str) -> Count:
+        return max((count(arm, name) for arm in (whole, compared)), key=lambda n: n.runs / max(n.of, 1))
+
+    endings = Counter(whole.runs["exit_reason"])
+    return Sample(
+        whole.runs.height,
+        compared.runs.height,
+        {metric: worst(without, metric) for metric in ("success", "score")},
+        {name: worst(unmeasured, name) for name in COSTS},
+        {reason: endings[reason] for reason in CRASHES if endings[reason]},
+    )
 
 
 def always_passed(before: Arm, after: Arm, quoting: Quoting) -> AlwaysPassed:

@@ -190,6 +190,8 @@ class Sample(msgspec.Struct):
     # For "success" and "score": among all runs, or among those compared if that share is higher.
     # Crashes that count as failures are in neither number.
     without_outcome: dict[str, Count]
+    without_measure: dict[str, Count]  # for each of COSTS, among all runs or those compared in the same way
+    ended_early: dict[str, int]  # of all its runs, those that crashed or hit a limit, by exit reason
 
 
 class GateResult(msgspec.Struct):
@@ -219,6 +221,8 @@ class Pair(msgspec.Struct, kw_only=True):
     score: Difference | None
     pass_hat_k: dict[str, Difference]
     measures: dict[str, Difference]
+    # The same on the tasks that both sides repeated, with only the spread between trials counted as chance.
+    repeated_measures: dict[str, Difference]
     equal_budget: EqualBudget
     role: Role | None = None
     flipped: list[Flip]

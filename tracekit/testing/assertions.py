@@ -90,7 +90,8 @@ class AgentTrace:
         """Assert that the checks of single runs find nothing this severe or worse.
 
         It fails if a check that you name, or one that finds errors, could not be evaluated. For any other
-        such check it gives a warning.
+        such check it gives a warning. A run that raised or ran out of turns is not itself a finding: add
+        `assert_ended_normally`.
 
         Args:
             severity: "info", "warning" or "error".
@@ -165,6 +166,8 @@ class AgentTrace:
             _require_one_of(status, _STATUSES, "a status")
         steps = self._calls([wanted])
         found = [steps[at] for at in _places(wanted, steps) if status in (None, steps[at]["status"])]
+        if times == 0 and not found:
+            self._require_spelling(wanted, _like(wanted, steps))
         if len(found) == times or (times is None and found):
             return
         count = "a call" if times is None else "no call" if times == 0 else plural(times, "call")
@@ -175,6 +178,8 @@ class AgentTrace:
         self, tool: Tool, arguments: Mapping[str, Any] | None = None, *, status: Status | None = None
     ) -> None:
         """Assert that a tool was never called. A call that failed, or was only requested, counts.
+
+        It also fails if no call of the tool has an argument that you name, but one has a name much like it.
 
         Args:
             tool: The tool's name or function.
@@ -235,7 +240,8 @@ class AgentTrace:
     def assert_expected_calls(self, calls: Sequence[CallLike]) -> None:
         """Assert that these calls succeeded and nothing else was changed, by the rules of `tracekit why`.
 
-        Order, extra lookups and the wording of long messages do not matter. An empty list allows no change.
+        Order and extra lookups do not matter. An empty list allows no change. The wording of a long message,
+        such as an email's body, is not compared at all: use `assert_called` for that.
 
         Args:
             calls: Tools, or pairs of a tool and its arguments. The arguments are plain values.
@@ -275,6 +281,33 @@ class AgentTrace:
                 f"Expected the exit reason {' or '.join(allowed)}, and got {got} ({ending(got)}).{hint}",
                 [Mark(each.run["run_id"], step) for each in wrong for step in (None, each.steps.height)],
             )
+
+    def assert_ended_normally(self, *, must_answer: bool = True) -> None:
+        """Assert that every run answered or stopped for the user's input: none raised or hit a limit.
+
+        A run whose ending is not recorded passes only if another run follows it, as where each model call is
+        a run of its own.
+
+        Args:
+            must_answer: Whether a run that stops on a tool call fails, as after a loop with a cap of its own.
+                Handoffs and closing tools, such as `final_answer`, count as answers.
+
+        Example:
+            agent_trace.assert_ended_normally()
+        """
+        runs = self.runs
+        for detail in runs:
+            reason = detail.run["exit_reason"]
+            marks = [Mark(detail.run["run_id"], step) for step in (None, detail.steps.height)]
+            if reason not in ("completed", "needs_input", "unknown"):
+                self._fail(f"Expected a normal ending, and got {reason} ({ending(reason)}).", marks)
+            is_continued = reason == "unknown" and detail is not runs[-1]
+            if must_answer and not is_continued and steps_of.stops_without_answer(detail):
+                self._fail(
+                    "Expected a normal ending, and the run stopped without an answer. "
+                    "If the agent is meant to end on a tool call, give must_answer=False.",
+                    marks,
+                )
 
     def assert_within(
         self,
@@ -343,6 +376,16 @@ class AgentTrace:
         ):
             self._fail(f"Cannot check the tool calls: {gap.reason}", gap.marks)
         return steps_of.tool_steps(recorded.runs)
+
+    def _require_spelling(self, wanted: Wanted, steps: list[Row]) -> None:
+        """A misspelt argument matches no call, so forbidding it would forbid nothing."""
+        if miss := matching.misspelt(wanted.arguments, list(map(steps_of.arguments_of, steps))):
+            key, close = miss
+            self._fail_at(
+                f"No call of {wanted.tool} has the argument {key!r}; did you mean {close!r}? "
+                f"If you mean {key!r}, also give {close!r}: unittest.mock.ANY.",
+                steps,
+            )
 
     def _require_evaluated(
         self, checks: list[registry.Check], notes: pl.DataFrame, are_named: bool, severe: Sequence[str]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,7 @@ from tracekit.record.values import as_data
 
 Tool = str | Callable[..., Any]
 CallLike = Tool | tuple[Tool, Mapping[str, Any]] | Mapping[str, Any]
+_NEAR, _SHORTEST_NEAR = 0.75, 4  # Short names are alike by chance, as "cc" and "bcc" are.
 
 
 class Wanted(NamedTuple):
@@ -67,6 +69,21 @@ def fits(expected: Any, seen: Any) -> bool:
     if expected == seen:
         return True
     return bool(expected(seen)) if callable(expected) else bool(as_data(expected) == seen)
+
+
+def misspelt(expected: Mapping[str, Any], seen: list[Any]) -> tuple[str, str] | None:
+    """A key, at any depth, that none of `seen` has, with the key much like it that one does have."""
+    objects = [each for each in seen if isinstance(each, dict)]
+    others = {key.lower(): key for each in objects for key in each if key not in expected}
+    for key, value in expected.items():
+        if values := [each[key] for each in objects if key in each]:
+            if isinstance(value, Mapping) and (inner := misspelt(value, values)):
+                return inner
+            continue
+        name = str(key).lower()
+        if close := difflib.get_close_matches(name, others, 1, _NEAR if len(name) >= _SHORTEST_NEAR else 1):
+            return key, others[close[0]]
+    return None
 
 
 def _described(value: Any) -> str:

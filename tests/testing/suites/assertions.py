@@ -26,6 +26,7 @@ def test_a_sound_run_passes_every_assertion(agent_trace):
     agent_trace.assert_only_called("find_order", issue_refund, "send_email")
     agent_trace.assert_expected_calls([{"tool": "issue_refund", "arguments": {"order": "7"}}])
     agent_trace.assert_exit_reason()
+    agent_trace.assert_ended_normally()
     agent_trace.assert_within(turns=3, tool_calls=2, tokens=330, cost_usd=0.01)
     assert [detail.run["run_id"] for detail in agent_trace.runs] == [run.run_id]
 
@@ -101,6 +102,51 @@ def test_budgets_add_up_over_runs_and_mark_the_step_that_went_over(agent_trace):
     agent_trace.assert_exit_reason("completed", "max_turns")
 
 
+def test_a_forbidden_argument_that_is_misspelt_fails(agent_trace):
+    agent(REFUND, ("send_email", {"cc": "a"}, "Sent."))
+    for arguments, meant in (({"amont": 40}, "amount"), ({"to": {"Card": "main"}}, "card")):
+        assert f"did you mean {meant!r}?" in failure(agent_trace.assert_not_called, "issue_refund", arguments)
+    agent_trace.assert_not_called("issue_refund", {"force": True})
+    agent_trace.assert_not_called("issue_refund", {"amounts": ANY, "amount": ANY})
+    agent_trace.assert_not_called("send_email", {"bcc": ANY})
+    agent_trace.assert_not_called("find_order", {"amont": 40})
+
+
+def test_a_run_that_raised_has_no_finding_and_no_normal_ending(agent_trace):
+    with pytest.raises(KeyError), tracekit.run("support") as run:
+        with run.turn("gpt-4o", messages="Hello") as turn:
+            turn.record("Hello.")
+        raise KeyError("x")
+    agent_trace.assert_no_findings()
+    assert "ended in an error" in failure(agent_trace.assert_ended_normally, must_answer=False)
+
+
+@pytest.mark.parametrize(
+    ("tool", "stop", "is_normal"),
+    [("find_order", None, False), ("find_order", "needs_input", True), ("final_answer", None, True)],
+)
+def test_stopping_on_a_tool_call_is_no_answer(agent_trace, tool, stop, is_normal):
+    with tracekit.run("support") as run:
+        with run.turn("gpt-4o", messages="Hello") as turn:
+            turn.record("Let me look.")
+        with run.tool(tool, {}) as call:
+            call.result = "Found."
+        if stop:
+            run.stop(stop)
+    agent_trace.assert_ended_normally(must_answer=is_normal)
+    if not is_normal:
+        assert "without an answer" in failure(agent_trace.assert_ended_normally)
+
+
+def test_an_unrecorded_ending_is_normal_only_if_a_run_follows(agent_trace):
+    asks = {"gen_ai.operation.name": "chat", "gen_ai.response.finish_reasons": ["tool_calls"]}
+    trace.get_tracer("app").start_span("chat", attributes=asks).end()
+    assert agent_trace.runs[0].run["exit_reason"] == "unknown"
+    assert "without an answer" in failure(agent_trace.assert_ended_normally)
+    chat(trace.get_tracer("app"))
+    agent_trace.assert_ended_normally()
+
+
 EVERY = [
     lambda t: t.assert_no_findings(),
     lambda t: t.assert_no_false_claims(),
@@ -114,6 +160,7 @@ EVERY = [
     lambda t: t.assert_exit_reason(),
     lambda t: t.assert_within(turns=5),
     lambda t: t.runs,
+    lambda t: t.assert_ended_normally(),
 ]
 
 
