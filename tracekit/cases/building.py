@@ -30,7 +30,6 @@ _MOST_EARLIER = 50  # runs of a conversation
 class Draft:
     data: CaseData
     checks: list[str]  # whose findings must be gone
-    must_complete: bool
     expected_from: str | None
     masked: int
 
@@ -46,9 +45,9 @@ def draft(database: Database, incident: RunDetail) -> Draft:
     earlier = _earlier_runs(database, incident)
     expected = expectation.of(database, incident, earlier)
     findings = [row for row in incident.findings.iter_rows(named=True) if row["severity"] != "info"]
-    must_complete = run["exit_reason"] not in _SOUND_ENDINGS
+    ended_early = run["exit_reason"] not in _SOUND_ENDINGS
     problems = [f"{row['check']}: {_without_hashes(screen.finding(row))}" for row in findings]
-    problems += [f"exit reason: {ending(run['exit_reason'])}"] * must_complete
+    problems += [f"exit reason: {ending(run['exit_reason'])}"] * ended_early
     for each in expected.differences if expected else ():
         problems.append(f"{each.kind}: {each.tool} {each.argument}".strip())
     if not problems and not (expected and expected.success is None):
@@ -91,7 +90,7 @@ def draft(database: Database, incident: RunDetail) -> Draft:
         )
     data.notes = [_without_hashes(screen.name(note)) for note in notes]
     checks = sorted({row["check"] for row in findings})
-    return Draft(data, checks, must_complete, expected.basis if expected else None, count)
+    return Draft(data, checks, expected.basis if expected else None, count)
 
 
 def _without_hashes(text: str) -> str:

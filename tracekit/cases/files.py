@@ -25,7 +25,6 @@ class WrittenCase:
         messages: How many user messages it sends.
         results: How many tool results it can replay.
         checks: The checks whose findings must be gone.
-        must_complete: Whether the run ended early, so that the test asserts a normal end.
         expected_calls: How many calls it expects; None if it asserts nothing about calls.
         expected_from: "stated" if the task states them, "peers" if a successful run made them, or None.
         masked: How many different secrets were masked.
@@ -41,7 +40,6 @@ class WrittenCase:
     messages: int
     results: int
     checks: list[str]
-    must_complete: bool
     expected_calls: int | None
     expected_from: str | None
     masked: int
@@ -82,7 +80,6 @@ def write(draft: Draft, file: str | os.PathLike[str], force: bool) -> WrittenCas
         messages=len(data.messages),
         results=len(data.results),
         checks=draft.checks,
-        must_complete=draft.must_complete,
         expected_calls=None if data.expected is None else len(data.expected),
         expected_from=draft.expected_from,
         masked=draft.masked,

@@ -41,8 +41,7 @@ def command(
     )
     if case.checks:
         output.paragraph(f"- has no finding of {listed(case.checks, 20)}", 2, hang=2)
-    if case.must_complete:
-        output.say("  - ends normally")
+    output.say("  - ends normally")
     if case.expected_calls:
         output.say(f"  - makes {plural(case.expected_calls, 'expected call')}, and changes nothing else")
     elif case.expected_calls == 0:

@@ -50,7 +50,7 @@ def command(
         typer.Option(
             metavar="GATE",
             help="Exit 1 if a variant trips this gate; repeat it for several. worse. inconclusive: worse or unclear. "
-            "new-errors: it has a kind of error that the baseline does not. broken-tasks: it always fails a task "
+            "new-errors: it has a kind of error-level finding that the baseline does not. broken-tasks: it always fails a task "
             "that always passed. findings, turns, tokens, cost, cost_per_success or latency: that measure is "
             "higher, or with a tolerance such as cost=10%, higher by more than that.",
         ),
