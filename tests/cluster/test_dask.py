@@ -130,6 +130,7 @@ def test_the_checks_run_on_the_workers(dask):
     Path("tracekit.toml").write_text('plugins = ["whose.py"]')
     assert cli("ingest", "log.jsonl", "--scheduler", dask.address).returncode == 0
     done = cli("diagnose", "--scheduler", dask.address, "--check", "whose-process", "--json")
+    assert done.returncode == 0, done.stderr
     processes = [int(finding["message"]) for finding in json.loads(done.stdout)["findings"]]
     assert (len(processes), done.stderr) == (9, "")
     assert set(processes) <= {worker.pid for worker in dask.workers}

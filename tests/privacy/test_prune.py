@@ -51,6 +51,9 @@ def test_a_filter_and_a_dry_run(store):
     assert store.runs().height == 4
     store.prune(agent="sales")
     assert set(store.runs()["agent"]) == {"support"}
+    assert store.prune(agent="sales").runs == 0  # as when cron runs it again
+    with pytest.raises(tracekit.TracekitError, match="no run has an agent called 'sails'"):
+        store.prune(agent="sails")
 
 
 def test_it_refuses_to_guess_which_runs(store):

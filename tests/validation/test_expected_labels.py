@@ -143,6 +143,7 @@ def test_an_upgraded_store_reads_its_files_once_more(monkeypatch):
         tracekit.open("old.duckdb", workers=1).ingest(log)
     with duckdb.connect(Path("old.duckdb")) as connection:
         connection.execute("ALTER TABLE steps DROP COLUMN empty")
+        connection.execute("DROP TABLE alerts; DROP TABLE alert_outbox; DROP TABLE alert_mutes")
         for column in ("expected", "outcome_source", "user_id", "attributes"):
             connection.execute(f"ALTER TABLE runs DROP COLUMN {column}")
         connection.execute("UPDATE meta SET value = '1' WHERE key IN ('format', 'derived_by')")

@@ -17,7 +17,7 @@ from tracekit.core.jsontext import digest
 log = logging.getLogger("tracekit")
 
 # These settings are about storing and recording. New prices re-derive the runs, which checks them again.
-_NO_BEARING = {*VARIABLES.values(), "redact", "file", "prices", "checks", "plugins"}
+_NO_BEARING = {*VARIABLES.values(), "redact", "file", "prices", "checks", "plugins", "alerts"}
 
 
 class Crashed(NotEvaluated):

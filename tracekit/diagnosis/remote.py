@@ -35,7 +35,7 @@ class Remote:
     def __init__(self, database: Database, runs: pl.DataFrame, keys: dict[str, str]) -> None:
         self._keys = keys
         file = Path(database.settings.file or "tracekit.toml").resolve()  # Plug-ins are found from here.
-        self._settings = msgspec.structs.replace(database.settings, file=str(file), token=None)
+        self._settings = msgspec.structs.replace(database.settings, file=str(file), token=None, alert_to=None)
         with database.reading() as connection:
             self._folders = shards.folders(connection, database.path)
             register_ids(connection, "conversation_ids", runs["conversation_id"].drop_nulls().unique())

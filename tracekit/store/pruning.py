@@ -29,7 +29,7 @@ from tracekit.store.connection import (
 )
 from tracekit.store.database import Database
 from tracekit.store.drain import once
-from tracekit.store.selection import Selection, moment
+from tracekit.store.selection import Selection, moment, pruned_agent_key
 
 # Evidence that is text, but is not content.
 _NAMES = frozenset(("tool", "tools", "problem", "span_id", "limit", "agent", "agents", "title"))
@@ -38,6 +38,10 @@ _VERDICT_FACTS = frozenset(
 )
 _DOOMED_VERDICTS = "kind = 'verdict' AND trace_id IN (FROM to_prune)"
 _DOOMED_EXPECTED = f"kind = 'value' AND key = '{attrs.EXPECTED}' AND trace_id IN (FROM to_prune)"
+_PRUNED_AGENTS = """
+    SELECT agent FROM runs WHERE run_id IN (FROM runs_to_prune)
+    UNION SELECT agent FROM invocations WHERE run_id IN (FROM runs_to_prune)
+"""
 _BY_TRACE = ("spans", "labels", "stale_traces", "sharded")
 
 
@@ -74,7 +78,10 @@ def prune(
                 dataclasses.replace(Privacy.of(database.settings), mode="drop") if content_only else None
             )
             _copy(connection, privacy, progress)
+            agents = column(connection, _PRUNED_AGENTS)
             connection.execute("USE fresh")
+            for agent in agents:
+                migrations.put(connection, pruned_agent_key(agent), "")
             shards.retire(connection, in_batches(copies))
             for batch, folder in copies.items():
                 shards.note(connection, path, batch, folder)

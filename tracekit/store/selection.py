@@ -10,7 +10,7 @@ from typing import Any
 
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.formatting import age
-from tracekit.core.jsontext import as_bool, as_float, as_text, dumps, valid_text
+from tracekit.core.jsontext import as_bool, as_float, as_text, digest, dumps, valid_text
 from tracekit.spans.attrs import USER_KEYS
 from tracekit.store.connection import Connection, column, register_ids
 from tracekit.store.search import matching_runs
@@ -98,9 +98,16 @@ def _require_agent(connection: Connection, agent: str) -> None:
     """A mistyped name would select nothing, and so pass every gate."""
     if not column(connection, "SELECT 1 FROM runs WHERE agent = ? LIMIT 1", [agent]):
         known = column(connection, "SELECT agent FROM runs UNION SELECT agent FROM invocations")
-        if agent not in known:
+        if agent not in known and not column(
+            connection, "FROM meta WHERE key = ?", [pruned_agent_key(agent)]
+        ):
             hint = suggest(agent, known) if known else "there are no runs yet."
             raise TracekitError(f"no run has an agent called {agent!r}.", hint)
+
+
+def pruned_agent_key(agent: str) -> str:
+    """In `meta`, for an agent whose runs were pruned. Its name stays valid, so that the same prune can run again."""
+    return f"pruned_agent {digest(agent)}"
 
 
 def parse_condition(text: str) -> tuple[str, str, str]:

@@ -26,7 +26,7 @@ class DrainSupervisor:
         if not drain_process.can_start():
             hint = "serve with drain=False, and run `tracekit sync` now and then."
             raise TracekitError("this program cannot start a Python process to drain the inbox.", hint)
-        self._settings = msgspec.structs.replace(settings, db=str(db), token=None)
+        self._settings = msgspec.structs.replace(settings, db=str(db), token=None, alert_to=None)
         self._start()
 
     def _start(self) -> None:
