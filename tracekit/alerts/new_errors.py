@@ -18,7 +18,7 @@ from tracekit.report.screening import Screen
 
 _FEWEST = 3  # conversations with a kind of error, unless it is a check's first
 _LATEST = WEEK + DAY  # An error that began before this is no news.
-_BY_CHANCE = 3e-4
+_BY_CHANCE = 1e-4
 _BY_CHANCE_AGAIN = 1e-6  # for an error that occurred before without an alert, as rare ones do
 _LITTLE_HISTORY = 100  # runs
 _CLEAN_RUNS, _CLEAN_GAPS = (

@@ -30,7 +30,7 @@ from tracekit.report.screening import Screen
 _WINDOWS = {HOUR: (1e-6, 2), 6 * HOUR: (1e-6, 2), DAY: (2e-6, 1.6), WEEK: (2e-5, 1.3)}
 _FEWEST_RUNS, _FEWEST_BEFORE = 10, 30
 _ENOUGH_A_DAY = 100  # runs. An agent with fewer is also looked at over a week.
-_SPREADS, _WORKING_DAYS = 3.5, 5
+_SPREADS, _WORKING_DAYS = 4, 5
 _STILL_HIGH = 1 / 3  # of the rise
 _NEAR, _NEAR_POINTS = 0.25, 0.01  # above the level before: in parts of it, and for a share in points
 _Values = npt.NDArray[np.float64]
@@ -53,6 +53,10 @@ class _Series:
 
     def mean(self, first: int, end: int) -> float:
         return float(self._values[first:end].mean())
+
+    def standard_error(self, first: int) -> float:
+        """Of the mean of the runs from `first` on."""
+        return float(self._values[first:].std() / (len(self._values) - first) ** 0.5)
 
     def ceiling(self, start: datetime, end: datetime, runs: int) -> float:
         """The highest mean of so many runs that is usual for these hours. One earlier bad day does not count."""
@@ -141,7 +145,8 @@ def _rise(signal: Signal, series: _Series, earlier: Problem | None, history: His
         if count - first < _FEWEST_RUNS or first < _FEWEST_BEFORE:
             continue
         now = series.mean(first, count)
-        if now <= series.mean(0, first) * (1 if signal.is_share else least_ratio):
+        before = series.mean(0, first)
+        if now <= (before if signal.is_share else least_ratio * before + 2 * series.standard_error(first)):
             continue
         if now <= series.ceiling(end - window, end, count - first):
             continue
