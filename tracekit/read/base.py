@@ -92,6 +92,7 @@ class Reading:
         rejected: How many records were skipped.
         problems: The messages for the first 20 of them.
         memory: Free for a format to keep state in between records.
+        notes: How often each message was given to `note`.
 
     Example:
         def read_file(records, reading):
@@ -110,6 +111,15 @@ class Reading:
     problems: list[Problem] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)  # for a format's own use between records
     _seen: Counter[str] = field(default_factory=Counter)
+    notes: Counter[str] = field(default_factory=Counter)
+
+    def note(self, message: str) -> None:
+        """Report something that was present but not understood. Unlike `reject`, this is no error.
+
+        Equal messages are counted, so name the field or type and never quote its value.
+        """
+        if message in self.notes or len(self.notes) < MAX_PROBLEMS_KEPT:
+            self.notes[message] += 1
 
     def reject(self, message: str) -> None:
         """Report that something at the current line was left out."""

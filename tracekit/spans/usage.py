@@ -18,6 +18,7 @@ class Usage(msgspec.Struct, gc=False):
     cache_read: int | None = None
     cache_write: int | None = None
     reasoning: int | None = None
+    tier: str | None = None  # the service tier, such as flex, priority or batch
 
     def attributes(self) -> dict[str, int]:
         values = {
@@ -84,6 +85,11 @@ def from_keys(attributes: Mapping[str, Any], keys: tuple[tuple[str, int], ...]) 
         else:
             _keep_largest(counts, field, attributes[key])
     return _settle(counts, False)
+
+
+def from_body(body: Mapping[str, Any]) -> Usage | None:
+    """Read the usage of a whole response or message, wherever its provider puts it."""
+    return from_response(body.get("usage") or body.get("usageMetadata") or body.get("usage_metadata") or body)
 
 
 def from_response(usage: Any) -> Usage | None:
