@@ -300,11 +300,14 @@ def _request(call: dict[str, Any]) -> Request:
 
 def _result(part: dict[str, Any]) -> Result:
     key = next((k for k in ("response", "result", "content", "output") if part.get(k) is not None), "")
+    value, failed = part.get(key), _stated_failure(part)
+    if isinstance(value, dict) and value.get("type") in ("error-text", "error-json", "execution-denied"):
+        value, failed = first(value, "value", "reason") or value["type"], True
     return Result(
-        content_text(part.get(key)),
+        content_text(value),
         as_text(first(part, "call_id", "tool_use_id", "tool_call_id", "toolUseId", "toolCallId", "id")),
         as_text(first(part, "name", "toolName")),
-        _stated_failure(part),
+        failed,
     )
 
 
