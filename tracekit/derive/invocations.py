@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from tracekit.core.jsontext import as_text, canonical, dumps, first
-from tracekit.derive import turns
+from tracekit.derive import prompts, turns
 from tracekit.derive.node import Node, handoff_tool
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
@@ -160,13 +160,15 @@ class InvocationBuilder:
 
     def _turn(self, node: Node, drafts: list[InvocationDraft], splits: bool) -> None:
         draft = drafts[-1]
-        given = []
-        if node.twins or not node.is_wordless:
+        given, is_first = [], draft.last_turn is None
+        if has_content := node.twins or not node.is_wordless:
             self.tool_calls.note_saved_states(node)
             given = self._input(node, draft)
         if given or splits:
             draft = self._read_input(node, drafts, given, splits)
         step, reply, catalogue, answers = turns.read(node, self.rules)
+        if has_content:
+            prompts.measure(step, node, given, is_first)
         draft.entries.append(step)
         draft.last_turn, draft.last_reply, draft.awaited = step, reply, []
         draft.paused, draft.hands_to = False, None

@@ -30,6 +30,9 @@ class Step(msgspec.Struct, eq=False, gc=False):
     result: str | None = None
     error: str | None = None
     empty: bool | None = None  # whether the call found nothing; None without a result
+    system_bytes: int | None = None
+    system_hash: str | None = None
+    history_bytes: int | None = None
 
 
 class Invocation(msgspec.Struct, eq=False, gc=False):

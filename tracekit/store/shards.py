@@ -29,7 +29,11 @@ COLUMNS = {
     "invocations": Invocation.__struct_fields__,
     "steps": Step.__struct_fields__,
 }
-_ADDED = {"steps": "NULL::BOOLEAN AS empty"}  # columns that the shards of an older format lack
+# Columns that the shards of an older format lack
+_ADDED = {
+    "steps": "NULL::BOOLEAN AS empty, NULL::BIGINT AS system_bytes, NULL::VARCHAR AS system_hash, "
+    "NULL::BIGINT AS history_bytes"
+}
 _JOB = re.compile(r"job-[0-9a-f]{16}")
 _NARROW = {"status": pl.Int8, "kind": pl.Int8, "dropped_attributes": pl.Int32, "dropped_events": pl.Int32}
 
