@@ -16,9 +16,11 @@ from tracekit.cli import options, output
 from tracekit.core.formatting import listed, plural
 
 if TYPE_CHECKING:
+    from tracekit.ingest.notes import Note
     from tracekit.ingest.pipeline import Ingested
 
 _PROBLEMS_SHOWN = 20
+_NOTES_SHOWN = 10
 
 
 def command(
@@ -62,10 +64,11 @@ def command(
 
 
 def _follow(polls: Iterator[Ingested], store_name: str, json: bool) -> None:
-    """Report the new spans of each poll, and each problem once, until Ctrl-C or SIGTERM."""
+    """Report the new spans of each poll, and each problem and note once, until Ctrl-C or SIGTERM."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output.say("Following; press Ctrl-C to stop.", err=True)
     reported: dict[str, None] = {}
+    noted: set[tuple[str, str]] = set()
     with contextlib.suppress(KeyboardInterrupt):
         for summary in polls:
             if summary.new_spans or summary.updated_spans:
@@ -75,6 +78,18 @@ def _follow(polls: Iterator[Ingested], store_name: str, json: bool) -> None:
             for problem in {*(str(problem) for problem in summary.problems), *unknown} - reported.keys():
                 reported[problem] = None
                 output.error(f"{problem}.")
+            _report_notes([note for note in summary.notes if (note.file, note.message) not in noted])
+            noted.update((note.file, note.message) for note in summary.notes)
+
+
+def _report_notes(notes: list[Note]) -> None:
+    from tracekit.ingest.notes import folded
+
+    lines = folded(notes)
+    for line in lines[:_NOTES_SHOWN]:
+        output.say(f"note: {line}.", err=True)
+    if more := len(lines[_NOTES_SHOWN:]):
+        output.say(f"... and {plural(more, 'more note')}; `tracekit ingest --json` lists them all.", err=True)
 
 
 def _print(summary: Ingested, store_name: str, json: bool) -> None:
@@ -95,9 +110,10 @@ def _print(summary: Ingested, store_name: str, json: bool) -> None:
 
 
 def report_problems(summary: Ingested) -> bool:
-    """Say on stderr what was not read, and return whether that is a failure."""
+    """Say on stderr what was not read or not understood, and return whether that is a failure."""
     if skipped := summary.unrecognised_files:
         output.say(f"Not recognised, and skipped: {listed(skipped, 20)}", err=True)
+    _report_notes(summary.notes)
     for problem in summary.problems[:_PROBLEMS_SHOWN]:
         output.error(f"{problem}.")
     if summary.rejected:

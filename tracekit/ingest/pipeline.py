@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tracekit.core.progress import Progress
 from tracekit.ingest import history, local, sharding
+from tracekit.ingest.notes import Note
 from tracekit.ingest.reader import FileRead, Options, Reader
 from tracekit.ingest.sources import Source, in_groups
 from tracekit.read.base import Problem
@@ -17,7 +18,11 @@ from tracekit.store.writing import Written
 
 @dataclass
 class Ingested:
-    """What an ingest did. `problems` holds the first few of each file; `rejected` counts them all."""
+    """What an ingest did. `problems` holds the first few of each file; `rejected` counts them all.
+
+    `notes` are no errors. Each has a `file`, a `message` about something in it that was not understood,
+    and a `count`.
+    """
 
     files: int = 0
     unchanged_files: int = 0
@@ -31,6 +36,7 @@ class Ingested:
     new_runs: int = 0
     total_runs: int = 0
     problems: list[Problem] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 def ingest(database: Database, sources: list[Source], options: Options, progress: Progress) -> Ingested:
@@ -81,6 +87,7 @@ def _count(summary: Ingested, written: Written, results: list[FileRead]) -> None
     summary.duplicate_spans += written.duplicate
     summary.pruned_spans += written.pruned
     for each in results:
+        summary.notes += each.notes
         if each.row is None:
             summary.unrecognised_files.append(each.name)
             continue

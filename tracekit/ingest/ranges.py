@@ -109,11 +109,13 @@ def _read_overlap(
 
 
 def join(reading: Reading, of_next_range: Reading) -> None:
-    """Append a range's problems and line count to those of the ranges before it."""
+    """Append a range's problems, notes and line count to those of the ranges before it."""
     lines = reading.memory.get("lines", 0)
     moved = (dataclasses.replace(p, line=p.line and p.line + lines) for p in of_next_range.problems)
     reading.problems = [*reading.problems, *moved][:MAX_PROBLEMS_KEPT]
     reading.rejected += of_next_range.rejected
+    for message, count in of_next_range.notes.items():
+        reading.note(message, count)
     reading.memory["lines"] = lines + of_next_range.memory.get("lines", 0)
 
 

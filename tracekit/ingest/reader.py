@@ -14,6 +14,7 @@ from tracekit.core.jsontext import as_bool, as_float, as_text, canonical
 from tracekit.ingest import ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.history import FileRow, History, anchor
+from tracekit.ingest.notes import Note, notes_of
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats
 from tracekit.read.base import Problem, Reading
@@ -50,6 +51,7 @@ class FileRead:
     row: FileRow | None  # None for a file that was skipped because its format was not recognised
     rejected: int
     problems: list[Problem]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,12 @@ class Reader:
         reading = Reading(source.name, variant_for_ids, options.format, path=path, mapping=options.mapping)
         try:
             _stream(source, reading, batches, advance)
-        except files.Unrecognised:
+        except files.Unrecognised as unknown:
             if not source.named:
-                return FileRead(source.name, None, 0, [])
+                notes = [Note(source.name, str(unknown))] if unknown.is_log else []
+                return FileRead(source.name, None, 0, [], notes)
             reading.line = None
-            reading.reject("the format was not recognised; name it with --from")
+            reading.reject(str(unknown))
         except OSError as error:
             reading.line = None
             reading.reject(error.strerror or str(error))
@@ -110,7 +113,7 @@ class Reader:
                 row.read_bytes, row.read_lines = source.size, reading.memory.get("lines")
         if source.fingerprint:
             self.history.note(row)
-        return FileRead(source.name, row, reading.rejected, reading.problems)
+        return FileRead(source.name, row, reading.rejected, reading.problems, notes_of(reading))
 
 
 def _stream(source: Source, reading: Reading, batches: Batches, advance: Advance) -> None:

@@ -113,13 +113,13 @@ class Reading:
     _seen: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
 
-    def note(self, message: str) -> None:
+    def note(self, message: str, count: int = 1) -> None:
         """Report something that was present but not understood. Unlike `reject`, this is no error.
 
         Equal messages are counted, so name the field or type and never quote its value.
         """
         if message in self.notes or len(self.notes) < MAX_PROBLEMS_KEPT:
-            self.notes[message] += 1
+            self.notes[message] += count
 
     def reject(self, message: str) -> None:
         """Report that something at the current line was left out."""

@@ -18,7 +18,13 @@ _NEAR_JSON = re.compile(rb'(?:[^\n]*\n){0,2}[\s\0\x1e]*(?:\{|\[\s*[\[\]{"])')
 
 
 class Unrecognised(Exception):
-    """The file is in no known format."""
+    """The file is in no known format. `is_log` says that it may hold an agent's runs all the same."""
+
+    def __init__(
+        self, message: str = "the format was not recognised; name it with --from", is_log: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.is_log = is_log
 
 
 def read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
