@@ -26,12 +26,18 @@ class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, omit_def
 
 
 class Price(Section):
-    """US dollars per million tokens. Cache rates default to the input rate."""
+    """US dollars per million tokens. Cache rates default to the input rate, and `cache_write_1h` to `cache_write`.
+
+    `web_search` is the price of one search. `tiers` multiplies the token rates of calls on a service tier.
+    """
 
     input: Amount
     output: Amount
     cache_read: Amount | None = None
     cache_write: Amount | None = None
+    cache_write_1h: Amount | None = None
+    web_search: Amount = 0
+    tiers: dict[Literal["batch", "flex", "priority", "fast", "ultrafast"], Amount] = {}
 
 
 class Proof(Section):

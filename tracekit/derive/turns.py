@@ -28,8 +28,8 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
     for twin in node.twins:
         step.name, step.error = step.name or twin.name, step.error or twin.error
         usage, answers = usage or twin.usage, answers or twin.answer_tools
-        if usage and twin.usage and usage.cache_read is None and twin.usage.input == usage.input:
-            usage.cache_read, usage.cache_write = twin.usage.cache_read, twin.usage.cache_write
+        if usage and twin.usage:
+            usage.fill_from(twin.usage)
         reply = reply or content.output_message(twin.span)
         catalogue = catalogue or content.tool_catalogue(twin.span)
     timed(step, span)

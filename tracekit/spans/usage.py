@@ -1,15 +1,28 @@
-"""Read token usage under any provider's names. Input always includes cache reads and writes."""
+"""Read token usage under any provider's names. Input includes the cache, and output includes reasoning.
+
+genai-prices has extractors for the providers' own responses, but they need to be told the provider and
+its API, and loading them would cost the agent's process 0.3 s and 23 MB. A test holds this module to
+every one of them instead.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import itertools
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
 
-from tracekit.core.jsontext import as_count
+from tracekit.core.jsontext import as_count, first
 from tracekit.spans import attrs
+from tracekit.spans import usage_names as names
+
+HOUR_WRITE_TOKENS = "tracekit.usage.cache_write_1h_tokens"
+WEB_SEARCHES = "tracekit.usage.web_searches"
+SERVICE_TIER = "tracekit.usage.service_tier"
+REPLAYED = "tracekit.usage.replayed"
 
 
 class Usage(msgspec.Struct, gc=False):
@@ -18,55 +31,66 @@ class Usage(msgspec.Struct, gc=False):
     cache_read: int | None = None
     cache_write: int | None = None
     reasoning: int | None = None
-    tier: str | None = None  # the service tier, such as flex, priority or batch
+    tier: str | None = None  # the service tier, such as flex, priority or batch; None is the standard one
+    cache_write_1h: int | None = None  # the part of `cache_write` that is kept for an hour
+    web_searches: int | None = None  # made by the provider, which charges for each
+    is_replayed: bool = False  # the reply came from a framework's own cache, so nobody was paid
 
-    def attributes(self) -> dict[str, int]:
+    def attributes(self) -> dict[str, int | str]:
         values = {
             attrs.INPUT_TOKENS: self.input,
             attrs.OUTPUT_TOKENS: self.output,
             attrs.CACHE_READ_TOKENS: self.cache_read,
             attrs.CACHE_WRITE_TOKENS: self.cache_write,
             attrs.REASONING_TOKENS: self.reasoning,
+            SERVICE_TIER: self.tier,
+            HOUR_WRITE_TOKENS: self.cache_write_1h,
+            WEB_SEARCHES: self.web_searches,
+            REPLAYED: self.is_replayed or None,
         }
         return {key: value for key, value in values.items() if value is not None}
 
+    def fill_from(self, other: Usage) -> None:
+        """Take the details that this lacks from another record of the same call."""
+        if other.input == self.input:
+            for name in ("cache_read", "cache_write", "cache_write_1h"):
+                if getattr(self, name) is None:
+                    setattr(self, name, getattr(other, name))
+        self.tier, self.web_searches = self.tier or other.tier, self.web_searches or other.web_searches
+        self.is_replayed |= other.is_replayed
 
-# In the order of Usage's fields, then the total. Compared without case, dots or underscores.
-_SPELLINGS = (
-    "input_tokens prompt_tokens prompt input prompt_eval_count prompt_token_count",
-    "output_tokens completion_tokens completion output eval_count candidates_token_count",
-    "cache_read.input_tokens cache_read_tokens cached_tokens cached_input_tokens input_tokens.cached"
-    " prompt_details.cache_read prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens"
-    " input_token_details.cache_read details.cache_read_tokens details.cache_read_input_tokens"
-    " cached_content_token_count prompt_cache_hit_tokens input_tokens_cache_read input_cached_tokens"
-    " input_cache_read",
-    "cache_write.input_tokens cache_creation.input_tokens cache_write_tokens cache_creation_tokens"
-    " prompt_details.cache_write input_token_details.cache_creation details.cache_write_tokens"
-    " details.cache_creation_input_tokens prompt_tokens_details.cache_write_tokens"
-    " input_tokens_details.cache_write_tokens input_tokens_cache_write input_cache_creation",
-    "reasoning.output_tokens reasoning_tokens completion_details.reasoning output_token_details.reasoning"
-    " completion_tokens_details.reasoning_tokens output_tokens_details.reasoning_tokens"
-    " details.reasoning_tokens thoughts_token_count",
-    "total_tokens total total_token_count",
+
+_PLAIN_KEYS = ((attrs.INPUT_TOKENS, names.INPUT), (attrs.OUTPUT_TOKENS, names.OUTPUT))
+_PREFIXES = (
+    "gen_ai.usage.",
+    "llm.token_count.",
+    "llm.usage.",
+    "gen_ai.aggregated_usage.",
+    "ai.usage.",
+    "tracekit.usage.",
 )
-_PLAIN_KEYS = ((attrs.INPUT_TOKENS, 0), (attrs.OUTPUT_TOKENS, 1))
-_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "gen_ai.aggregated_usage.", "ai.usage.")
-
-
-def _fold(key: str) -> str:
-    return key.lower().replace("_", "").replace(".", "")
-
-
-_FIELDS = {_fold(name): field for field, names in enumerate(_SPELLINGS) for name in names.split()}
+_OTHER_KEYS = {
+    REPLAYED: names.REPLAYED,
+    "openai.response.service_tier": names.TIER,
+    "gen_ai.openai.response.service_tier": names.TIER,
+    "gen_ai.response.service_tier": names.TIER,
+}
+_MODEL_KEYS = (attrs.RESPONSE_MODEL, attrs.REQUEST_MODEL, "llm.model_name", "ai.model.id")
+# Their totals include the cache, so tokens that are only in the total may be cached input.
+_CACHE_IN_TOTAL = re.compile(r"claude|anthropic|nova|bedrock", re.IGNORECASE)
+_TIER = re.compile(r"(?:on_demand_|service_tier_)?(flex|priority|batch|fast|ultrafast)", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=4096)
 def keys_among(keys: tuple[str, ...]) -> tuple[tuple[str, int], ...]:
     """The attributes that hold usage, each with the number of its field."""
-    names = (
-        (key, _fold(key[len(prefix) :])) for key in keys for prefix in _PREFIXES if key.startswith(prefix)
-    )
-    return tuple((key, _FIELDS[name]) for key, name in names if name in _FIELDS)
+    fields = ((key, _field_of_attribute(key)) for key in keys)
+    return tuple((key, field) for key, field in fields if field is not None)
+
+
+def _field_of_attribute(key: str) -> int | None:
+    prefix = next((prefix for prefix in _PREFIXES if key.startswith(prefix)), None)
+    return _OTHER_KEYS.get(key, names.field_of(names.fold(key[len(prefix) :])) if prefix else None)
 
 
 def from_attributes(attributes: Mapping[str, Any]) -> Usage | None:
@@ -78,57 +102,180 @@ def from_keys(attributes: Mapping[str, Any], keys: tuple[tuple[str, int], ...]) 
         given, written = attributes[attrs.INPUT_TOKENS], attributes[attrs.OUTPUT_TOKENS]
         if type(given) is type(written) is int and 0 <= given | written < 2**30:
             return Usage(given, written)
-    counts: list[int | None] = [None] * 6
-    for key, field in keys:
-        if counts[field] is None:
-            counts[field] = as_count(attributes[key])
-        else:
-            _keep_largest(counts, field, attributes[key])
-    return _settle(counts, False)
+    fields = _collect(attributes, keys)
+    return _settle(fields, (), first(attributes, *_MODEL_KEYS) if fields[names.TOTAL] else None)
+
+
+_PLACES = ("usage", "usage_metadata", "usageMetadata", "token_usage", "tokenUsage")
+_HOLDERS = ("response_metadata", "llm_output", "llmOutput", "_hidden_params", "x_groq", "meta")
+_BARE_NAMES = frozenset(("input", "output", "prompt", "completion", "total"))
 
 
 def from_body(body: Mapping[str, Any]) -> Usage | None:
     """Read the usage of a whole response or message, wherever its provider puts it."""
-    return from_response(body.get("usage") or body.get("usageMetadata") or body.get("usage_metadata") or body)
+    holders = [body, *(held for key in _HOLDERS if isinstance(held := body.get(key), Mapping))]
+    model = first(body, "model", "modelVersion")
+    found = [each for at in holders for key in _PLACES if (each := _read(at.get(key), model or "unknown"))]
+    if not found:  # Ollama and some of Bedrock's models have no usage object.
+        loose = (_read({k: v for k, v in at.items() if _is_loose_count(k, v)}, None) for at in holders)
+        found = [each for each in loose if each]
+    if not found:
+        return None
+    usage = found[0]
+    for other in found[1:]:
+        usage.fill_from(other)
+    for at in holders:
+        tier = first(at, "service_tier", "serviceTier")
+        usage.tier = usage.tier or _tier(tier.get("type") if isinstance(tier, Mapping) else tier)
+        usage.is_replayed |= at.get("cache_hit") is True  # LiteLLM
+    return usage
+
+
+def _is_loose_count(key: str, value: Any) -> bool:
+    return isinstance(value, int | float) and key not in _BARE_NAMES
 
 
 def from_response(usage: Any) -> Usage | None:
     """Read a provider's own usage object. For Ollama, pass the response itself."""
+    return _read(usage, "unknown")
+
+
+def _read(usage: Any, model: Any) -> Usage | None:
     if not isinstance(usage, Mapping):
         return None
+    flat = _flattened(usage)
+    keys = [(key, field) for key in flat if (field := names.field_of(key)) is not None]
+    fields = _collect(flat, keys)
+    if fields[names.INPUT] is None and fields[names.OUTPUT] is None:
+        return from_response(usage.get("billed_units"))  # Cohere
+    if "prompttokencount" in flat and fields[names.OUTPUT] is None and fields[names.TOTAL]:
+        fields[names.OUTPUT] = 0  # Gemini leaves out what is zero.
+    found = _settle(fields, _beside_by_name(flat), None if "input" in flat else model)
+    if found:
+        _add_iterations(found, usage.get("iterations"))
+        # LangChain marks a reply from its cache so.
+        found.is_replayed = "input_tokens" in usage and usage.get("total_cost") == 0
+        found.tier = found.tier or next(
+            (t for t in ("flex", "priority") if f"inputtokendetails{t}" in flat), None
+        )
+    return found
+
+
+def _flattened(usage: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in usage.items():
-        if isinstance(value, Mapping):
-            flat |= {_fold(f"{key}{inner}"): item for inner, item in value.items()}
-        else:
-            flat[_fold(str(key))] = value
-    counts: list[int | None] = [None] * 6
-    for key, value in flat.items():
-        if key in _FIELDS:
-            _keep_largest(counts, _FIELDS[key], value)
-    if "candidatestokencount" in flat and counts[4]:  # Gemini counts thoughts beside the output.
-        counts[1] = (counts[1] or 0) + counts[4]
-    # Anthropic and Bedrock count cached tokens beside the input. Everyone else counts them inside it.
-    beside = ("cachereadinputtokens", "cachecreationinputtokens", "cachewriteinputtokens")
-    return _settle(counts, cache_is_extra="prompttokens" not in flat and any(k in flat for k in beside))
+        if value is None:
+            continue
+        name = prefix + names.fold(str(key)[:80])
+        if name == "cachedetails" and isinstance(value, list):  # Bedrock's writes, by time to live
+            value = {str(each.get("ttl")): each for each in value if isinstance(each, Mapping)}
+        if type(value) is int or not isinstance(value, Mapping):
+            flat[name] = value
+        elif depth < 2:
+            flat |= _flattened(value, name, depth + 1)
+    return flat
 
 
-def _keep_largest(counts: list[int | None], field: int, value: Any) -> None:
-    count, known = as_count(value), counts[field]
-    if count is not None and (known is None or count > known):
-        counts[field] = count
+def _beside_by_name(flat: Mapping[str, Any]) -> list[int]:
+    """The parts that a provider with these names counts beside the input and output."""
+    beside = []
+    if "prompttokens" not in flat and not flat.keys().isdisjoint(_ANTHROPIC_OR_BEDROCK):
+        beside += [names.CACHE_READ, names.CACHE_WRITE]
+    if not flat.keys().isdisjoint(_GEMINI_XAI_OR_PERPLEXITY):
+        beside += [names.REASONING, names.TOOL_INPUT, names.CITATIONS]
+    return beside
 
 
-def _settle(counts: list[int | None], cache_is_extra: bool) -> Usage | None:
-    given, written, read, stored, reasoning, total = counts
+_ANTHROPIC_OR_BEDROCK = (
+    "cachereadinputtokens",
+    "cachecreationinputtokens",
+    "cachewriteinputtokens",
+    "cachereadinputtokencount",
+    "cachewriteinputtokencount",
+)
+_GEMINI_XAI_OR_PERPLEXITY = (
+    "thoughtstokencount",
+    "tooluseprompttokencount",
+    "totalthoughttokens",
+    "cachedprompttexttokens",
+    "citationtokens",
+)
+
+
+def _add_iterations(usage: Usage, iterations: Any) -> None:
+    """Anthropic lists each pass of a call, and leaves compaction out of the call's own figures."""
+    for each in iterations if isinstance(iterations, list) else ():
+        is_compaction = isinstance(each, Mapping) and each.get("type") == "compaction"
+        if is_compaction and (extra := from_response({**each, "iterations": None})):
+            for name in ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning"):
+                if count := getattr(extra, name):
+                    setattr(usage, name, (getattr(usage, name) or 0) + count)
+
+
+def _tier(value: Any) -> str | None:
+    match = _TIER.fullmatch(value) if isinstance(value, str) else None
+    return match[1].lower() if match else None
+
+
+def _collect(values: Mapping[str, Any], keys: Iterable[tuple[str, int]]) -> list[Any]:
+    """The value of each field. Of a count that is given twice, the larger."""
+    fields: list[Any] = [None] * (names.REPLAYED + 1)
+    for key, field in keys:
+        value, known = values[key], fields[field]
+        if field < names.TIER:
+            count = as_count(value)
+            if count is not None and (known is None or count > known):
+                fields[field] = count
+        elif not known:
+            fields[field] = _tier(value) if field == names.TIER else value in (True, "true", "True")
+    return fields
+
+
+_OF_INPUT = (names.CACHE_READ, names.CACHE_WRITE, names.TOOL_INPUT)
+_OF_OUTPUT = (names.REASONING, names.CITATIONS)
+
+
+def _settle(fields: list[Any], beside: Collection[int], model: Any) -> Usage | None:
+    """Add to the input and output the parts that the source counts beside them."""
+    given, written, total, read, stored, hour, short, uncached, reasoning = fields[: names.TOOL_INPUT]
     if given is None and written is None:
         return None
-    cached = (read or 0) + (stored or 0)
-    if cached and given is not None:
-        if total == given + (written or 0) + cached or cached > given:
-            cache_is_extra = True
-        elif total == given + (written or 0):
-            cache_is_extra = False
-        if cache_is_extra:
+    if hour or short:
+        stored = fields[names.CACHE_WRITE] = max(stored or 0, (hour or 0) + (short or 0))
+    rest = None if total is None or given is None else total - given - (written or 0)
+    if rest and (explained := _parts_that_make(rest, fields)):
+        beside = explained
+    elif rest == 0:
+        beside = ()
+    elif written is not None and (reasoning or 0) > written:
+        beside = (*beside, names.REASONING)
+    elif rest and rest > 0 and not (beside or reasoning) and _may_hide_reasoning(model):
+        reasoning, written = rest, (written or 0) + rest
+    if given is not None:
+        cached = (read or 0) + (stored or 0)
+        if cached and uncached == given:
+            beside = (*beside, names.CACHE_READ, names.CACHE_WRITE)
+        for part in _OF_INPUT if beside else ():
+            given += (fields[part] or 0) if part in beside else 0
+        if cached > given:
             given += cached
-    return Usage(given, written, read, stored, reasoning)
+    for part in _OF_OUTPUT if beside else ():
+        if part in beside and fields[part]:
+            written = (written or 0) + fields[part]
+    if reasoning and written is not None and reasoning > written:
+        reasoning = written
+    searches, tier, is_replayed = fields[names.SEARCHES :]
+    return Usage(
+        given, written, read, stored, reasoning, tier, hour or None, searches or None, bool(is_replayed)
+    )
+
+
+def _parts_that_make(rest: int, fields: list[Any]) -> tuple[int, ...]:
+    """The parts that add up to what the total has beyond the input and output."""
+    parts = [part for part in (*_OF_INPUT, *_OF_OUTPUT) if fields[part]]
+    choices = (c for size in range(len(parts), 0, -1) for c in itertools.combinations(parts, size))
+    return next((choice for choice in choices if sum(fields[part] for part in choice) == rest), ())
+
+
+def _may_hide_reasoning(model: Any) -> bool:
+    return isinstance(model, str) and not _CACHE_IN_TOTAL.search(model)
