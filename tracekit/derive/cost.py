@@ -5,6 +5,8 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 from typing import Any
 
+import msgspec
+
 from tracekit.core.config import Price
 from tracekit.core.jsontext import as_float, first
 from tracekit.derive import price_list
@@ -38,6 +40,13 @@ def cost_of(
         rates = price_list.rates(model, provider, time_ns, usage.input, usage.tier)
     if rates is None:
         return stated
+    if usage.advisor:
+        advisor, part = usage.advisor
+        own = msgspec.structs.replace(usage, advisor=None)
+        own.add(part, -1)
+        advice = cost_of(part, advisor, provider, time_ns, None, prices)
+        rest = cost_of(own, model, provider, time_ns, None, prices)
+        return stated if advice is None or rest is None else advice + rest
     read, written, for_an_hour = usage.cache_read or 0, usage.cache_write or 0, usage.cache_write_1h or 0
     per_million = (
         (usage.input - read - written) * rates.input

@@ -10,7 +10,7 @@ from tracekit.derive.node import Node
 from tracekit.derive.rows import Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tool_calls import shortened, timed
-from tracekit.spans import content
+from tracekit.spans import content, usage_details
 from tracekit.spans.messages import Message
 
 
@@ -25,7 +25,11 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
     reply = catalogue = None
     if not node.is_wordless:
         reply, catalogue = content.output_message(span), content.tool_catalogue(span)
+    if usage:
+        usage_details.complete(usage, span)
     for twin in node.twins:
+        if twin.usage:
+            usage_details.complete(twin.usage, twin.span)
         step.name, step.error = step.name or twin.name, step.error or twin.error
         usage, answers = usage or twin.usage, answers or twin.answer_tools
         if usage and twin.usage:

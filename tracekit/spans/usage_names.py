@@ -20,7 +20,8 @@ import re
     SEARCHES,
     TIER,  # From here on, the fields are not counts.
     REPLAYED,
-) = range(14)
+    ADVISOR,
+) = range(15)
 
 _WHOLE_NAMES = {
     INPUT: "input_tokens prompt_tokens prompt input prompt_eval_count prompt_token_count total_input_tokens"
