@@ -294,3 +294,29 @@ def test_bad_options_are_refused_with_a_cure(server, monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL")
     with pytest.raises(TracekitError, match="no default endpoint"):
         plan(store)
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish", "cause", "cure"),
+    [
+        ("", "length", "output tokens before it answered", "raise --max-output"),
+        ("<think>Hm.</think>\n", "stop", "the reply was empty", "another model"),
+        ("I cannot say.", "stop", "no readable verdict", "answer in JSON"),
+    ],
+)
+def test_three_replies_without_an_answer_end_the_job(server, reply, finish, cause, cure):
+    store = many(10)
+    server.script, server.default, server.finish_reason = [reply, reply, {}], reply, finish
+    done = plan(store, modes=["2.3"]).run()
+    assert (done.stopped, done.judged, done.calls, done.not_reached) == ("error", 1, 6, 4)
+    assert cause in done.error
+    assert cure in done.hint
+    server.default = {}
+    again = plan(store, modes=["2.3"], retry_unjudged=True).run()
+    assert (again.stopped, again.reused, again.judged) == (None, 1, 9)
+
+
+def test_answers_without_their_quote_do_not_end_the_job(server):
+    server.default = {"2.3": SEEN}
+    done = plan(many(5), modes=["2.3"]).run()
+    assert (done.stopped, done.calls) == (None, 5)

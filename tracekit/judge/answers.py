@@ -15,6 +15,7 @@ from tracekit.judge.transcript import Entry
 NO_QUOTE = "its quote is not in the run"
 UNREADABLE = "the reply held no readable verdict"
 CUT_OFF = "the reply was cut off; raise --max-output"
+EMPTY = "the reply was empty"
 
 _SHORTEST_QUOTE = 8  # A few letters are found in any run.
 _ESCAPES = re.compile(r"\\+[nrt]|\\+")
@@ -34,12 +35,19 @@ def read(
         answer = _answer(reply, mode)
         present = {"true": True, "false": False}.get(str(answer.get("present")).lower())
         if present is None:
-            verdicts[mode] = {"present": None, "problem": CUT_OFF if is_cut_off else UNREADABLE}
+            problem = CUT_OFF if is_cut_off else UNREADABLE if reply.strip() else EMPTY
+            verdicts[mode] = {"present": None, "problem": problem}
         elif not present:
             verdicts[mode] = {"present": False}
         else:
             verdicts[mode] = _grounded(answer, mode, texts)
     return verdicts
+
+
+def why_unusable(verdicts: dict[str, dict[str, Any]]) -> str | None:
+    """The problem with a reply that gave no answer at all. An answer that lacks its quote is an answer."""
+    problems = {verdict.get("problem") for verdict in verdicts.values()}
+    return problems.pop() if len(problems) == 1 and problems <= {CUT_OFF, EMPTY, UNREADABLE} else None
 
 
 def _answer(reply: str, mode: str) -> dict[str, Any]:

@@ -178,14 +178,18 @@ class Job:
     def _judge_all(self, server: Endpoint) -> Iterator[tuple[str, str, Verdicts]]:
         """Each run's id; whether it was judged, reused or failed; and its verdicts."""
         unsaved: list[tuple[str, Verdicts]] = []
-        failures = 0
+        failures = 0  # runs in a row without a reply, or with one that held no answer
         try:
             for run, known in self._load(self._sample):
                 modes = self._lacking(known)
                 failed: Verdicts = {}
+                unusable = None
                 try:
-                    known |= self._judge(server, run, modes) if modes else {}
-                    failures = 0 if modes else failures
+                    if modes:
+                        answered = self._judge(server, run, modes)
+                        known |= answered
+                        unusable = answers.why_unusable(answered)
+                        failures = failures + 1 if unusable else 0
                 except CallFailed as error:
                     failed = {mode: {"present": None, "problem": str(error)} for mode in modes}
                     failures += run.has_content
@@ -201,6 +205,8 @@ class Job:
                 found = found | failed
                 is_void = all(verdict.get("present") is None for verdict in found.values())
                 yield run.run_id, "failed" if is_void else "judged" if modes else "reused", found
+                if failures >= _FAILURES_IN_A_ROW and unusable:
+                    raise self._no_answers(failures, unusable, modes)
                 if failures >= _FAILURES_IN_A_ROW:
                     raise TracekitError(
                         f"{failures} runs in a row got no reply: {failed[modes[0]]['problem']}",
@@ -208,6 +214,18 @@ class Job:
                     )
         finally:
             self._save(unsaved)
+
+    def _no_answers(self, runs: int, problem: str, modes: Sequence[str]) -> TracekitError:
+        cure = "choose a model that can answer in JSON"
+        if problem == answers.CUT_OFF:
+            problem = f"the model used all {self._max_output(modes):,} output tokens before it answered"
+            cure = "a reasoning model needs room to think: raise --max-output, and --context with it"
+        elif problem == answers.EMPTY:
+            cure = "raise --max-output if the model reasons; else check the server's log, or choose another model"
+        return TracekitError(
+            f"stopped after {runs} runs in a row got no verdict: {problem}.",
+            f"{cure}. Earlier verdicts are kept; add --retry-unjudged to ask about these runs again.",
+        )
 
     def _judge(self, server: Endpoint, run: Transcript, modes: list[str]) -> Verdicts:
         if self._budget.was_exceeded:
