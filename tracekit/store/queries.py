@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from typing import Any
 
 import duckdb
@@ -11,17 +10,13 @@ import polars as pl
 
 from tracekit.core import resources
 from tracekit.core.errors import TracekitError, suggest
+from tracekit.store import result_types
 from tracekit.store.connection import Connection
 
-ERRORS = (duckdb.Error, pl.exceptions.PolarsError, ValueError)
+ERRORS = (duckdb.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError)
 TABLES_HINT = (
     "the store is opened read-only; its tables are runs, invocations, steps, spans, findings and labels."
 )
-
-# Polars cannot take these types from DuckDB as they are, also inside a list or a struct.
-_CASTS = {"HUGEINT": "BIGINT", "INTERVAL": "VARCHAR", "VARIANT": "VARCHAR"}
-_DAYS = (-719_162, 2_932_896)  # from 1970: the dates that Python can hold
-_NEEDS_CAST = re.compile(rf"""(?<![\w"'])(?:{"|".join(_CASTS)})(?![\w"'])""")
 
 
 def saved() -> dict[str, str]:
@@ -64,17 +59,4 @@ def fetch(connection: Connection, sql: str, parameters: Any, limit: int | None =
         return pl.DataFrame()
     if len(set(relation.columns)) < len(relation.columns):
         relation = relation.project("*")  # DuckDB numbers the repeated names, as after a join.
-    kinds = [_NEEDS_CAST.sub(lambda found: _CASTS[found[0]], str(kind)) for kind in relation.types]
-    if kinds != list(map(str, relation.types)):
-        columns = (
-            f'#{number}::{kind} AS "{name.replace(chr(34), chr(34) * 2)}"'
-            for number, (name, kind) in enumerate(zip(relation.columns, kinds, strict=True), 1)
-        )
-        relation = relation.project(", ".join(columns))
-    rows = pl.DataFrame(relation if limit is None else relation.limit(limit))
-    for times in rows.select(pl.col(pl.Datetime, pl.Date)):
-        if not times.cast(pl.Date, strict=False).to_physical().is_between(*_DAYS).all():
-            raise TracekitError(
-                f"{times.name} holds a time outside the years 1 to 9999.", "cast it to VARCHAR."
-            )
-    return rows
+    return result_types.as_frame(relation if limit is None else relation.limit(limit))
