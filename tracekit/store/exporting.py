@@ -17,7 +17,7 @@ from tracekit.core.progress import Progress
 from tracekit.read import otlp_writer
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
-from tracekit.store import labels, refresh
+from tracekit.store import carried_labels, labels, refresh
 from tracekit.store.connection import Connection, column, literal
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
@@ -130,6 +130,9 @@ def _write_spans(
         ):  # Release the lock between rounds, so that writers get their turn.
             traces = refresh.load_spans(connection, trace_ids[at : at + _TRACES_PER_ROUND])
             given = labels.of_traces(connection, traces)
+            others = carried_labels.of_traces(connection, traces)
+        for trace_id, rows in others.items():
+            carried_labels.attach(traces[trace_id], rows, database.privacy)
         spans = [
             span for trace_id, found in traces.items() for span in _labelled(found, given.get(trace_id, {}))
         ]
@@ -143,7 +146,7 @@ def _write_spans(
 
 
 def _labelled(spans: list[Span], values: dict[str, str]) -> list[Span]:
-    """Add a trace's labels as attributes of its outermost spans."""
+    """Add a trace's outcome and tags as attributes of its outermost spans."""
     ids = {span.span_id for span in spans}
     for span in spans if values else ():
         if span.name and span.parent_id not in ids:

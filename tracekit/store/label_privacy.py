@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 
-from tracekit.core.jsontext import canonical, loads
+from tracekit.core.jsontext import as_dict, canonical, dumps, loads
 from tracekit.privacy.policy import Privacy
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 from tracekit.store import labels
 from tracekit.store.connection import Connection, register_ids
 
+_VERDICT_FACTS = frozenset(
+    ("present", "turn", "step", "agent", "model", "prompt", "random", "run_id", "problem", "shortened")
+)
 _MODES = rf"""
     SELECT run_id, CASE
         WHEN bool_or(contains(attributes, '"{attrs.CONTENT_DROPPED}"')) THEN 'drop'
@@ -22,6 +25,16 @@ _MODES = rf"""
     FROM spans JOIN (SELECT run_id, unnest(trace_ids) AS trace_id FROM runs WHERE run_id IN (FROM chosen))
     USING (trace_id) GROUP BY ALL
 """
+
+
+def verdict_facts(verdict: str) -> str:
+    """A verdict without its quote and reason."""
+    return dumps({key: value for key, value in as_dict(verdict).items() if key in _VERDICT_FACTS})
+
+
+def tool_names(calls: str) -> str:
+    """Expected calls without their arguments."""
+    return canonical([{"tool": call["tool"]} for call in loads(calls)])
 
 
 def protected(calls: str, privacy: Privacy) -> str:
@@ -51,5 +64,5 @@ def like_their_runs(
 
 def _stored(calls: str, run_mode: str, privacy: Privacy) -> str:
     if privacy.mode == "drop" and run_mode != "drop":  # Hashes would differ from each of the run's values.
-        calls = canonical([{"tool": call["tool"]} for call in loads(calls)])
+        calls = tool_names(calls)
     return protected(calls, privacy if run_mode == "keep" else dataclasses.replace(privacy, mode=run_mode))

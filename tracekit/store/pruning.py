@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracekit.core.jsontext import as_dict, dumps, loads
+from tracekit.core.jsontext import dumps, loads
 from tracekit.core.progress import Progress
 from tracekit.privacy.policy import Privacy
 from tracekit.spans import attrs
@@ -33,9 +33,6 @@ from tracekit.store.selection import Selection, moment, pruned_agent_key
 
 # Evidence that is text, but is not content.
 _NAMES = frozenset(("tool", "tools", "problem", "span_id", "limit", "agent", "agents", "title"))
-_VERDICT_FACTS = frozenset(
-    ("present", "turn", "agent", "model", "prompt", "random", "run_id", "problem", "shortened")
-)
 _DOOMED_VERDICTS = "kind = 'verdict' AND trace_id IN (FROM to_prune)"
 _DOOMED_EXPECTED = f"kind = 'value' AND key = '{attrs.EXPECTED}' AND trace_id IN (FROM to_prune)"
 _PRUNED_AGENTS = """
@@ -191,9 +188,7 @@ def _freeze_findings(connection: Connection) -> None:
 def _copy_verdicts(connection: Connection) -> None:
     """Keep the judge's verdicts, without their quotes and reasons."""
     found = frame(connection, f"FROM labels WHERE {_DOOMED_VERDICTS}")
-    values = [
-        dumps({k: v for k, v in as_dict(text).items() if k in _VERDICT_FACTS}) for text in found["value"]
-    ]
+    values = list(map(label_privacy.verdict_facts, found["value"]))
     insert(connection, "fresh.labels", found.with_columns(value=pl.Series(values, dtype=pl.String)))
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from tracekit.privacy.policy import Privacy
 from tracekit.spans.span import Span, merge
-from tracekit.store import frames, labels, refresh, shards
+from tracekit.store import carried_labels, frames, labels, refresh, shards
 from tracekit.store.connection import (
     Connection,
     frame,
@@ -51,6 +51,7 @@ def write(connection: Connection, staged: Staged, privacy: Privacy) -> Written:
         connection.execute("SELECT trace_id, kind FROM pruned WHERE trace_id IN (FROM incoming)").fetchall()
     )
     spans = _as_pruned(staged.spans, pruned, privacy) if pruned else staged.spans
+    spans, carried = carried_labels.take(spans)
     trace_ids = spans["trace_id"].unique(maintain_order=True).to_list()
     shards.move_to_store(connection, "incoming")
     stored = frame(
@@ -70,7 +71,8 @@ def write(connection: Connection, staged: Staged, privacy: Privacy) -> Written:
         refresh.forget_checks_of_conversations(connection, staged.derived["runs"], known)
     else:
         stale = touched
-    refresh.mark_stale(connection, stale)
+    carried_labels.restore(connection, carried)
+    refresh.mark_stale(connection, stale | carried.keys())
     duplicate = spans.height - new.height - changed.height + staged.repeats
     return Written(new.height, changed.height, duplicate, staged.spans.height - spans.height)
 
