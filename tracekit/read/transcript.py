@@ -9,6 +9,7 @@ import msgspec
 from tracekit.core.jsontext import as_text, digest, dumps
 from tracekit.spans import attrs
 from tracekit.spans.messages import Message, Request, Result
+from tracekit.spans.messages.model import drop_resumed, unanswered
 from tracekit.spans.span import ERROR, Span
 from tracekit.spans.usage import Usage
 
@@ -119,9 +120,13 @@ class Transcript:
         del self._awaited[:-100]  # Requests left unanswered for so long will stay so.
         if reply:
             self.first_speaker = self.first_speaker or reply.name
+            ran = self._run_by_provider(reply) if reply.results else ()
             for position, request in enumerate(reply.requests):
-                awaited = _Awaited(request, self.turns, bool(request.id), digest(span_id, position), end_ns)
-                self._awaited.append(awaited)
+                if position not in ran:
+                    call_span_id = digest(span_id, position)
+                    self._awaited.append(
+                        _Awaited(request, self.turns, bool(request.id), call_span_id, end_ns)
+                    )
                 self.requested_tools.add(request.name)
                 request.id = request.id or f"call_{self.turns}_{position + 1}"
             values[attrs.AGENT_NAME] = reply.name
@@ -197,6 +202,14 @@ class Transcript:
         if error:
             root.status, root.status_message = ERROR, error
         return [root, *self._spans, *self._links]
+
+    def _run_by_provider(self, reply: Message) -> set[int]:
+        """The positions of the requests whose result is in the reply. Earlier ones may be answered there too."""
+        drop_resumed(reply, {each.request.id for each in self._awaited})
+        answered = {result.id for result in reply.results}
+        self._awaited = [each for each in self._awaited if each.request.id not in answered]
+        waiting = set(map(id, unanswered(reply)))
+        return {position for position, request in enumerate(reply.requests) if id(request) not in waiting}
 
     def _call(self, span_id: str, request: Request, outcome: dict[str, Any]) -> Span:
         values = {

@@ -11,6 +11,7 @@ from tracekit.core.jsontext import parsed
 from tracekit.record.forks import PerProcess
 from tracekit.spans.exits import exit_reason_named
 from tracekit.spans.messages import Message, Request
+from tracekit.spans.messages.model import unanswered
 
 MAX_CALLS = 1_000
 MAX_CALL_CHARACTERS = 10_000
@@ -45,6 +46,7 @@ class Progress:
         self.own_turns = 0
         self.all_turns = 0  # with those of sub-agents
         self.call_count = 0
+        self.awaiting_approval: set[str | None] = set()  # call ids
         self._calls: deque[CallRecord] = deque(maxlen=MAX_CALLS)
         self._unanswered: list[Request] = []
         self._wants_more = False
@@ -62,10 +64,10 @@ class Progress:
             if not within_tool:
                 self._unanswered, self._wants_more, self._finish_reason = [], False, None
 
-    def replied(self, reply: Message) -> None:
-        answered = {result.id for result in reply.results if result.id}  # tools that the provider ran
+    def replied(self, reply: Message, *, is_paused: bool) -> None:
         with _shared.lock:
-            self._unanswered = [request for request in reply.requests if request.id not in answered]
+            self._unanswered = unanswered(reply)
+            self.awaiting_approval = {request.id for request in self._unanswered if is_paused}
             self._wants_more = self._wants_more or bool(self._unanswered)
             self._finish_reason = reply.finish_reason
 
@@ -93,7 +95,10 @@ class Progress:
             return "max_turns"
         if at_limit and (self._wants_more or not self.own_turns):
             return "budget"
-        return "max_tokens" if exit_reason_named(self._finish_reason) == "max_tokens" else None
+        if self.awaiting_approval:
+            return "needs_input"
+        reason = exit_reason_named(self._finish_reason)
+        return reason if reason in ("max_tokens", "guardrail", "error", "cancelled") else None
 
     def _lineage(self) -> list[Progress]:
         return [self, *(self.parent._lineage() if self.parent else ())]

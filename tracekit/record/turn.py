@@ -12,8 +12,9 @@ from tracekit.record.scope import Scope
 from tracekit.record.tool import ToolCall
 from tracekit.record.values import as_data, messages_json, tools_json
 from tracekit.spans import attrs
-from tracekit.spans.messages import Message, as_one, read_messages, read_response
-from tracekit.spans.usage import Usage, from_response
+from tracekit.spans.messages import Message, as_one, bodies, read_messages, read_response
+from tracekit.spans.messages.model import drop_resumed, unanswered
+from tracekit.spans.usage import Usage, from_body
 
 if TYPE_CHECKING:
     from tracekit.record.loop import Run
@@ -40,8 +41,8 @@ class Turn(Scope):
         """Note the model's reply, the tools it asked for and its usage. Never raises.
 
         Args:
-            response: An OpenAI (Chat or Responses), Anthropic or Ollama response, as a dict or the SDK's
-                object; one assistant message; or the reply as plain text.
+            response: An OpenAI (Chat or Responses), Anthropic, Gemini, Bedrock or Ollama response, as a dict
+                or the SDK's object; one assistant message; or the reply as plain text.
             finish_reason: Why the model stopped, for a reply that does not say, such as a joined stream.
         """
         with logged("read a model's response"):
@@ -61,7 +62,9 @@ class Turn(Scope):
             reply.finish_reason = as_text(finish_reason) or reply.finish_reason
             self._reply = reply
             if self.run and not self._within_tool:
-                self.run._progress.replied(reply)
+                drop_resumed(reply, self.run._progress.awaiting_approval)
+                is_paused = isinstance(data, dict) and bodies.awaits_approval(data)
+                self.run._progress.replied(reply, is_paused=is_paused)
 
     def usage(
         self,
@@ -88,14 +91,17 @@ class Turn(Scope):
             self._charged = tokens
 
     def _read_body(self, body: dict[str, Any]) -> Message | None:
-        # Ollama has no usage object: its counts are fields of the response.
-        if counts := from_response(first(body, "usage", "usage_metadata", "usageMetadata") or body):
+        if counts := from_body(body):
             self._use(counts)
-        self._attributes[attrs.RESPONSE_MODEL] = as_text(body.get("model"))
-        self._attributes[attrs.RESPONSE_ID] = as_text(body.get("id"))
+        self._attributes[attrs.RESPONSE_MODEL] = bodies.model_of(body)
+        self._attributes[attrs.RESPONSE_ID] = as_text(first(body, "id", "responseId", "response_id"))
         reply = as_one(read_response(body))
-        if reply and not reply.finish_reason and body.get("status") == "completed":  # OpenAI Responses
-            reply.finish_reason = "tool_calls" if reply.requests else "stop"
+        if error := bodies.error_in(body):
+            self._fail("ResponseError", error)
+            return reply or Message("assistant", finish_reason="error")
+        if body.get("status") == "completed":  # OpenAI Responses
+            reply = reply or Message("assistant")
+            reply.finish_reason = reply.finish_reason or ("tool_calls" if unanswered(reply) else "stop")
         return reply
 
     def _begin(self) -> None:
@@ -106,6 +112,9 @@ class Turn(Scope):
             self._attributes |= self.run._identity
         if self._messages is not None:
             self._content[attrs.INPUT_MESSAGES] = messages_json(self._messages, "user")
+        elif self.run and self.run._progress.own_turns == 1 and attrs.INPUT_MESSAGES in self.run._content:
+            # The user's step comes from the messages of a turn.
+            self._content[attrs.INPUT_MESSAGES] = self.run._content[attrs.INPUT_MESSAGES]
         if self._tools is not None:
             self._content[attrs.TOOL_DEFINITIONS] = tools_json(self._tools)
             if self.run:

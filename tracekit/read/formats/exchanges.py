@@ -1,33 +1,35 @@
-"""Recorded model requests with their responses: OpenAI Chat and Responses, Anthropic, and completion logs."""
+"""Recorded model requests with their responses, completion logs, and responses by themselves."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
-from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
+from tracekit.core.jsontext import as_count, as_dict, as_float, as_list, as_text, first
+from tracekit.read import streamed_responses
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
-from tracekit.read.formats.messages import outcome
-from tracekit.read.streamed_responses import whole_body
+from tracekit.read.chat import unread
+from tracekit.read.chat.conversation import list_key
+from tracekit.read.chat.exchange_log import MESSAGE_KEYS, Exchange, ExchangeLog
+from tracekit.read.chat.spelling import FileSpelling
+from tracekit.read.tables.fields import claims
 from tracekit.read.times import to_ns
-from tracekit.read.transcript import Transcript
-from tracekit.spans import attrs, usage
-from tracekit.spans.messages import Message, as_one, content_text, read_messages, read_response, read_tools
+from tracekit.spans import usage
+from tracekit.spans.messages import bodies
 from tracekit.spans.span import Span
 
 _OTHER_ENDPOINT = re.compile(
-    r"/(?:embeddings|count_tokens|input_tokens|moderations|models|audio/\w+)(?:$|\?)"
+    r"[/:](?:embeddings|count_tokens|input_tokens|moderations|models|audio/\w+|countTokens|count-tokens"
+    r"|embedContent|batchEmbedContents)(?:$|\?)"
 )
-_UNIQUE_LENGTH = 20  # A provider's ids are longer. Shorter ones are counters, which repeat.
-
-
-@dataclass
-class _Thread:
-    transcript: Transcript
-    position: int = 0
-    values: dict[str, Any] = field(default_factory=dict)
+_MODEL_IN_URL = re.compile(
+    r"/models?/([^/]+?)(?::(?:stream)?generateContent|/converse|/invoke)", re.IGNORECASE
+)
+_OF_THE_RUN = frozenset(
+    ("agent", "conversation_id", "task_id", "variant", "environment", "version", "score", "success", "tags")
+)
 
 
 def _body(part: Any) -> Any:
@@ -41,151 +43,110 @@ def _request(record: dict[str, Any]) -> dict[str, Any]:
     return as_dict(record.get("kwargs")) | record if sent is None else as_dict(_body(sent))
 
 
+def _is_bare_response(value: Any) -> bool:
+    return isinstance(value, dict) and bodies.is_response(value) and list_key(value) is None
+
+
 def _detects(value: Any) -> bool:
     if has(value, "interactions"):
         return _detects(value["interactions"][0])
     if has(value, "messages", "response"):
         return has(value["response"], "id", "usage") or has(value["response"], "id", "choices")
     if not (has(value, "request", "response") or has(value, "request_body", "response_body")):
-        return False
+        return _is_bare_response(value) or streamed_responses.opens_a_stream(value)
     request = _request(value)
-    return has(request, "messages") or has(request, "model", "input")
+    return has(request, "messages") or has(request, "contents") or has(request, "model", "input")
 
 
-def _reply_key(opening: str | None, reply: Message) -> str:
-    """The key that identifies a reply when a later request repeats it."""
-    ids = [request.id or request.name for request in reply.requests]
-    return digest(opening, ids) if ids else digest(opening, (reply.text or "").strip())
+def _exchange(record: dict[str, Any], reading: Reading) -> Exchange | None:
+    """None for a call that is no turn, such as one for embeddings."""
+    if "request" not in record and _is_bare_response(record):
+        return Exchange(record, {}, record, _labels(record) | as_dict(record.get("metadata")))
+    url = str(first(as_dict(record.get("request")) | record, "url", "uri", "path"))
+    if _OTHER_ENDPOINT.search(url):
+        return None
+    request, answer = _request(record), first(record, "response", "response_body")
+    if first(request, *MESSAGE_KEYS) is None:
+        raise BadRecord("expected a request with messages, input or contents, and its response")
+    response = streamed_responses.whole_body(_body(answer))
+    if response.get("object") == "list":
+        return None
+    metadata = as_dict(first(request, "metadata", "requestMetadata", "labels")) | as_dict(
+        record.get("metadata")
+    )
+    call = Exchange(record, request, response, metadata | _labels(record))
+    call.metadata.pop("success", None)  # That of the call
+    call.error = bodies.error_in(response) or _error(record, as_dict(answer))
+    call.start_ns, call.end_ns = _times(record, as_dict(answer), response, reading)
+    call.cost_usd = as_float(first(record, "cost", "response_cost", "cost_usd")) or None
+    if not bodies.model_of(response | request) and (named := _MODEL_IN_URL.search(url)):
+        call.model = unquote(named[1]).rpartition("/")[2]
+    call.usage = usage.from_body(response) or usage.from_body(record)
+    if call.usage and "processed_time" in record:  # A line of Vertex AI's batch predictions
+        call.usage.tier = "batch"
+    return call
 
 
-class _Log:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self.threads: list[_Thread] = []
-        self._ends: dict[str, list[_Thread]] = {}  # what a request may go on from -> the threads that end so
-        self._seen: set[str] = set()
-
-    def take(self, record: dict[str, Any]) -> None:
-        if _OTHER_ENDPOINT.search(str(first(as_dict(record.get("request")) | record, "url", "uri", "path"))):
-            return
-        request, answer = _request(record), first(record, "response", "response_body")
-        if first(request, "messages", "input") is None:
-            raise BadRecord("expected a request with messages or input, and its response")
-        response = whole_body(_body(answer))
-        if response.get("object") == "list":
-            return  # Embeddings
-        given = read_messages(first(request, "messages", "input"))
-        error = _error(record, as_dict(answer), response)
-        reply = None if error else as_one(read_response(response))
-        response_id = as_text(response.get("id"))
-        turn_id = digest(
-            response_id, len(given), reply.to_genai() if reply else None, response.get("created")
-        )
-        if response_id and len(response_id) >= _UNIQUE_LENGTH:
-            if turn_id in self._seen:
-                return
-            self._seen.add(turn_id)
-        else:
-            turn_id = ""
-
-        opening = next((message.text for message in given if message.role == "user"), None)
-        cut = start = max((n for n, message in enumerate(given, 1) if message.role == "assistant"), default=0)
-        while start and given[start - 1].role == "assistant":
-            start -= 1
-        earlier = as_one(given[start:cut])
-        asked = digest([message.to_genai() for message in given[start:]], opening)
-        retried = self._resume(asked)
-        thread = retried or self._resume(as_text(request.get("previous_response_id")))
-        thread = thread or (self._resume(_reply_key(opening, earlier)) if earlier else None)
-        if thread is None:
-            thread = self._begin(record, [*given, *filter(None, [reply])], opening, turn_id)
-            system = content_text(first(request, "system", "instructions"))
-            thread.transcript.hear([Message("system", system), *given] if system else given)
-        elif not retried:
-            thread.transcript.hear(given[cut:])
-        end_ns, start_ns = _times(record, as_dict(answer), response)
-        span = thread.transcript.turn(
-            reply,
-            usage=usage.from_response(response.get("usage")),
-            model=as_text(response.get("model") or request.get("model")),
-            cost_usd=as_float(first(record, "cost", "response_cost", "cost_usd")) or None,
-            start_ns=start_ns,
-            end_ns=end_ns,
-            error=error,
-            turn_id=turn_id or None,
-        )
-        # The length of the history orders the calls of a conversation that is spread over files.
-        thread.position = max(thread.position + 1, 100 * len(given))
-        span.attributes[attrs.INDEX] = thread.position
-        if response_id:
-            span.attributes[attrs.RESPONSE_ID] = response_id
-        if tools := read_tools(request.get("tools")):
-            thread.values[attrs.TOOL_DEFINITIONS] = dumps(tools)
-        for end in filter(None, (_reply_key(opening, reply), response_id) if reply else (asked,)):
-            self._ends.setdefault(end, []).append(thread)
-
-    def _resume(self, end: str | None) -> _Thread | None:
-        waiting = self._ends.get(end or "")
-        return waiting.pop() if waiting else None
-
-    def _begin(
-        self, record: dict[str, Any], messages: list[Message], opening: str | None, turn_id: str
-    ) -> _Thread:
-        """Every request of a conversation repeats its first tool call, whose id joins them across files."""
-        call_id = next((request.id for message in messages for request in message.requests), None) or ""
-        unique = digest(opening, call_id) if len(call_id) >= _UNIQUE_LENGTH and turn_id else turn_id
-        trace_id = digest(unique, size=16) if unique else self._reading.trace_id(None, record)
-        fields = as_dict(_request(record).get("metadata")) | as_dict(record.get("metadata")) | record
-        thread = _Thread(
-            Transcript(trace_id, self._reading.name, as_text(first(fields, "agent", "agent_name")))
-        )
-        thread.values = outcome({key: value for key, value in fields.items() if key != "success"}) | {
-            attrs.REVISION: None,  # Each file knows a part, so none replaces another.
-            attrs.SOURCE_ID: as_id(record.get("id")),
-            attrs.CONVERSATION_ID: as_id(first(fields, "conversation_id", "session_id", "thread_id")),
-            attrs.TASK_ID: as_id(fields.get("task_id")),
-            attrs.VARIANT: as_text(fields.get("variant")),
-        }
-        self.threads.append(thread)
-        return thread
+def _labels(record: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a record that are about its conversation."""
+    return {
+        key: value
+        for key, value in record.items()
+        if key in ("trial", "user_id", "outcome")
+        or any(field in _OF_THE_RUN and not is_weak for field, _, is_weak in claims(key))
+        or key == "tags"
+    }
 
 
-def _error(record: dict[str, Any], answer: dict[str, Any], response: dict[str, Any]) -> str | None:
-    stated = response.get("error") or first(record, "error", "error_str")
+def _error(record: dict[str, Any], answer: dict[str, Any]) -> str | None:
     status = first(record | answer, "status_code", "status")
     code = as_count(status.get("code") if isinstance(status, dict) else status) or 0
-    if isinstance(stated, dict):
-        return (
-            ": ".join(str(part) for part in (first(stated, "code", "type"), stated.get("message")) if part)
-            or "error"
-        )
-    return as_text(stated) if stated else f"HTTP {code}" if code >= 400 else None
+    stated = bodies.error_in({"error": first(record, "error", "error_str")})
+    if not stated and "processed_time" in record:
+        stated = as_text(record.get("status")) or None
+    return stated or (f"HTTP {code}" if code >= 400 else None)
 
 
 def _times(
-    record: dict[str, Any], answer: dict[str, Any], response: dict[str, Any]
+    record: dict[str, Any], answer: dict[str, Any], response: dict[str, Any], reading: Reading
 ) -> tuple[int | None, int | None]:
-    """When the response came, and when the request was sent."""
-    start_ns = to_ns(
-        first(record, "start_time", "startTime") or as_dict(record.get("request")).get("timestamp")
-    )
-    end = first(record, "end_time", "endTime", "timestamp") or answer.get("timestamp")
-    end_ns = to_ns(end or first(response, "created", "created_at"))
-    if end_ns and not start_ns and 0 < (seconds := as_float(record.get("latency_sec")) or 0) < end_ns / 1e9:
-        start_ns = end_ns - round(seconds * 1e9)
-    return end_ns, start_ns
+    """When the request was sent, and when the response came."""
+    start = first(record, "start_time", "startTime") or as_dict(record.get("request")).get("timestamp")
+    end = first(record, "end_time", "endTime", "timestamp", "processed_time") or answer.get("timestamp")
+    start_ns, end_ns = _time(start, reading), _time(end, reading)
+    seconds = as_float(record.get("latency_sec")) or 0
+    ended = end_ns or to_ns(first(response, "created", "created_at"))
+    if ended and not start_ns and 0 < seconds < ended / 1e9:
+        return ended - round(seconds * 1e9), ended
+    if not ended and not start_ns:
+        for key in record:
+            if unread.meaning(key) == "a time" and unread.is_filled(record[key]):
+                unread.field(reading, key, "a recorded request")
+    return start_ns, end_ns
+
+
+def _time(value: Any, reading: Reading) -> int | None:
+    return None if value is None else to_ns(value) or FileSpelling(reading).time("timestamp", value)
 
 
 def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
-    log = _Log(reading)
-    for value in reading.values(records):
+    log = ExchangeLog(reading)
+    for value in streamed_responses.joined(reading.values(records)):
+        if isinstance(value, list):
+            with reading.attempt():
+                body = streamed_responses.whole_body(value)
+                log.add(Exchange(body, {}, body))
+            continue
         for record in as_list(value.get("interactions")) or [value]:
             with reading.attempt():
-                log.take(record)
-    for thread in log.threads:
-        yield from thread.transcript.spans(thread.values)
+                if call := _exchange(record, reading):
+                    log.add(call)
+    yield from log.spans()
 
 
 FORMAT = Format(
-    "exchanges", "Recorded OpenAI or Anthropic requests with their responses", _detects, read_file=_read
+    "exchanges",
+    "OpenAI, Anthropic, Gemini or Bedrock responses, with or without their requests",
+    _detects,
+    read_file=_read,
 )

@@ -7,8 +7,10 @@ from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, dumps
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
+from tracekit.read.chat import entries, turns
+from tracekit.read.chat.run_fields import outcome
+from tracekit.read.chat.spelling import FileSpelling
 from tracekit.read.expected_fields import read_or_warn
-from tracekit.read.formats.messages import feed, outcome
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
@@ -34,7 +36,7 @@ def _read_tau_bench(record: Record, reading: Reading) -> Iterator[Span]:
 def _episode(episode: dict[str, Any], reading: Reading) -> list[Span]:
     info = as_dict(episode.get("info"))
     transcript = Transcript(reading.trace_id(None, episode), reading.name)
-    feed(transcript, episode["traj"])
+    turns.feed(transcript, entries.read(episode["traj"], reading), None, reading, FileSpelling(reading))
     error = as_text(info.get("error"))
     values = _identity(episode) | outcome(episode)
     values[attrs.EXPECTED] = read_or_warn("actions", as_dict(info.get("task")).get("actions"), reading)

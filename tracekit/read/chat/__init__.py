@@ -1,0 +1,1 @@
+"""What the readers of message lists and recorded requests share."""
