@@ -23,10 +23,10 @@ _CACHE_BESIDE = frozenset(
 _INPUT_KEYS = (attrs.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 # Few responses change the price, and a search for the signs is far quicker than parsing them all.
 _SIGNS = re.compile(
-    r'"(?:flex"|priority"|batch"|(?:ultra)?fast"|ON_DEMAND_|total_cost"'
-    r'|(?:ephemeral_1h_input_tokens|web_search_requests)": ?[1-9])'
+    r'_(?:tier": ?"(?:flex|priority|batch|fast|ultra)|DEMAND_|cost": ?0[,}]'
+    r'|1h_input_tokens": ?[1-9]|search_requests": ?[1-9])'
 )
-_CACHE_SIGN = re.compile(r'"cache\w+": ?[1-9]')
+_VERCEL_SIGNS = re.compile(r'"(?:cache\w+": ?[1-9]|flex"|priority"|fast")')
 
 
 def complete(counts: Usage, span: Span) -> None:
@@ -58,9 +58,8 @@ def _of_response(values: dict[str, Any]) -> Usage | None:
     if KEPT_BODY in values:
         return usage.from_attributes(as_dict(values[KEPT_BODY]))
     if isinstance(text := values.get("ai.response.providerMetadata"), str):
-        is_telling = _CACHE_SIGN.search(text) or _SIGNS.search(text)
-        return _of_vercel_metadata(as_dict(text), values) if is_telling else None
-    if isinstance(text := values.get("output.value"), str) and _SIGNS.search(text):
+        return _of_vercel_metadata(as_dict(text), values) if _VERCEL_SIGNS.search(text) else None
+    if isinstance(text := values.get("output.value"), str) and (_SIGNS.search(text) or '"fast"' in text):
         return usage.from_body(as_dict(text))
     return None
 
