@@ -25,7 +25,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             return opener.open(address + path, timeout=120).read().decode()
 
         run = re.search(r"/runs/\w{32}", get("/runs?q=declined"))[0]
-        for path in ("/", run, "/review", "/tools", "/variants"):
+        for path in ("/", run, "/review", "/tools", "/cost", "/variants"):
             for file in re.findall(r'"(/static/[^"]+)"', get(path)):
                 assert get(file)
         assert "vegaEmbed" in get("/static/vega.js")

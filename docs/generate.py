@@ -19,6 +19,7 @@ from tracekit.compare import caps, pipeline, results, team
 from tracekit.core import config
 from tracekit.explain import result as explained
 from tracekit.read import formats
+from tracekit.spending import result as spent
 from tracekit.store import queries
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -93,6 +94,17 @@ def output_schemas() -> dict[str, dict[str, Any]]:
     kinds = {
         "alert": Alerted,
         "compare": results.Comparison,
+        "cost": msgspec.defstruct(
+            "Cost",
+            [
+                ("by", str),
+                ("total", spent.Spend),
+                ("groups", list[spent.Spend]),
+                ("inputs", list[spent.AgentInput]),
+                ("savings", list[spent.Saving]),
+                ("notes", list[str]),
+            ],
+        ),
         "why": msgspec.defstruct(
             "Why",
             [

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from tracekit.record.processor import span_processor as span_processor
     from tracekit.report.published import Report as Report
     from tracekit.report.run_view import RunDetail as RunDetail
+    from tracekit.spending.result import Cost as Cost
     from tracekit.store.pruning import Pruned as Pruned
     from tracekit.store.restricted import QueryResult as QueryResult
     from tracekit.validation.labelling import Labelled as Labelled
@@ -54,6 +55,7 @@ _HOMES = {
     "Budget": "core.config",
     "Comparison": "compare.results",
     "Contract": "core.config",
+    "Cost": "spending.result",
     "Diagnosis": "diagnosis.result",
     "DuckDBSpanExporter": "record.exporter",
     "Facts": "checks.facts",

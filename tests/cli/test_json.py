@@ -17,6 +17,8 @@ REGISTRY = Registry().with_resources((name, Resource.from_contents(each)) for na
 CALLS = [
     "diagnose",
     "why",
+    "cost",
+    "cost --by model",
     "runs",
     "show lie",
     "sql",

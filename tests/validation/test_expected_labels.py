@@ -142,7 +142,8 @@ def test_an_upgraded_store_reads_its_files_once_more(monkeypatch):
         old.setattr("tracekit.read.expected_fields.of_record", lambda *_: None)
         tracekit.open("old.duckdb", workers=1).ingest(log)
     with duckdb.connect(Path("old.duckdb")) as connection:
-        connection.execute("ALTER TABLE steps DROP COLUMN empty")
+        for column in ("empty", "system_bytes", "system_hash", "history_bytes"):
+            connection.execute(f"ALTER TABLE steps DROP COLUMN {column}")
         connection.execute("DROP TABLE alerts; DROP TABLE alert_outbox; DROP TABLE alert_mutes")
         for column in ("expected", "outcome_source", "user_id", "attributes"):
             connection.execute(f"ALTER TABLE runs DROP COLUMN {column}")

@@ -23,6 +23,8 @@ from tracekit.explain.result import Why
 from tracekit.explain.wording import Quoting
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
+from tracekit.spending import runner as spending
+from tracekit.spending.result import Cost
 from tracekit.store import queries, restricted
 from tracekit.store.connection import Connection
 from tracekit.store.database import Database
@@ -153,6 +155,18 @@ class ReadSession:
             session.why(agent="support").agents
         """
         return explaining.why(self._database, self._selection(filters), self._progress)
+
+    def cost(self, by: str = "agent", **filters: Unpack[Filters]) -> Cost:
+        """Show where the money goes, as `Store.cost` does.
+
+        Args:
+            by: agent, model, user, day, week, month, tag, or any column, tag or attribute of the runs.
+            **filters: Which runs to price.
+
+        Example:
+            session.cost("user").groups
+        """
+        return spending.cost(self._database, self._selection(filters), by)
 
     def sql(
         self, query: str | None = None, parameters: Any = None, *, saved: str | None = None

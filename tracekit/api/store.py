@@ -38,6 +38,8 @@ from tracekit.report import conversation_page, files, run_view, weekly
 from tracekit.report.published import Report
 from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
+from tracekit.spending import runner as spending
+from tracekit.spending.result import Cost
 from tracekit.store import exporting, pruning, queries
 from tracekit.store.database import Database
 from tracekit.store.drain import once
@@ -381,6 +383,18 @@ class Store:
                 print(reason.title, reason.summary)
         """
         return explaining.why(self._synced(), self._selection(filters), self._progress)
+
+    def cost(self, by: str = "agent", **filters: Unpack[Filters]) -> Cost:
+        """Show where the money goes: spend by a key, what the input tokens consist of, and what would save some.
+
+        Args:
+            by: agent, model, user, day, week, month, tag, or any column, tag or attribute of the runs.
+            **filters: Which runs to price; see `Store`.
+
+        Example:
+            store.cost("model", since="7d").groups
+        """
+        return spending.cost(self._synced(), self._selection(filters), by)
 
     def judge(
         self,

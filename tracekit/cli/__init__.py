@@ -19,6 +19,7 @@ _COMMANDS = (
     "serve",
     "diagnose",
     "why",
+    "cost",
     "ui",
     "report",
     "compare",

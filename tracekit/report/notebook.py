@@ -6,7 +6,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from tracekit.core.config import Settings
-from tracekit.report import html, result_pages
+from tracekit.report import cost_section, html, result_pages
 from tracekit.report.document import Document
 from tracekit.report.screening import Screen
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tracekit.compare.results import Comparison
     from tracekit.diagnosis.result import Diagnosis
     from tracekit.explain.result import Why
+    from tracekit.spending.result import Cost
 
 _STYLE = (
     "width:100%;height:36rem;resize:vertical;border:1px solid #8884;border-radius:6px;box-sizing:border-box"
@@ -38,6 +39,10 @@ def of_diagnosis(diagnosis: Diagnosis) -> str:
 
 def of_why(why: Why) -> str:
     return frame(result_pages.of_why(why, screen(why._settings)))
+
+
+def of_cost(cost: Cost) -> str:
+    return frame(cost_section.page(cost, screen(cost._settings).name))
 
 
 def of_comparison(result: Comparison) -> str:

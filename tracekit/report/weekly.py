@@ -30,6 +30,8 @@ from tracekit.report.failures import Failures
 from tracekit.report.fixes import Fix
 from tracekit.report.periods import Period
 from tracekit.report.screening import Screen
+from tracekit.spending import runner as spending
+from tracekit.spending.result import Cost
 from tracekit.store.connection import frame
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, parse_condition
@@ -57,6 +59,7 @@ class Weekly:
     failures: Failures | None  # None where no run has an outcome
     fixes: list[Fix]
     flags: str  # what selects the same runs on the command line
+    cost: Cost
 
     @property
     def diagnosis(self) -> Diagnosis:
@@ -160,6 +163,7 @@ class Weekly:
             "changes": self.moved,
             "tests": self.tests,
             "agents": diagnosis.agents.to_dicts(),
+            "cost": self.cost.to_dict(),
             "budgets": {each.agent: each.recommended for each in self.budgets},
             "mast": diagnosis.families.to_dicts(),
             "not_evaluated": diagnosis.not_evaluated.to_dicts(),
@@ -260,6 +264,12 @@ def gather(
         failed,
         first,
         _flags(selection, period, screen),
+        spending.cost(
+            database,
+            dataclasses.replace(selection, since=period.since, until=period.until),
+            "agent",
+            screen.name,
+        ),
     )
 
 

@@ -16,6 +16,7 @@ from tracekit.diagnosis import coverage, loading, tallies
 from tracekit.report import (
     agent_section,
     change_words,
+    cost_section,
     failures,
     first_screen,
     periods,
@@ -68,7 +69,8 @@ def brief(weekly: Weekly) -> Document:
 def full(weekly: Weekly) -> Document:
     blocks = [*_top(weekly)]
     if weekly.diagnosis.runs:
-        blocks += [*reason_section.blocks(weekly), *_changes(weekly), *_findings(weekly), *_agents(weekly)]
+        blocks += [*reason_section.blocks(weekly), *_changes(weekly), *_findings(weekly)]
+        blocks += [*cost_section.section(weekly.cost, weekly.screen.name), *_agents(weekly)]
     return Document(_title(weekly), [*blocks, *_gaps(weekly), *weekly.examples.blocks(weekly.screen)])
 
 

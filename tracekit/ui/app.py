@@ -20,9 +20,9 @@ from tracekit.ui import charts
 from tracekit.ui.explorer import Explorer
 from tracekit.ui.page import NotFound, Page, Pending
 from tracekit.ui.security import WRITE_HEADER, Guard
-from tracekit.ui.views import conversation, overview, review, run, runs, side_by_side, tools, variants
+from tracekit.ui.views import conversation, cost, overview, review, run, runs, side_by_side, tools, variants
 
-_VIEWS = (overview, runs, run, conversation, side_by_side, review, tools, variants)
+_VIEWS = (overview, runs, run, conversation, side_by_side, review, tools, cost, variants)
 _REPORT_STYLE = Path(__file__).parents[1] / "report" / "page.css"
 
 
