@@ -45,7 +45,7 @@ def headline(cost: Cost) -> str:
     if total.cost_usd is None:
         return f"The cost of {runs} is unknown." if total.runs else "No runs."
     words = f"{runs} cost {'at least ' * bool(total.unpriced_runs)}{money(total.cost_usd)}"
-    words += f": {known(total.cost_per_run, money)} a run"
+    words += f": {known(total.cost_per_run, money)} a {'priced ' * bool(total.unpriced_runs)}run"
     if total.cost_per_success is not None:
         words += f", and {money(total.cost_per_success)} per success"
     if total.failed_cost_usd:
@@ -167,7 +167,7 @@ def remarks(agent: AgentInput, mask: Mask) -> Iterator[str]:
     """How far to trust the estimate, and what the table does not show."""
     turns = plural(agent.turns, "turn")
     if not agent.from_usage:
-        yield f"No tokens were recorded for its {turns}, so this is from the length of the text and cannot be checked."
+        yield f"No turn has a token count, so this is from the length of the text of {turns}, and cannot be checked."
     else:
         yield f"The parts add up to the {plural(agent.input_tokens, 'token')} recorded on {turns}."
         if agent.text_share is None:

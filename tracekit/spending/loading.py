@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from tracekit.derive.tool_calls import MAX_STEP_TEXT
-from tracekit.store.connection import Connection, frame, rows_of
+from tracekit.store.connection import Connection, frame, in_batches, register_ids
 from tracekit.store.selection import Condition
 
 BYTES_PER_TOKEN = 4
@@ -61,7 +61,7 @@ def steps(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
     A context is a list of messages that grows and is sent again. It goes on through later user messages, handoffs and
     the next run of a conversation. Each sub-agent has its own. Its `owner` is the agent that began it.
     """
-    rows = rows_of(runs)
+    rows = _rows_of(connection, runs)
     invocations = (
         frame(connection, _INVOCATIONS.format(rows=rows))
         .join(runs.select("run_id", "order", "conversation", "has_content"), on="run_id")
@@ -82,4 +82,9 @@ def steps(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
 
 def catalogues(connection: Connection, runs: pl.DataFrame) -> dict[int, str]:
     """The tool definitions that the steps' `catalogue` stands for, as JSON."""
-    return dict(connection.execute(_CATALOGUES.format(rows=rows_of(runs))).fetchall())
+    return dict(connection.execute(_CATALOGUES.format(rows=_rows_of(connection, runs))).fetchall())
+
+
+def _rows_of(connection: Connection, runs: pl.DataFrame) -> str:
+    register_ids(connection, "priced_runs", runs["run_id"])
+    return f"{in_batches(runs['batch'].unique())} AND run_id IN (FROM priced_runs)"

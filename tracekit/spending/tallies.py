@@ -78,7 +78,7 @@ def _agents(split: pl.DataFrame) -> pl.DataFrame:
         input_cost=col("input_cost").sum(),
         cost=col("cost_usd").sum(),
         input_with_text=col("input").filter("has_content").sum(),
-        from_text=col("from_text").filter("has_content").sum(),
+        from_text=(col("prefix_text") + col("new") * col("sent")).filter("has_content").sum(),
         input_with_cache=col("input").filter(says_cache).sum(),
         cache_read=col("cache_read_tokens").sum(),
         cache_write=col("cache_write_tokens").sum(),

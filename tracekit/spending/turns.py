@@ -93,7 +93,7 @@ def _turns(steps: pl.DataFrame) -> pl.DataFrame:
 def _prefix(turns: pl.DataFrame) -> pl.DataFrame:
     """Fit the system prompt and tool definitions to the first turn's usage. What they cannot be is `hidden`."""
     prefix = col("system") + col("definitions")
-    turns = turns.with_columns(from_text=prefix + col("new").cum_sum().over("context"))
+    turns = turns.with_columns(prefix_text=prefix, from_text=prefix + col("new").cum_sum().over("context"))
     turns = turns.with_columns(
         input=pl.when("from_usage").then("input_tokens").otherwise("from_text").cast(pl.Float64)
     )
