@@ -35,6 +35,14 @@ class BadRecord(ValueError):
     """
 
 
+class Unrecognised(Exception):
+    """The file is in no known format. `is_log` says that it may hold an agent's runs all the same."""
+
+    def __init__(self, message: str, is_log: bool = False) -> None:
+        super().__init__(message)
+        self.is_log = is_log
+
+
 @dataclass(frozen=True)
 class Problem:
     file: str
@@ -93,6 +101,7 @@ class Reading:
         problems: The messages for the first 20 of them.
         memory: Free for a format to keep state in between records.
         notes: How often each message was given to `note`.
+        is_detected: Whether the format was told from the content, and not named by the user.
 
     Example:
         def read_file(records, reading):
@@ -112,6 +121,7 @@ class Reading:
     memory: dict[str, Any] = field(default_factory=dict)  # for a format's own use between records
     _seen: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
+    is_detected: bool = False
 
     def note(self, message: str, count: int = 1) -> None:
         """Report something that was present but not understood. Unlike `reject`, this is no error.

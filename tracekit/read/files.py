@@ -7,24 +7,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from tracekit.read import formats
+from tracekit.read import formats, signatures
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record
+from tracekit.read.base import Unrecognised as Unrecognised
 from tracekit.read.io import compression, decoding, json_records, parquet
 from tracekit.spans.span import Span
 
 _RECORDS_TO_DETECT = 50
 # JSON, perhaps below a stray line or two. A README or a table beside the logs is not a broken log.
 _NEAR_JSON = re.compile(rb'(?:[^\n]*\n){0,2}[\s\0\x1e]*(?:\{|\[\s*[\[\]{"])')
-
-
-class Unrecognised(Exception):
-    """The file is in no known format. `is_log` says that it may hold an agent's runs all the same."""
-
-    def __init__(
-        self, message: str = "the format was not recognised; name it with --from", is_log: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.is_log = is_log
 
 
 def read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
@@ -40,22 +31,32 @@ def _read(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
         default = formats.named("table") if reading.mapping else None
         is_encoding_only = decoding.named_encoding(reading.mapping) and len(reading.mapping) == 1
         chosen = formats.named(reading.format) if reading.format else None if is_encoding_only else default
+        reading.is_detected = chosen is None
         if parquet.is_parquet(head):
             yield from read_records(parquet.rows(stream, reading), reading, chosen, default)
             return
+        foreign = signatures.of_binary(head)
         for binary in [chosen] if chosen else formats.all_formats():
-            test = (binary.accepts_bytes if binary in (chosen, default) else None) or binary.detects_bytes
+            is_lax = binary in (chosen, default) and not foreign
+            test = (binary.accepts_bytes if is_lax else None) or binary.detects_bytes
             fits = test and test(head)
             if binary.read_bytes and (fits or (chosen and not chosen.detects)):
                 reading.format = binary.name
                 yield from binary.read_bytes(stream, reading)
                 return
+        if foreign:
+            raise foreign
         head, stream, _ = decoding.as_utf8(stream, reading)
         if head.strip():
             split = json_records.lines if json_records.is_json_lines(head) else json_records.documents
             if split is json_records.documents and not (chosen or default) and not _NEAR_JSON.match(head):
-                raise Unrecognised
-            yield from read_records(split(stream, reading), reading, chosen, default)
+                raise signatures.of_text(head)
+            try:
+                yield from read_records(split(stream, reading), reading, chosen, default)
+            except Unrecognised:
+                if _NEAR_JSON.match(head):
+                    raise
+                raise signatures.of_text(head) from None
     except compression.DAMAGE:
         reading.line = None
         reading.reject(compression.DAMAGED)
@@ -81,7 +82,7 @@ def read_records(
                 next(reading.values(seen), None)  # A JSON file that is cut off: say where.
             if reading.rejected:
                 return
-            raise Unrecognised
+            raise signatures.of_json(list(Reading(reading.name).values(seen)))
         found = itertools.chain(seen, found)
     reading.format = chosen.name
     if chosen.read_file:

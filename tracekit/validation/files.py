@@ -1,8 +1,10 @@
-"""The rows of a file of labels: CSV, TSV, JSON Lines or JSON."""
+"""The rows of a file of labels: CSV, TSV, Excel, JSON Lines or JSON."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import logging
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import IO, Any
 
 from tracekit.core.errors import TracekitError
 from tracekit.read.base import BadRecord, Problem, Reading
-from tracekit.read.io import compression, decoding, delimited, json_records, parquet
+from tracekit.read.io import compression, decoding, delimited, json_records, parquet, workbooks
 from tracekit.read.tables.fields import fold
 from tracekit.read.tables.header import find_header
 from tracekit.read.tables.mapping import Mapping
@@ -29,9 +31,11 @@ class LabelFile(Reading):
         self.problems.append(Problem(self.name, self.line, message))
 
     def rows(self) -> list[Row]:
-        if len(self.mapping) > bool(decoding.named_encoding(self.mapping)):
+        options = decoding.named_encoding(self.mapping), workbooks.named_sheet(self.mapping)
+        if len(self.mapping) > len(list(filter(None, options))):
             raise TracekitError(
-                "for a label file, --map takes only the encoding.", "as in --map encoding=cp1251."
+                "for a label file, --map takes only the encoding or the sheet.",
+                "as in --map encoding=cp1251.",
             )
         found: list[Row] = []
         source = contextlib.nullcontext(sys.stdin.buffer) if self.name == "-" else _opened(self.name)
@@ -44,12 +48,19 @@ class LabelFile(Reading):
             except compression.DAMAGE:
                 self.reject(compression.DAMAGED)
         decoding.warn_if_guessed(self)
+        for note in self.notes:
+            logging.getLogger("tracekit").warning("%s: %s.", self.name, note)
         return found
 
     def _rows(self, stream: IO[bytes]) -> Iterator[Row]:
         head, stream, _ = compression.decompressed(stream)
-        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or parquet.is_parquet(head):
-            raise BadRecord("labels are read from CSV, JSON Lines or JSON; save the table as CSV")
+        if workbooks.is_workbook(head):
+            tabs = dataclasses.replace(_HEADER, separator="\t")
+            for sheet in workbooks.sheets(stream, self, lambda lines: find_header(lines, tabs), _rank):
+                yield from sheet
+            return
+        if head.startswith(b"PK\x03\x04") or parquet.is_parquet(head):
+            raise BadRecord("labels are read from CSV, Excel, JSON Lines or JSON; save the table as CSV")
         if delimited.is_text(head):
             yield from delimited.Delimited(stream, self, lambda lines: find_header(lines, _HEADER))
             return
@@ -57,6 +68,10 @@ class LabelFile(Reading):
         split = json_records.lines if json_records.is_json_lines(head) else json_records.documents
         for value in self.values(split(stream, self)):
             yield from ((self.line or 1, row) for row in _unwrapped(value))
+
+
+def _rank(sheet: workbooks.Sheet) -> tuple[bool, int]:
+    return any(fold(name) in ID_COLUMNS for name in sheet.names), sheet.height
 
 
 def _opened(name: str) -> IO[bytes]:

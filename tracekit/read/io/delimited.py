@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 from tracekit.read.base import UNDECODABLE, BadRecord, Reading
 from tracekit.read.io import decoding
@@ -17,7 +17,7 @@ from tracekit.read.tables.mapping import SEPARATORS
 from tracekit.read.tables.row_buffer import Row
 
 MAX_CELL = 2**27
-_LINES_ABOVE_HEADER = 30
+LINES_ABOVE_HEADER = 30
 JSON_START = re.compile(r'[\s\0\x1e]*(?:\{|\[\s*(?:[\[\]{"]|$))')
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*$', re.IGNORECASE)
 _TOTAL = re.compile(
@@ -43,7 +43,7 @@ class Header:
 
 def first_lines(head: bytes) -> list[str]:
     text = decoding.preview(head)
-    return list(itertools.islice(io.StringIO(text, newline=""), _LINES_ABOVE_HEADER))
+    return list(itertools.islice(io.StringIO(text, newline=""), LINES_ABOVE_HEADER))
 
 
 def is_text(head: bytes) -> bool:
@@ -74,8 +74,51 @@ def _reader(lines: Iterable[str], separator: str, strict: bool) -> Iterator[list
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
-class Delimited:
-    """The rows of a file, as line numbers with the filled cells by column name.
+class Grid:
+    """The rows below a header, as line numbers with the filled cells by column name."""
+
+    def __init__(self, header: Header, reading: Reading, verbatim: bool = False) -> None:
+        self._header, self._reading, self._verbatim = header, reading, verbatim
+        self.names = _unique(header.cells)
+        self.units: dict[str, str] = {}  # from a row below the header
+
+    def _cells(self) -> Iterator[tuple[int, list[Any]]]:
+        raise NotImplementedError
+
+    def _fits(self, cells: list[str], names: list[str]) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Row]:
+        header = [fields.fold(cell) for cell in self._header.cells if cell]
+        names, is_first = self.names, True
+        for line, raw in self._cells():
+            cells = [str(cell).strip(_PADDING) for cell in raw]
+            filled = [cell for cell in cells if cell]
+            if _is_no_data(filled, len(cells), len(header)):
+                continue
+            if len(filled) == len(header) and all(len(c) < 100 and fields.fold(c) in header for c in filled):
+                by_fold = {fields.fold(name): name for name in reversed(self.names)}
+                is_same = [fields.fold(cell) for cell in filled] == header
+                names = (
+                    self.names if is_same else _unique([by_fold[fields.fold(c)] if c else "" for c in cells])
+                )
+            elif is_first and all(map(_UNIT.fullmatch, filled)):
+                self.units |= {
+                    name: fields.fold(cell) for name, cell in zip(names, cells, strict=False) if cell
+                }
+            elif self._fits(cells, names):
+                row = {
+                    name: cell if self._verbatim or type(cell) is not str else _unescaped(text)
+                    for name, cell, text in zip(names, raw, cells, strict=False)
+                    if name and (cell if self._verbatim else text)
+                }
+                if row:
+                    yield line, row
+            is_first = False
+
+
+class Delimited(Grid):
+    """The rows of a text file.
 
     `find_header` picks the header from the first lines. `verbatim` keeps the space and line ends in cells.
     """
@@ -87,19 +130,17 @@ class Delimited:
         find_header: Callable[[list[str]], Header | None],
         verbatim: bool = False,
     ) -> None:
-        self._reading, self._verbatim = reading, verbatim
+        self._reading = reading
         self._line, self._is_line_whole = 0, True
         text = decoding.as_text(stream, reading, "" if verbatim else None)
         lines = self._checked(iter(lambda: text.readline(MAX_CELL), ""))
-        opening = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
+        opening = list(itertools.islice(lines, LINES_ABOVE_HEADER))
         header = find_header(opening)
         if header is None:
             raise BadRecord("no header row was found; the first row must name the columns")
         self.separator, self._line = header.separator, header.line
-        self._header = header
         self._lines = self._counted(itertools.chain(opening[header.line :], lines))
-        self.names = _unique(header.cells)
-        self.units: dict[str, str] = {}  # from a row below the header
+        super().__init__(header, reading, verbatim)
 
     def _checked(self, lines: Iterable[str]) -> Iterator[str]:
         for number, line in enumerate(lines, 1):
@@ -114,15 +155,13 @@ class Delimited:
             self._is_line_whole = line.endswith("\n")
             yield line
 
-    def __iter__(self) -> Iterator[Row]:
+    def _cells(self) -> Iterator[tuple[int, list[Any]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
         reader = _reader(self._lines, self.separator, strict=True)
-        header = [fields.fold(cell) for cell in self._header.cells if cell]
-        names, is_first = self.names, True
         while True:
             line = self._reading.line = self._line + 1
             try:
-                raw = next(reader)
+                yield line, next(reader)
             except StopIteration:
                 return
             except csv.Error:
@@ -130,25 +169,6 @@ class Delimited:
                     f"not valid CSV: a quote is not closed, so nothing up to line {self._line} was read; "
                     'write a quote inside a cell as ""'
                 )
-                continue
-            cells = [cell.strip(_PADDING) for cell in raw]
-            filled = [cell for cell in cells if cell]
-            if _is_no_data(filled, len(cells), len(header)):
-                continue
-            if len(filled) == len(header) and all(len(c) < 100 and fields.fold(c) in header for c in filled):
-                by_fold = {fields.fold(name): name for name in reversed(self.names)}
-                is_same = [fields.fold(cell) for cell in filled] == header
-                names = (
-                    self.names if is_same else _unique([by_fold[fields.fold(c)] if c else "" for c in cells])
-                )
-            elif is_first and all(map(_UNIT.fullmatch, filled)):
-                self.units = {
-                    name: fields.fold(cell) for name, cell in zip(names, cells, strict=False) if cell
-                }
-            elif self._fits(cells, names):
-                pairs = zip(names, raw if self._verbatim else map(_unescaped, cells), strict=False)
-                yield line, {name: cell for name, cell in pairs if cell and name}
-            is_first = False
 
     def _fits(self, cells: list[str], names: list[str]) -> bool:
         width = len(names) - next((n for n, name in enumerate(reversed(names)) if name), 0)

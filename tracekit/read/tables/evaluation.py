@@ -39,6 +39,7 @@ class EvaluationColumns:
             ]
         self.with_arguments = {n for n in self._expected if any("{" in str(v) for v in samples.get(n, ()))}
         self._feedback = [name for name in buffer.columns if verdicts.is_feedback_field(_bare(name))]
+        self.columns = {*self._expected, *self._feedback}
         # In a column of -1, 0 and 1, the scale is plain and 0 is no vote.
         scales = {name: set(map(as_float, buffer.columns[name].sample)) for name in self._feedback}
         self._signed = {name for name, scale in scales.items() if -1 in scale and scale <= {-1, 0, 1}}

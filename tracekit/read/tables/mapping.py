@@ -31,14 +31,14 @@ class Mapping:
     def of(cls, given: dict[str, str]) -> Mapping:
         options, pairs = {}, []
         for key, value in given.items():
-            if key.strip().lower() == "encoding":
-                continue  # `read.io.decoding` applies it.
+            if key.strip().lower() in ("encoding", "sheet"):
+                continue  # `read.io` applies them.
             if fold(key) in _OPTIONS:
                 options[fold(key)] = _option(fold(key), value)
             elif _field(key) or _field(value):
                 pairs.append((key, value))
             else:
-                hint = suggest(key.lower(), [*FIELDS, *_OPTIONS, "encoding"])
+                hint = suggest(key.lower(), [*FIELDS, *_OPTIONS, "encoding", "sheet"])
                 raise TracekitError(f"--map {key}={value}: {key!r} is not a field.", hint)
         return cls(tuple(pairs), **options)
 

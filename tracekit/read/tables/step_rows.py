@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from tracekit.read.base import MALFORMED, BadRecord, Reading, uuid_hex
-from tracekit.read.tables import cells, keywords, root_span, step_turns
+from tracekit.read.signatures import names
+from tracekit.read.tables import cells, keywords, root_span, step_kinds, step_turns
 from tracekit.read.tables.fields import fold
 from tracekit.read.tables.row_buffer import is_missing
 from tracekit.read.tables.values import Entry, Values
@@ -39,6 +41,8 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
 
     remaining = Counter(key_of(row) for _, row in buffer)
     uses = Counter(key[0] for key in remaining)
+    kinds = step_kinds.columns_of(buffer, table.layout)
+    _note_inferred_turns(table, kinds, reading)
     gathered: dict[tuple[str, ...], list[Entry]] = {}
     for entry in table:
         if is_missing(entry.cells.get(columns["id"])):
@@ -53,18 +57,35 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
         # With a step missing, the run would seem to claim what it never did.
         if all(each.values is not None for each in entries):
             try:
-                yield from _run(entries, uses[key[0]] == 1, table, reading)
+                yield from _run(entries, uses[key[0]] == 1, table, kinds, reading)
             except MALFORMED as error:
                 reading.reject(reading.explain(error))
 
 
-def _run(entries: list[Entry], is_only_use: bool, table: Values, reading: Reading) -> list[Span]:
-    steps = _in_order([step for entry in entries if (step := _step(entry, table, reading))], reading)
-    if not steps:
+def _note_inferred_turns(table: Values, kinds: list[str], reading: Reading) -> None:
+    """Say so where the count of turns rests on a guess about what the kinds of row mean."""
+    labels = {step_kinds.label_of(row, kinds) or "" for _, row in table.buffer} if kinds else set()
+    found = {step_kinds.of_label(label) for label in labels}
+    of_turns = {fold(label): label for label in sorted(labels) if step_kinds.of_label(label) == "model"}
+    if any(map(step_kinds.is_response, of_turns.values())):
+        of_turns = {key: label for key, label in of_turns.items() if not step_kinds.is_call(label)}
+    if len(of_turns) > 1:
+        reading.note(f"rows of the kinds {names(list(of_turns.values()))} were each counted as a turn")
+    has_turns = found & {"model", "thought", step_kinds.REQUEST} or "turn" in table.layout.columns
+    if not has_turns and "call" in found and found & {"user", "result"}:
+        reading.note("no row is a model call, so turns were counted from the tool calls")
+
+
+def _run(
+    entries: list[Entry], is_only_use: bool, table: Values, kinds: list[str], reading: Reading
+) -> list[Span]:
+    rows = _in_order([_step(entry, kinds, reading) for entry in entries], reading)
+    if all(step.identifying is None and step.kind == "note" for step in rows):
         return []
-    whole = {field: s.values[field] for s in steps for field in _OF_THE_RUN.split() if field in s.values}
+    steps = _paired(rows)
+    whole = {field: s.values[field] for s in rows for field in _OF_THE_RUN.split() if field in s.values}
     _drop_step_level_fields(whole, steps)
-    last = steps[-1]
+    last = next((step for step in reversed(steps) if step.kind != "note"), steps[-1])
     if last.kind == "end":
         whole |= {
             f: last.values[f] for f in (*root_span.TOKENS, "cost", "error", "turns") if f in last.values
@@ -91,11 +112,15 @@ def _run(entries: list[Entry], is_only_use: bool, table: Values, reading: Readin
         whole.setdefault("total_tokens", sum(totals))
 
     # A dated first step identifies a run that is still growing. Without one, all its steps must.
-    known_by = steps[:1] if root_span.is_dated(steps[0].values) else steps
+    known_by = [step for step in rows if step.identifying is not None] or rows
+    if root_span.is_dated(known_by[0].values):
+        del known_by[1:]
     own_id = uuid_hex(whole["id"]) if is_only_use else None
-    same = [root_span.identity(step.values, step.others) for step in known_by]
+    same = [root_span.identity(step.identifying or step.values, step.others) for step in known_by]
     if len(known_by) == 1:
-        same += [{name: keywords.plain(value) for name, value in steps[0].others.items() if name in _TRIALS}]
+        same += [
+            {name: keywords.plain(value) for name, value in known_by[0].others.items() if name in _TRIALS}
+        ]
     agent = next(
         (step.values["agent"] for step in steps if "agent" in step.values and step.kind != "user"), None
     )
@@ -124,23 +149,55 @@ def _drop_step_level_fields(whole: dict[str, Any], steps: list[step_turns.Step])
         del whole["exit_reason"]
 
 
-def _step(entry: Entry, table: Values, reading: Reading) -> step_turns.Step | None:
-    values = entry.values or {}
-    kind = keywords.kind(values.get("kind"))
-    if values.get("tool") and (kind is None or keywords.plain(values["kind"]) == "error"):
-        kind = "call" if "kind" not in values else "tool"
-    if kind is None and "kind" in values:
-        reading.line = entry.line
-        reading.reject(
-            f"{values['kind'][:30]!r} in column {table.layout.columns['kind']!r} is no known kind of step, so the row "
-            "was left out; write user, assistant, tool_call, tool_result or end"
+def _step(entry: Entry, kinds: list[str], reading: Reading) -> step_turns.Step:
+    values = identifying = entry.values or {}
+    label = step_kinds.label_of(entry.cells, kinds)
+    kind = step_kinds.of_label(label) if label else None
+    # Ids must not change as more kinds are understood, so they rest on the fixed words in `keywords`.
+    is_identifying = "kind" not in values or keywords.kind(values["kind"]) or values.get("tool")
+    if label and label != values.get("kind"):
+        values = values | {"kind": label}
+    if values.get("tool") and (kind is None or keywords.plain(label) == "error"):
+        if label and kind is None:
+            reading.note(
+                f"rows of the kind {names([label]) or 'given'} name a tool, so each was counted as a call"
+            )
+        kind = "tool" if label else "call"
+    if kind is None and label:
+        kind = "note"
+        reading.note(
+            f"rows of the kind {names([label]) or 'given'} were skipped; if they are steps, write user, "
+            "assistant, tool_call, tool_result or end"
         )
-        return None
+    if kind == "model" and keywords.plain(label).endswith(("error", "failed", "failure")):
+        values = {"error": "error"} | values
     if kind is None:
         has_work = values.keys() & {"text", "result", "answer", "requests", *root_span.TOKENS}
         kind = "end" if "exit_reason" in values and not has_work else "model"
     tool = values.get("tool") or (values.get("name") if kind in ("call", "tool", "result") else None)
-    return step_turns.Step(entry.line, kind, tool, values, entry.others)
+    return step_turns.Step(
+        entry.line, kind, tool, values, entry.others, identifying if is_identifying else None
+    )
+
+
+def _paired(rows: list[step_turns.Step]) -> list[step_turns.Step]:
+    """Join the row that opens a model call to the row that has its response."""
+    steps: list[step_turns.Step] = []
+    opened: list[step_turns.Step] = []
+    for step in rows:
+        label = step.values.get("kind", "")
+        if step.kind == "model" and opened and (opened[0].kind != "model" or step_kinds.is_response(label)):
+            steps.remove(request := opened.pop(0))
+            asked = {f: v for f, v in request.values.items() if f not in ("text", "status")}
+            step = dataclasses.replace(step, values=asked | step.values)
+            if "time" in asked and step.values["time"] > asked["time"]:
+                step.values |= {"time": asked["time"], "end_time": step.values["time"]}
+        elif step.kind == step_kinds.REQUEST or (step.kind == "model" and step_kinds.is_call(label)):
+            opened.append(step)
+        elif step.kind not in ("note", "thought"):
+            opened.clear()
+        steps.append(step)
+    return [dataclasses.replace(s, kind="model") if s.kind == step_kinds.REQUEST else s for s in steps]
 
 
 def _in_order(steps: list[step_turns.Step], reading: Reading) -> list[step_turns.Step]:

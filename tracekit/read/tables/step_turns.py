@@ -15,6 +15,7 @@ from tracekit.spans.span import ERROR, Span
 _RANKS = {
     "system": 0,
     "user": 1,
+    "request": 2,
     "thought": 2,
     "model": 3,
     "call": 4,
@@ -33,6 +34,7 @@ class Step:
     tool: str | None
     values: dict[str, Any]
     others: dict[str, str]
+    identifying: dict[str, Any] | None  # the values that the run's id is made from, if this row counts
 
     @property
     def rank(self) -> int:
@@ -166,7 +168,9 @@ def _result(step: Step, request: Request) -> Result:
     values = step.values
     text = first(values, "result", "text") if step.kind in ("tool", "result") else values.get("result")
     failed = keywords.has_failed(values["status"]) if "status" in values else None
-    is_error = "error" in values or keywords.plain(values.get("kind")).endswith("error")
+    is_error = "error" in values or keywords.plain(values.get("kind")).endswith(
+        ("error", "failed", "failure")
+    )
     return Result(as_text(text), request.id, request.name, True if is_error else failed)
 
 
