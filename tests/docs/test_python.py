@@ -26,6 +26,7 @@ NOT_RUN_HERE = {
     "frameworks.md: OpenAI Agents SDK with OpenTelemetry's instrumentation": ABSENT,
     "frameworks.md: smolagents": ABSENT,
     "frameworks.md: The OpenAI client in your own loop": ABSENT,
+    "sources-tracing.md: Langfuse": "needs a key and the network",
     "sources-tracing.md: LangSmith": "needs a key and the network",
     "sources-tracing.md: Phoenix": ABSENT,
     "sources-tracing.md: MLflow": ABSENT,

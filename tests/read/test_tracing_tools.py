@@ -388,7 +388,7 @@ def test_mutated_exports_never_raise(form):
 
 def test_a_bad_row_costs_only_itself():
     rows = phoenix()
-    rows[3]["context"]["span_id"] = "?"
+    rows[3]["context"]["span_id"] = ""
     spans, (problem,) = read(lines(*rows))
     assert len(spans) == 3
     assert problem.startswith("log:4:")

@@ -77,7 +77,11 @@ def usage_in(response: dict[str, Any]) -> usage.Usage | None:
         as_dict(response.get("llmOutput")).get("tokenUsage"),
         response.get("usage"),
     )
-    return next(filter(None, map(usage.from_response, places)), None)
+    whole = (usage.from_body(each) for each in (message, response) if each)
+    found = list(filter(None, (*map(usage.from_response, places), *whole)))
+    for other in found[1:]:
+        found[0].fill_from(other)
+    return found[0] if found else None
 
 
 def identity(metadata: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_list, first
 from tracekit.read import exports
 from tracekit.read.base import Format, Reading, has
-from tracekit.read.ids import hex_id, parent_id
+from tracekit.read.ids import any_id, any_parent_id
 from tracekit.read.otlp_json import span_kind, status_code
 from tracekit.spans.span import ERROR, Event, Span, valid_time
 
@@ -23,16 +23,16 @@ def _trace(trace: dict[str, Any], reading: Reading) -> Iterator[Span]:
 
 
 def _span(raw: dict[str, Any], resources: dict[str, dict[str, Any]], source: str) -> Span:
-    trace_id = hex_id(_padded(raw["traceID"], 32), 32, "traceID")
+    trace_id = any_id(_padded(raw["traceID"], 32), 32, "traceID")
     references = sorted(as_list(raw.get("references")), key=lambda each: each.get("refType") != "CHILD_OF")
     links = [
         {
-            "trace_id": hex_id(_padded(each.get("traceID") or trace_id, 32), 32, "a reference's traceID"),
+            "trace_id": any_id(_padded(each.get("traceID") or trace_id, 32), 32, "a reference's traceID"),
             "span_id": span_id,
             "attributes": {},
         }
         for each in references
-        if (span_id := parent_id(_padded(each.get("spanID"), 16), "a reference's spanID"))
+        if (span_id := any_parent_id(_padded(each.get("spanID"), 16), "a reference's spanID"))
     ]
     parent = next((link for link in links if link["trace_id"] == trace_id), None)
     tags = _tags(raw.get("tags"))
@@ -40,8 +40,10 @@ def _span(raw: dict[str, Any], resources: dict[str, dict[str, Any]], source: str
     start, duration = _ns(raw.get("startTime")), _ns(raw.get("duration"))
     return Span(
         trace_id,
-        hex_id(_padded(raw["spanID"], 16), 16, "spanID"),
-        str(parent["span_id"]) if parent else parent_id(_padded(raw.get("parentSpanID"), 16), "parentSpanID"),
+        any_id(_padded(raw["spanID"], 16), 16, "spanID"),
+        str(parent["span_id"])
+        if parent
+        else any_parent_id(_padded(raw.get("parentSpanID"), 16), "parentSpanID"),
         exports.text(raw.get("operationName")),
         valid_time(start),
         valid_time(start + duration) if start else None,

@@ -10,9 +10,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, dumps, first, loads
+from tracekit.core.jsontext import (
+    as_bool,
+    as_count,
+    as_dict,
+    as_float,
+    as_id,
+    as_list,
+    as_text,
+    dumps,
+    first,
+    loads,
+)
 from tracekit.read import exports, step_attributes
-from tracekit.read.base import BadRecord, Format, Reading, has
+from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.times import to_ns
 from tracekit.spans import attrs, usage
 from tracekit.spans.span import ERROR, UNSET, Span
@@ -21,6 +32,9 @@ _KINDS = ("AGENT", "RETRIEVER", "EMBEDDING", "GUARDRAIL", "EVALUATOR")
 # A span that came through OpenTelemetry and has one of these says for itself what it is.
 _OWN_KIND = (attrs.OPERATION, step_attributes.KIND, attrs.TOOL_NAME, "traceloop.span.kind", "ai.operationId")
 _SENT = ("attributes", "resourceAttributes", "scope")
+_NOT_OF_A_TRACE = "a score of one observation, a session or an experiment was not read"
+_OF_A_REQUEST = (attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL, attrs.INPUT_TOKENS, attrs.OUTPUT_TOKENS)
+_PARENTS_HELD = 200_000
 
 
 @functools.lru_cache(maxsize=1024)
@@ -38,7 +52,7 @@ def _table(raw: dict[str, Any]) -> str | None:
     if keys >= {"id", "trace_id", "type", "start_time"}:
         marks = {"parent_observation_id", "project_id", "level", "usage_details"}
         return "observations" if keys & marks else None
-    if keys >= {"id", "trace_id", "name", "data_type", "source"}:
+    if keys >= {"id", "name", "data_type", "source"} and keys & {"trace_id", "subject", "project_id"}:
         return "scores"
     marks = {"html_path", "bookmarked", "observations"}
     is_trace = keys >= {"id", "timestamp", "name"} and (
@@ -59,9 +73,11 @@ def _read(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
     row = _fields(raw)
     if "start_time" in row or _table(raw) == "observations":
         yield from _observation(raw, reading)
+    elif _table(raw) == "scores" and "trace_id" not in row:
+        yield from _score(row, reading)
     elif "trace_id" in row and "observations" not in row:
-        yield _root(row["trace_id"], {}, step_attributes.outcome(_scores([raw])), reading)
-    elif _table(raw) != "scores":  # A score without a trace is about a session or a data set.
+        yield _root(row["trace_id"], {}, step_attributes.outcome(_scores([raw], reading)), reading)
+    else:
         if "id" in trace:
             yield _trace(_fields(trace), as_list(raw.get("scores") or trace.get("scores")), reading)
         elif "observations" not in raw:
@@ -69,6 +85,17 @@ def _read(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
         listed = as_list(raw.get("observations")) or as_list(trace.get("observations"))
         whole = (each for each in listed if not isinstance(each, str))  # A list of traces has only ids.
         yield from reading.each(whole, _observation, "observation")
+
+
+def _score(row: dict[str, Any], reading: Reading) -> Iterator[Span]:
+    """The v3 API names what a score is about in its `subject`."""
+    subject = as_dict(exports.structured(row.get("subject")))
+    if subject.get("kind") == "trace":
+        yield _root(subject.get("id"), {}, step_attributes.outcome(_scores([row], reading)), reading)
+    elif subject or row.keys() & {"session_id", "dataset_run_id"}:
+        reading.note(_NOT_OF_A_TRACE)
+    else:
+        reading.note("a score does not name its trace and was skipped; request scores with fields=subject")
 
 
 def _root(trace_id: Any, row: dict[str, Any], values: dict[str, Any], reading: Reading) -> Span:
@@ -94,19 +121,21 @@ def _root(trace_id: Any, row: dict[str, Any], values: dict[str, Any], reading: R
 
 def _trace(row: dict[str, Any], scores: list[Any], reading: Reading) -> Span:
     values = step_attributes.step("", _value(row.get("input")), _value(row.get("output")))
-    values |= step_attributes.outcome(_scores(scores))
+    values |= step_attributes.outcome(_scores(scores, reading))
     return _root(row.get("id"), row | {"trace_name": row.get("name")}, values, reading)
 
 
-def _scores(listed: list[Any]) -> dict[str, Any]:
+def _scores(listed: list[Any], reading: Reading) -> dict[str, Any]:
     """The latest of each name, among the scores of the trace as a whole."""
     found = {}
     rows = (_fields(each) for each in listed if isinstance(each, dict))
     for row in sorted(rows, key=lambda row: to_ns(row.get("timestamp")) or 0):
-        if "name" in row and "observation_id" not in row:
+        if "observation_id" in row or as_dict(row.get("subject")).get("kind", "trace") != "trace":
+            reading.note(_NOT_OF_A_TRACE)
+        elif "name" in row and row.get("data_type") not in ("TEXT", "CORRECTION"):
             kind, value = row.get("data_type"), row.get("value")
             if kind == "BOOLEAN":
-                value = bool(as_float(value))
+                value = bool(as_bool(value) or as_float(value))
             elif kind == "CATEGORICAL":
                 value = row.get("string_value", value)
             found[str(row["name"])] = value
@@ -118,7 +147,8 @@ def _observation(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
     metadata = dict(as_dict(_value(row.get("metadata"))))
     sent, resource, scope = (_take(metadata, key) for key in _SENT)
     root = _root(row.get("trace_id"), row, {}, reading)
-    parent = row.get("parent_observation_id")
+    # An application's root may have a parent that was never sent to Langfuse.
+    parent = None if as_bool(row.get("is_root_observation")) else row.get("parent_observation_id")
     start = exports.time(row, "start_time")
     failed = row.get("level") == "ERROR"
     span = Span(
@@ -216,11 +246,45 @@ def _tokens(row: dict[str, Any]) -> usage.Usage | None:
     return found
 
 
+def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
+    """A generation with neither model nor usage is held back: if others turn up inside it, it only wraps them."""
+    parents: dict[tuple[str, str], str | None] = {}
+    calls: list[tuple[str, str]] = []
+    bare: list[Span] = []
+
+    def settled() -> Iterator[Span]:
+        wrappers = set[tuple[str, str]]()
+        for trace_id, span_id in calls if bare else ():
+            while (parent := parents.get((trace_id, span_id))) and (trace_id, parent) not in wrappers:
+                wrappers.add((trace_id, span_id := parent))
+        for span in bare:
+            if (span.trace_id, span.span_id) in wrappers:
+                del span.attributes[attrs.OPERATION]
+                replies = span.attributes.pop(attrs.OUTPUT_MESSAGES, None)
+                span.attributes |= step_attributes.step("CHAIN", None, replies)
+            yield span
+        for held in (parents, calls, bare):
+            held.clear()
+
+    for span in exports.each_record(_read, "row", "data")(records, reading):
+        parents[span.trace_id, span.span_id] = span.parent_id
+        is_call = span.attributes.get(attrs.OPERATION) == "chat"
+        if is_call:
+            calls.append((span.trace_id, span.span_id))
+        if is_call and span.attributes.keys().isdisjoint(_OF_A_REQUEST):
+            bare.append(span)
+        else:
+            yield span
+        if len(parents) > _PARENTS_HELD:
+            yield from settled()
+    yield from settled()
+
+
 FORMAT = exports.also_csv(
     Format(
         "langfuse",
         "Langfuse traces, observations and scores as JSON, JSON Lines, Parquet or CSV",
         detects=_detects,
-        read_file=exports.each_record(_read, "row", "data"),
+        read_file=_read_file,
     )
 )

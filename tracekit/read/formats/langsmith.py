@@ -11,13 +11,16 @@ from tracekit.read.base import Format, Reading, Record, has
 from tracekit.spans import attrs, usage
 from tracekit.spans.span import ERROR, OK, UNSET, Span
 
-_LISTS = ("post", "patch", "runs")
+_LISTS = ("post", "patch", "runs", "items")
 _KINDS = {"retriever": "RETRIEVER", "embedding": "EMBEDDING"}
 
 
 def _detects(value: Any) -> bool:
     row = exports.first_row(value, *_LISTS)
-    return "dotted_order" in row or has(row, "run_type", "id", "start_time", "inputs")
+    is_run = has(row, "run_type", "id", "start_time") and bool(
+        row.keys() & {"inputs", "parent_run_ids", "is_root"}
+    )
+    return is_run or "dotted_order" in row
 
 
 def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
@@ -48,11 +51,18 @@ def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
 
 
 def _with_ids(raw: dict[str, Any]) -> dict[str, Any]:
-    """Fill in missing ids from `dotted_order`, which lists a timestamp and an id for each ancestor."""
+    """Fill in missing ids from `dotted_order`, which lists a timestamp and an id for each ancestor.
+
+    The v2 API has no `parent_run_id`, but lists the ancestors from the root down in `parent_run_ids`.
+    """
     run = exports.present(raw)
     line = [part.partition("Z")[2] for part in exports.text(run.get("dotted_order")).split(".")]
     if all(line):
         run = {"id": line[-1], "trace_id": line[0], "parent_run_id": line[-2] if line[1:] else None} | run
+    elif ancestors := as_list(exports.structured(run.get("parent_run_ids"))):
+        run = {"trace_id": ancestors[0], "parent_run_id": ancestors[-1]} | run
+    elif run.get("is_root") is False:
+        run = {"parent_run_id": run.get("trace_id")} | run
     if not run.get("trace_id") and not run.get("parent_run_id"):
         run["trace_id"] = run.get("id")
     return run
@@ -66,14 +76,17 @@ def _joined(a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any]:
 
 def _span(run: dict[str, Any], reading: Reading) -> Iterator[Span]:
     extra = as_dict(exports.structured(run.get("extra")))
-    metadata = exports.present(as_dict(extra.get("metadata") or run.get("metadata")))
+    metadata = exports.present(as_dict(extra.get("metadata") or exports.structured(run.get("metadata"))))
     values = _work(run, extra, metadata)
     if metadata:
         values["metadata"] = dumps(metadata)
     parent, error = run.get("parent_run_id"), exports.text(run.get("error"))
+    status = exports.text(run.get("status")).lower()
     if not parent:
         feedback = as_dict(exports.structured(run.get("feedback_stats")))
         own = {attrs.SOURCE_ID: run["id"], attrs.TASK_ID: run.get("reference_example_id")}
+        own[attrs.CONVERSATION_ID] = run.get("thread_id")
+        own[attrs.EXIT_REASON] = "cancelled" if status == "cancelled" else None
         values |= exports.present(own) | step_attributes.identity(metadata)
         values |= step_attributes.outcome(
             {name: _feedback(as_dict(stats)) for name, stats in feedback.items()}
@@ -87,7 +100,7 @@ def _span(run: dict[str, Any], reading: Reading) -> Iterator[Span]:
         exports.text(run.get("name")),
         exports.time(run, "start_time"),
         exports.time(run, "end_time"),
-        ERROR if error or run.get("status") == "error" else OK if run.get("end_time") else UNSET,
+        ERROR if error or status == "error" else OK if run.get("end_time") else UNSET,
         error,
         values,
         resource={"service.name": project} if project not in ("", "default") else {},
@@ -145,8 +158,11 @@ def _counted(run: dict[str, Any], metadata: dict[str, Any]) -> usage.Usage | Non
     if stated := usage.from_response(metadata.get("usage_metadata")):
         return stated
     given, written = as_count(run.get("prompt_tokens")), as_count(run.get("completion_tokens"))
-    cached = as_count(as_dict(run.get("prompt_token_details")).get("cache_read"))
-    return usage.Usage(given, written, cached) if given or written else None
+    counts: dict[str, Any] = {"input_tokens": given, "output_tokens": written}
+    for side, key in (("input", "prompt_token_details"), ("output", "completion_token_details")):
+        details = as_dict(exports.structured(run.get(key)))
+        counts[f"{side}_token_details"] = as_dict(details.get("raw")) or details
+    return usage.from_response(counts) if given or written else None
 
 
 FORMAT = exports.also_csv(

@@ -8,7 +8,7 @@ from typing import Any
 from tracekit.core.jsontext import as_dict, as_list, as_text, first, loads
 from tracekit.read import expected_fields, exports, step_attributes
 from tracekit.read.base import BadRecord, Format, Reading, has
-from tracekit.read.ids import hex_id, parent_id
+from tracekit.read.ids import any_id, any_parent_id
 from tracekit.read.otlp_json import span_kind, status_code
 from tracekit.read.times import to_ns
 from tracekit.spans import attrs, usage
@@ -96,8 +96,8 @@ def _span(raw: dict[str, Any], values: dict[str, Any], trace_id: Any, has_calls:
     trace_id = trace_id or values.get(_TRACE) or first(raw | context, "trace_id")
     return Span(
         exports.trace_id(exports.text(trace_id).rpartition("/")[2].removeprefix("tr-"), "trace_id"),
-        hex_id(first(raw | context, "span_id"), 16, "span_id"),
-        parent_id(first(raw, "parent_span_id", "parent_id"), "parent_span_id"),
+        any_id(first(raw | context, "span_id"), 16, "span_id"),
+        any_parent_id(first(raw, "parent_span_id", "parent_id"), "parent_span_id"),
         name,
         to_ns(first(raw, "start_time_unix_nano", "start_time_ns", "start_time")),
         to_ns(first(raw, "end_time_unix_nano", "end_time_ns", "end_time")),

@@ -9,7 +9,7 @@ from typing import Any
 from tracekit.core.jsontext import as_dict, as_list, dumps, first
 from tracekit.read import exports, step_attributes
 from tracekit.read.base import Format, Reading, has
-from tracekit.read.ids import hex_id, parent_id
+from tracekit.read.ids import any_id, any_parent_id
 from tracekit.read.otlp_json import status_code
 from tracekit.read.times import to_ns
 from tracekit.spans import attrs, verdicts
@@ -54,9 +54,9 @@ def _read(row: dict[str, Any], reading: Reading) -> Iterator[Span]:
         values[step_attributes.KIND] = kind
     span_id = context.get("span_id") or first(row, "context.span_id", "span_id")
     yield Span(
-        hex_id(context.get("trace_id") or row.get("context.trace_id"), 32, "context.trace_id"),
-        hex_id(span_id, 16, "context.span_id"),
-        parent_id(row.get("parent_id"), "parent_id"),
+        any_id(context.get("trace_id") or row.get("context.trace_id"), 32, "context.trace_id"),
+        any_id(span_id, 16, "context.span_id"),
+        any_parent_id(row.get("parent_id"), "parent_id"),
         exports.text(row.get("name")),
         exports.time(row, "start_time"),
         exports.time(row, "end_time"),

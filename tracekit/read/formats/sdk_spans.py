@@ -9,7 +9,7 @@ from typing import IO, Any
 from tracekit.core.jsontext import as_dict, as_list, dumps, first, parsed
 from tracekit.read import exports, log_records
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
-from tracekit.read.ids import hex_id, parent_id
+from tracekit.read.ids import any_id, any_parent_id
 from tracekit.read.io import decoding
 from tracekit.read.io.json_records import MAX_RECORD_BYTES, TOO_LARGE
 from tracekit.read.otlp_json import span_kind, status_code
@@ -37,9 +37,9 @@ def _read(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
     scope = as_dict(first(raw, "instrumentation_scope", "instrumentation_info", "scope"))
     values = exports.present(as_dict(raw.get("attributes")))
     yield Span(
-        hex_id(context["trace_id"], 32, "context.trace_id"),
-        hex_id(context["span_id"], 16, "context.span_id"),
-        parent_id(parent.get("span_id") if isinstance(parent, dict) else parent, "parent_id"),
+        any_id(context["trace_id"], 32, "context.trace_id"),
+        any_id(context["span_id"], 16, "context.span_id"),
+        any_parent_id(parent.get("span_id") if isinstance(parent, dict) else parent, "parent_id"),
         exports.text(raw.get("name")),
         exports.time(raw, "start_time"),
         exports.time(raw, "end_time"),
@@ -58,7 +58,7 @@ def _read(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
 def _link(link: dict[str, Any]) -> dict[str, Any]:
     try:
         context = as_dict(link["context"])
-        ids = hex_id(context.get("trace_id"), 32, "trace_id"), hex_id(context.get("span_id"), 16, "span_id")
+        ids = any_id(context.get("trace_id"), 32, "trace_id"), any_id(context.get("span_id"), 16, "span_id")
     except BadRecord:
         ids = "", ""
     return {"trace_id": ids[0], "span_id": ids[1], "attributes": as_dict(link.get("attributes"))}
