@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import re
-
-from tracekit.derive.invocations import HANDOFF, InvocationDraft
-from tracekit.derive.node import Node
+from tracekit.derive.invocations import HANDOFF, TOOL_FINISHES, InvocationDraft
+from tracekit.derive.node import Node, is_closing_tool
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.spans import attrs, exits
 
-# Calling one of these is how an agent says that it is done.
-_CLOSING = re.compile(
-    r"(?:finish|submit|done|exit|terminate|respond|final_\w+|(?:mark_)?task_(?:complete|done)\w*"
-    r"|attempt_completion|end_(?:conversation|call|task)|exit_loop|goals_accomplished)$",
-    re.IGNORECASE,
-)
+# Finish reasons that end an agent's work short of an answer.
+_BAD_FINISHES = ("max_tokens", "guardrail", "error", "cancelled", "incomplete")
 
 
 def settle(draft: InvocationDraft, own: list[Node], finished: bool, run_turns: int, rules: Rules) -> None:
@@ -44,8 +38,11 @@ def settle(draft: InvocationDraft, own: list[Node], finished: bool, run_turns: i
     row.error = failing.error if failing else None
     if stating and stating.exit_reason:
         row.exit_reason, row.exit_stated = stating.exit_reason, not stating.exit_inferred
-        if row.exit_reason == "completed" and not capped and _used_up_cap(row, run_turns):
-            row.exit_reason, row.exit_stated = "max_turns", False
+        if row.exit_reason == "completed" and (
+            truth := _despite_completed(draft, stating, capped, last, run_turns)
+        ):
+            row.exit_reason, row.exit_stated = truth, False
+            row.error = row.error or (last.error if last and last.kind == "model" else None)
     elif failing and failing.error:
         reasons = [exits.exit_reason_of_error(node.error) for node in own if node.error]
         row.exit_reason, row.exit_stated = next((r for r in reasons if r != "error"), "error"), True
@@ -55,8 +52,8 @@ def settle(draft: InvocationDraft, own: list[Node], finished: bool, run_turns: i
             # A cap that this agent's own turns did not reach is shared with the others.
             is_shared = (row.turns or 0) < cap <= run_turns
             row.turn_cap, row.cap_scope = cap, "run" if is_shared else "invocation"
-    elif draft.paused:
-        row.exit_reason, row.exit_stated = "needs_input", True
+    elif draft.paused and _unanswered(draft):
+        row.exit_reason, row.exit_stated = "needs_input", not draft.paused.exit_inferred
     else:
         row.exit_reason = _inferred(draft, last, finished, run_turns)
         row.error = last.error if last and last.kind == "model" else None
@@ -72,7 +69,45 @@ def _last_call(draft: InvocationDraft) -> Step | None:
 
 
 def _closes(calls: list[Step]) -> bool:
-    return any(_CLOSING.match(call.name or "") or HANDOFF.match(call.name or "") for call in calls)
+    return any(is_closing_tool(call.name) or HANDOFF.match(call.name or "") for call in calls)
+
+
+def _unanswered(draft: InvocationDraft) -> list[Step]:
+    return [call for call in draft.awaited if call.status == "requested"]
+
+
+def _bad_finish(turn: Step | None) -> str | None:
+    reason = exits.exit_reason_named(turn.finish_reason) if turn else None
+    return reason if reason in _BAD_FINISHES else None
+
+
+def _despite_completed(
+    draft: InvocationDraft, stating: Node, capped: Node | None, last: Step | None, run_turns: int
+) -> str | None:
+    """Why an agent really stopped. Many sources call any run that raised nothing completed."""
+    row = draft.row
+    if last and last.kind == "model" and last.text is None and (reason := _bad_finish(last)):
+        return reason
+    if not _used_up_cap(row, run_turns):
+        return None
+    if not capped:
+        return "max_turns"
+    # `tracekit.run` has weighed its own cap, and an agent that went past its cap was not stopped by it.
+    is_at_cap = row.turn_cap == (run_turns if row.cap_scope == "run" else row.turns)
+    is_trusted = (
+        stating.span.scope == attrs.RECORDER_SCOPE or stating.span.attributes.get(attrs.SUCCESS) is True
+    )
+    return "max_turns" if is_at_cap and not is_trusted else None
+
+
+def _waits(draft: InvocationDraft) -> bool:
+    """Whether the agent handed its last calls back to its caller, to be approved or run there."""
+    node, turn, offered = draft.scope.node, draft.last_turn, draft.row.tools_offered
+    if not (node and node.ends_to_wait and turn and turn.finish_reason in TOOL_FINISHES):
+        return False
+    return any(not offered or call.name in offered for call in _unanswered(draft)) and not _closes(
+        draft.awaited
+    )
 
 
 def _stopped_it(node: Node, last: Step | None) -> bool:
@@ -94,16 +129,25 @@ def _is_inner_limit(reason: str, error: str, tool_error: str | None) -> bool:
 def _inferred(draft: InvocationDraft, last: Step | None, finished: bool, run_turns: int) -> str:
     row, node = draft.row, draft.scope.node
     if last and last.kind == "model" and last.error:
-        return exits.exit_reason_of_error(last.error)
+        reason = exits.exit_reason_of_error(last.error)
+        return _bad_finish(last) or reason if reason == "error" else reason
     if not finished:
         reasons = (exits.exit_reason_of_error(n.error) for n in draft.scope.plumbing if n.error)
         return next((reason for reason in reasons if reason == "max_turns"), "incomplete")
+    if _waits(draft):
+        return "needs_input"
     if _used_up_cap(row, run_turns):
         return "max_turns"
+    # A reply that was cut off may hold the start of a call, which then never ran.
+    if (
+        last
+        and (last.kind == "model" or last.status == "requested")
+        and (stop := _bad_finish(draft.last_turn))
+    ):
+        return stop
     if last and last.kind == "model":
-        reason = exits.exit_reason_named(last.finish_reason)
-        if reason in ("max_tokens", "guardrail"):
-            return reason
+        if draft.cut_off:
+            return "incomplete"
         wants_more = (
             last.finish_reason in ("tool_calls", "tool_call", "tool_use") and draft.last_reply is None
         )
@@ -115,7 +159,13 @@ def _inferred(draft: InvocationDraft, last: Step | None, finished: bool, run_tur
         return "completed"
     if not has_own_end:
         return "unknown"
-    return "incomplete" if last.status == "requested" else "completed"
+    return "incomplete" if last.status == "requested" and not _answered_beside_calls(draft) else "completed"
+
+
+def _answered_beside_calls(draft: InvocationDraft) -> bool:
+    """Whether the last reply was an answer, whose calls the provider had run itself. Those leave no span."""
+    node, turn = draft.scope.node, draft.last_turn
+    return bool(node and node.ends_to_wait and turn and turn.text and turn.finish_reason == "stop")
 
 
 def _used_up_cap(row: Invocation, run_turns: int) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 
 from tracekit.core.jsontext import as_text, canonical, dumps, first
 from tracekit.derive import prompts, turns
-from tracekit.derive.node import Node, handoff_tool
+from tracekit.derive.node import Node, handoff_tool, is_closing_tool
 from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tool_calls import ToolCalls, shortened, timed
@@ -21,7 +21,7 @@ from tracekit.spans.messages import Message, Request, read_messages, read_tools
 
 HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_over)_?(?:back_)?to", re.IGNORECASE)
 _RESULT = operator.attrgetter("result")
-_TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
+TOOL_FINISHES = frozenset(("tool_calls", "tool_call", "tool_use", "function_call", "tool-calls"))
 
 
 class InvocationDraft(msgspec.Struct, eq=False):
@@ -35,7 +35,8 @@ class InvocationDraft(msgspec.Struct, eq=False):
     last_turn: Step | None = None
     last_reply: Message | None = None
     awaited: list[Step] = []  # the tool calls since the last turn
-    paused: bool = False  # one of those waits for a person
+    paused: Node | None = None  # the one of those that waits for a person
+    cut_off: bool = False  # the last turn recorded nothing of a reply, unlike the one before it
     hands_to: str | None = None
     last_input: str = ""
     catalogues: list[Any] = []
@@ -52,10 +53,12 @@ class InvocationBuilder:
     def scope(self, scope: Scope, via: str, name: str | None = None) -> list[InvocationDraft]:
         """The invocations in one scope: one, or several where it holds a whole conversation."""
         node = scope.node
-        splits = node is None or bool(node.span.attributes.get(attrs.TRANSCRIPT))
+        splits = node is None or node.is_team or bool(node.span.attributes.get(attrs.TRANSCRIPT))
         name = name or (node.name if node else None) or self.default_agent
         drafts = [InvocationDraft(Invocation(name, via), scope)]
         previous_agent: InvocationDraft | None = None
+        if node and node.ends_to_wait and not node.error:
+            _mark_waiting_calls(scope)
         for item in scope.items:
             draft = drafts[-1]
             each = item if type(item) is Node else head(item)
@@ -72,8 +75,19 @@ class InvocationBuilder:
         if node and attrs.CLOSING_MESSAGES in node.span.attributes:
             self.tool_calls.note_saved_states(node)
             self._add_messages(drafts[-1], read_messages(node.span.attributes[attrs.CLOSING_MESSAGES]))
+        elif node and node.ends_to_wait and drafts[-1].awaited:
+            self._closing_results(node, drafts[-1])
         _close_catalogues(drafts, self.descriptions)
         return drafts
+
+    def _closing_results(self, agent: Node, draft: InvocationDraft) -> None:
+        """A last call that the framework refused has no span, so its result is only in the agent's output."""
+        open_ids = {step.call_id for step in draft.awaited if step.status == "requested" and step.call_id}
+        if open_ids and (output := content.output_message(agent.span)):
+            self.tool_calls.note_saved_states(agent)
+            for result in output.results:
+                if result.id in open_ids:
+                    self.tool_calls.reply(result, draft.awaited)
 
     def _agent(
         self, scope: Scope, caller: InvocationDraft, previous: InvocationDraft | None
@@ -122,7 +136,8 @@ class InvocationBuilder:
             draft.row.model_chose = True
         elif draft.row.model_chose is None and _ran_by_code(draft):
             draft.row.model_chose = False
-        draft.paused = draft.paused or node.exit_reason == "needs_input"
+        if node.exit_reason == "needs_input":
+            draft.paused = node
         draft.hands_to = node.hands_to or draft.hands_to
         if not node.is_wordless:
             description = first(node.span.attributes, attrs.TOOL_DESCRIPTION, "tool.description")
@@ -170,9 +185,12 @@ class InvocationBuilder:
         if has_content:
             prompts.measure(step, node, given, is_first)
         draft.entries.append(step)
+        if step.finish_reason in ("error", "failed"):
+            step.status, step.error = "failed", step.error or "error"
+        draft.cut_off = reply is None and draft.last_reply is not None and _is_blank(step, node)
         draft.last_turn, draft.last_reply, draft.awaited = step, reply, []
-        draft.paused, draft.hands_to = False, None
-        if step.finish_reason in _TOOL_FINISHES:
+        draft.paused, draft.hands_to = None, None
+        if step.finish_reason in TOOL_FINISHES:
             draft.row.model_chose = True
         if reply:
             requests = reply.requests
@@ -229,6 +247,8 @@ class InvocationBuilder:
         asked = any(message.role == "user" for message in news)
         if draft.scope.node is None:
             asked = asked and continues and not draft.awaited
+        elif draft.scope.node.is_team:
+            asked = False  # It works on one request, and may pass a tool's result on as the user's words.
         if not asked and speaker == draft.row.agent:
             return draft
         self._add_messages(draft, [message for message in news if message.role == "tool"])
@@ -315,6 +335,23 @@ def _catalogue(raw: tuple[str, ...]) -> tuple[list[str], str]:
     return list(tools), dumps(list(tools.values()))
 
 
+def _mark_waiting_calls(scope: Scope) -> None:
+    """A call with no result may just have returned nothing, but then another turn would have followed."""
+    for item in reversed(scope.items):
+        call = head(item)
+        if call.role != "tool":
+            return
+        if call.may_wait and not call.error and not is_closing_tool(call.name):
+            call.exit_reason, call.exit_inferred = "needs_input", True
+
+
+def _is_blank(turn: Step, node: Node) -> bool:
+    """Whether a model call shows no sign of an end, and not because its attributes were lost."""
+    span = node.span
+    is_lossy = span.dropped_attributes or attrs.INDEX in span.attributes or span.scope == attrs.RECORDER_SCOPE
+    return not (turn.output_tokens or turn.finish_reason or is_lossy or attrs.RESPONSE_ID in span.attributes)
+
+
 def _ran_by_code(draft: InvocationDraft) -> bool:
     """Whether the evidence says that no model asked for the tool that just ran."""
     turn = draft.last_turn
@@ -335,7 +372,7 @@ def _left_by_hidden_handoff(draft: InvocationDraft, successor: Node) -> bool:
         return False
     if node.span.parent_id != successor.span.parent_id or node.name == successor.name:
         return False
-    if not draft.awaited and turn.finish_reason in _TOOL_FINISHES and successor.name:
+    if not draft.awaited and turn.finish_reason in TOOL_FINISHES and successor.name:
         draft.awaited = [Step("tool", handoff_tool(successor.name), status="requested")]
         draft.entries += draft.awaited
     unanswered = [step for step in draft.awaited if step.status == "requested"]

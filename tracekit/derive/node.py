@@ -12,6 +12,12 @@ from tracekit.spans.usage import Usage
 
 Role = Literal["agent", "workflow", "model", "tool", "answer"]
 
+_CLOSING = re.compile(
+    r"(?:finish|submit|done|exit|terminate|respond|(?:final)?answer|final_\w+|(?:mark_)?task_(?:complete|done)\w*"
+    r"|attempt_completion|end_(?:conversation|call|task)|exit_loop|goals_accomplished)$",
+    re.IGNORECASE,
+)
+
 
 class Shape(msgspec.Struct, frozen=True, gc=False):
     """Facts that depend only on a span's attribute names, cached because many spans share them."""
@@ -39,6 +45,9 @@ class Node(msgspec.Struct, eq=False):
         exit_inferred: Whether that reason was deduced rather than stated.
         cap, cap_scope: The turn cap, and whether it applies to the "invocation" or the "run".
         hides_cap: Whether the framework makes reaching the cap look like a normal end.
+        ends_to_wait: Whether this agent ends without an error when a tool call must wait for a person.
+        may_wait: On a tool, whether its span looks like that of such a call.
+        is_team: Whether the turns under this agent belong to several agents, as their `owner` says.
         records_tools: Whether every tool call leaves a span.
         called_as_tool: Whether delegating to this agent leaves no tool span.
         handed_from: The agent that handed control to this one.
@@ -72,11 +81,19 @@ class Node(msgspec.Struct, eq=False):
     handed_from: str | None = None
     hands_to: str | None = None
     hides_handoff: bool = False
+    ends_to_wait: bool = False
+    may_wait: bool = False
+    is_team: bool = False
 
     shape: Shape = Shape()
     is_wordless: bool = False  # neither its attributes nor its events hold content
     children: list[Node] = []
     twins: list[Node] = []  # other spans that describe the same call or agent
+
+
+def is_closing_tool(name: str | None) -> bool:
+    """Whether calling this tool is how an agent says that it is done."""
+    return bool(_CLOSING.match(name or ""))
 
 
 def handoff_tool(agent: str) -> str:

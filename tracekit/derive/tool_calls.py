@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracekit.core.jsontext import canonical, digest
+from tracekit.derive.nested_calls import is_named
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Step
 from tracekit.spans import content, result_states
@@ -94,6 +95,7 @@ class ToolCalls:
                 self._by_id[call_id] = [step]
         if node.exit_reason == "needs_input":
             step.status = "requested"  # It waits for a person, and gets another span when it resumes.
+            step.arguments = step.arguments or arguments_text(content.tool_arguments(node.span))
             return step, requested
         timed(step, node.span)
         result, state = None, None
@@ -156,14 +158,9 @@ class ToolCalls:
         name = (node.name or "").lower()
         if "tool.name" not in node.span.attributes and name.startswith("transfer_to_") and len(waiting) == 1:
             return waiting[0]
-        return next((s for s in waiting if _is_qualified(name, (s.name or "").lower())), None)
+        return next((s for s in waiting if is_named(node, s.name)), None)
 
 
 def _fits(seen: str, requested: str) -> bool:
     """Whether a span's arguments match a request's. LangChain records a single argument as its bare value."""
     return seen == requested or requested.endswith((f":{seen}}}", f":{canonical(seen)}}}"))
-
-
-def _is_qualified(a: str, b: str) -> bool:
-    short, long = sorted((a, b), key=len)
-    return bool(short) and any(long.endswith(mark + short) for mark in (".", "__", "/", ":", " "))

@@ -13,6 +13,7 @@ import msgspec
 
 from tracekit.core.jsontext import as_float
 from tracekit.derive.classify import describe
+from tracekit.derive.nested_calls import error_inside, same_tool
 from tracekit.derive.node import Node
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
@@ -67,7 +68,7 @@ def build(spans: Iterable[Span]) -> Tree:
                 scope.items.append(node)
             elif role in ("tool", "agent"):
                 call = None
-                if role == "tool" and scope.node and _same_tool(scope.node, node):
+                if role == "tool" and scope.node and same_tool(scope.node, node):
                     scope.node.twins.append(node)
                 elif scope.depth < MAX_NESTING:
                     inner = Scope(node, scope.depth + 1)
@@ -172,12 +173,6 @@ def _fold_wrappers(inner_calls: dict[Node, list[Node]]) -> None:
             inner[-1].usage = wrapper.usage
 
 
-def _same_tool(a: Node, b: Node) -> bool:
-    if a.role != "tool" or b.role != "tool":
-        return False
-    return a.name == b.name if not (a.call_id and b.call_id) else (a.call_id, a.name) == (b.call_id, b.name)
-
-
 def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
     items = [item for item in scope.items if item not in wrappers] if wrappers else scope.items
     if len(items) > 1 and not _are_sequential(items):
@@ -188,8 +183,10 @@ def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
         items = _without_duplicates(items)
     own = scope.node
     if own and own.role == "tool":
-        own.twins += [item for item in items if isinstance(item, Node) and _same_tool(own, item)]
+        own.twins += [item for item in items if isinstance(item, Node) and same_tool(own, item)]
         items = [item for item in items if item not in own.twins]
+        if scope.plumbing and not own.error:
+            own.error = error_inside(own)
     elif own and len(items) == 1 and isinstance(inner := items[0], Scope) and _same_agent(own, head(inner)):
         own.name = own.name or head(inner).name
         own.twins += [head(inner), *head(inner).twins]
@@ -249,7 +246,7 @@ def _is_duplicate(earlier: Node | Scope, later: Node | Scope) -> bool:
         return False
     other_writer = x.scope != y.scope and all(twin.span.scope != y.scope for twin in a.twins)
     if a.role == "tool":
-        return _same_tool(a, b) and (other_writer or bool(a.call_id and a.call_id == b.call_id))
+        return same_tool(a, b) and (other_writer or bool(a.call_id and a.call_id == b.call_id))
     ids = x.attributes.get(attrs.RESPONSE_ID), y.attributes.get(attrs.RESPONSE_ID)
     same_input = bool(a.usage and b.usage and a.usage.input == b.usage.input)
     if all(ids):

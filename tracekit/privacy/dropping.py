@@ -14,7 +14,7 @@ import msgspec
 
 from tracekit.core.jsontext import MAX_DEPTH, as_count, as_dict, canonical, dumps
 from tracekit.privacy.redaction import Redactor
-from tracekit.spans import attrs, content, exits, result_states, verdicts
+from tracekit.spans import attrs, content, exits, result_states, usage_details, verdicts
 from tracekit.spans.expected import read_calls
 from tracekit.spans.messages import Message, Request, Result, read_messages, read_tools
 from tracekit.spans.span import Event, Span
@@ -25,12 +25,13 @@ _KEPT = re.compile(
     r"tracekit\.(?!content\.).*"
     r"|gen_ai\.(?:operation\.name|system|provider\.name|conversation\.id|(?:agent|workflow)\.(?:name|id|version)"
     r"|request\.model|response\.(?:model|id|finish_reasons)|tool\.(?:name|type|status|call\.id)|transfer\..*|usage\..*)"
-    r"|llm\.(?:model_name|provider|system|finish_reason|request\.type|token_count\..*|cost\..*|usage\..*)"
+    r"|llm\.(?:\w+\.(?:model|usage)|model_name|provider|system|finish_reason|request\.type|token_count\..*|cost\..*|usage\..*)"
     r"|ai\.(?:operationId|model\.\w+|response\.(?:model|finishReason)|toolCall\.(?:name|id)|telemetry\.functionId|usage\..*)"
     r"|traceloop\.(?:span\.kind|entity\.name|association\.properties\.(?:lc_\w+|langgraph_node|session_id|thread_id))"
     r"|openinference\.span\.kind|tool\.(?:name|id)|tool_call\.id|agent[._]name|graph\.node\.(?:id|parent_id)"
     r"|(?:langfuse\.)?session\.id|error\.type|exception\.type|event\.name|finish_reason|role|id"
     r"|deployment\.environment(?:\.name)?|service\.(?:name|version)|smolagents\.max_steps"
+    r"|mcp\.method\.name|litellm\.call_type"
     rf"|gen_ai\.evaluation\.name|{verdicts.OPENINFERENCE}name"
 )
 _EVALUATION_RESULT = re.compile(
@@ -46,6 +47,8 @@ _MESSAGE_LISTS = {
     attrs.KEPT_INPUT: "user",
     attrs.KEPT_OUTPUT: "assistant",
 }
+# On anyone else's span, names as plain as these may hold user data.
+_CLAUDE_CODE_KEYS = ("model", "tool_name", "tool_use_id", "decision", "success")
 _EXPECTED_CALLS = (attrs.EXPECTED, attrs.LABEL_PREFIX + attrs.EXPECTED)
 _METADATA = re.compile(
     r"lc_(?:agent_name|tool_call_id)|langgraph_node|ls_(?:integration|provider|model_name)"
@@ -63,6 +66,7 @@ class Dropper:
         values = self._values(span.attributes)
         if span.attributes:
             values |= self._tool_facts(span) if is_tool else self._message_facts(span)
+            values |= self._framework_facts(span) | usage_details.kept_attributes(span)
             values[attrs.CONTENT_DROPPED] = True
         return msgspec.structs.replace(
             span,
@@ -73,6 +77,16 @@ class Dropper:
             links=[link | {"attributes": self._values(link.get("attributes", {}))} for link in span.links],
             events=[self._event(event, is_tool) for event in span.events],
         )
+
+    def _framework_facts(self, span: Span) -> dict[str, Any]:
+        facts: dict[str, Any] = {}
+        if "claude_code" in span.scope:
+            facts = {key: span.attributes[key] for key in _CLAUDE_CODE_KEYS if key in span.attributes}
+        if content.says_it_waits(span):
+            facts[attrs.KEPT_WAIT] = True
+        if agent := content.llamaindex_agent(span):
+            facts[attrs.KEPT_AGENT] = agent
+        return {key: self._redactor.value(value, key) for key, value in facts.items()}
 
     def _tool_facts(self, span: Span) -> dict[str, Any]:
         facts: dict[str, Any] = {}
@@ -99,6 +113,8 @@ class Dropper:
             facts[attrs.KEPT_INPUT] = self._messages(given)
         if attrs.OUTPUT_MESSAGES not in span.attributes and (reply := content.output_message(bare)):
             facts[attrs.KEPT_OUTPUT] = self._messages([reply])
+        elif content.LITELLM_CALL in span.attributes and (reply := content.output_message(bare)):
+            facts[attrs.OUTPUT_MESSAGES] = self._messages([reply])
         return facts
 
     def _values(self, values: dict[str, Any]) -> dict[str, Any]:

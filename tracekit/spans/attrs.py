@@ -23,6 +23,7 @@ CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
 REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 ERROR_TYPE = "error.type"
+MCP_METHOD = "mcp.method.name"
 
 # What tools call a conversation's id, likeliest first.
 USER_ID = "user.id"
@@ -102,3 +103,5 @@ CONTENT_DROPPED = "tracekit.content_dropped"
 KEPT_INPUT = "tracekit.kept.input_messages"
 KEPT_OUTPUT = "tracekit.kept.output_message"
 KEPT_TOOLS = "tracekit.kept.tools"
+KEPT_AGENT = "tracekit.kept.agent"
+KEPT_WAIT = "tracekit.kept.waits"  # true: its result said that a call waits for a person

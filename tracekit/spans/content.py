@@ -26,6 +26,14 @@ _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _WRAPPERS = frozenset(("message", "message_content", "tool_call", "tool"))
 # What ADK and OpenInference write in place of content. Two hidden values are not equal values.
 HIDDEN = ("<elided>", "__REDACTED__")
+LITELLM_RAW = "raw_gen_ai_request"  # the span with a provider's request and response, as Python literals
+LITELLM_CALL = (
+    "gen_ai.completion.0.function_call.name"  # LiteLLM leaves tool calls out of the output messages
+)
+LLAMAINDEX_STEP = ".run_agent_step"
+_LLAMAINDEX_AGENT = re.compile(r"current_agent_name='([^']{1,100})'\)\"\}$")
+_ADK_WAIT = "This tool call requires confirmation"
+_PYDANTIC_AI_WAIT = re.compile(r'\{"calls": ?\[(?:\], ?"approvals": ?\[)?\{"tool_name"')
 _KIND_KEYS = (attrs.OPERATION, "openinference.span.kind", "traceloop.span.kind", "ai.operationId")
 _ARGUMENT_KEYS = (
     attrs.CALL_ARGUMENTS,
@@ -80,6 +88,8 @@ def input_messages(span: Span) -> list[Message]:
         return read_messages(flat)
     if from_events := _event_messages(span):
         return from_events
+    if span.name == LITELLM_RAW:
+        return read_messages(raw_field(span, "messages"))
     request = parsed(anywhere(span, "gen_ai.prompt"))
     request = request or parsed(
         first(values, "gcp.vertex.agent.llm_request", "ai.prompt.messages", "input.value")
@@ -103,6 +113,8 @@ def output_message(span: Span) -> Message | None:
         )
     if raw:
         found = read_messages(raw, "assistant")
+        if LITELLM_CALL in values and found and not any(message.requests for message in found):
+            found[0].requests = _numbered_calls(values)
         if len(found) == 1:
             return found[0]
         if sum(m.finish_reason is not None for m in found) > 1 and values.get("gen_ai.request.choice.count"):
@@ -128,6 +140,29 @@ def is_tool(span: Span) -> bool:
     )
 
 
+def says_it_waits(span: Span) -> bool:
+    """Whether the result of an ADK tool or a Pydantic AI agent is a request for approval."""
+    values = span.attributes
+    result = first(values, "final_result", attrs.CALL_RESULT, "gcp.vertex.agent.tool_response")
+    if not isinstance(result, str) or not result.startswith("{"):
+        return attrs.KEPT_WAIT in values
+    return _ADK_WAIT in result[:80] or bool(_PYDANTIC_AI_WAIT.match(result))
+
+
+def llamaindex_agent(span: Span) -> str | None:
+    """The agent that took a step of a LlamaIndex workflow."""
+    given = span.attributes.get("input.value") if span.name.endswith(LLAMAINDEX_STEP) else None
+    found = _LLAMAINDEX_AGENT.search(given[-140:]) if isinstance(given, str) else None
+    return found[1] if found else as_text(span.attributes.get(attrs.KEPT_AGENT))
+
+
+def raw_field(span: Span, name: str) -> Any:
+    """A field of the request or response on LiteLLM's raw span, which has it as `llm.PROVIDER.NAME`."""
+    found = (value for key, value in span.attributes.items() if key.split(".")[::2] == ["llm", name])
+    value = next(found, None)
+    return _literal(value, 2_000_000) if isinstance(value, str) and value.startswith(("[", "{")) else value
+
+
 def is_chain_step(span: Span) -> bool:
     """Whether a span is an internal step of a chain. tracekit never reads its input or output."""
     return (
@@ -148,8 +183,10 @@ def tool_arguments(span: Span) -> Any:
     if isinstance(value, dict):
         if "input_str" in value:  # OpenLLMetry's envelope for LangChain
             return value.get("inputs") or _literal(value["input_str"])
-        if "kwargs" in value and "args" in value:  # A Python call: smolagents, Traceloop's decorators
-            return as_dict(value["kwargs"]) | ({"args": value["args"]} if value["args"] else {})
+        # A Python call: smolagents, LlamaIndex, Traceloop's decorators
+        if "kwargs" in value and ("args" in value or "llama_index" in span.scope):
+            named = {k: v for k, v in as_dict(value["kwargs"]).items() if not _is_workflow_context(v)}
+            return named | ({"args": value["args"]} if value.get("args") else {})
     return value
 
 
@@ -170,6 +207,9 @@ def tool_result(span: Span) -> Result | None:
     if value in HIDDEN or (value == {} and _is_blanked(span)):
         return None
     if isinstance(value, dict):
+        if "raw_input" in value and "tool_name" in value:  # LlamaIndex's ToolOutput
+            text = content_text(first(value, "blocks", "content"))
+            return Result(text, failed=True if value.get("is_error") else None)
         inner = value["output"] if value.keys() == {"output", "kwargs"} else value
         if isinstance(inner, dict) and "tool_call_id" in (as_dict(first(inner, "kwargs", "data")) or inner):
             message = read_message(inner, "tool")  # A serialised LangChain ToolMessage
@@ -200,8 +240,24 @@ def _is_blanked(span: Span) -> bool:
     return span.attributes.get("gcp.vertex.agent.tool_response") == "{}"
 
 
+def _is_workflow_context(value: Any) -> bool:
+    """LlamaIndex passes this beside the model's arguments. Its address would make equal calls differ."""
+    return isinstance(value, str) and value.startswith("<workflows.context.")
+
+
+def _numbered_calls(values: dict[str, Any]) -> list[Request]:
+    calls = (as_dict(item.get("function_call")) for item in _unflatten(values, "gen_ai.completion."))
+    return [
+        Request(str(call["name"]), None, parsed(call.get("arguments"))) for call in calls if "name" in call
+    ]
+
+
 def _raw_reply(span: Span) -> list[Message]:
     values = span.attributes
+    if span.name == LITELLM_RAW:
+        body = {name: raw_field(span, name) for name in ("choices", "output", "content", "stop_reason")}
+        body = {name: value for name, value in body.items() if value is not None}
+        return read_response(body) if body else []
     if "ai.response.text" in values or "ai.response.toolCalls" in values:
         reply = {"content": values.get("ai.response.text"), "tool_calls": values.get("ai.response.toolCalls")}
         return read_messages(reply, "assistant")
@@ -281,8 +337,8 @@ def _listed(node: Any) -> Any:
     return {key: _listed(value) for key, value in node.items()}
 
 
-def _literal(text: Any) -> Any:
+def _literal(text: Any, limit: int = 20_000) -> Any:
     try:
-        return ast.literal_eval(text) if len(text) < 20_000 else text
+        return ast.literal_eval(text) if len(text) < limit else text
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text

@@ -32,15 +32,17 @@ _SYNONYMS = {
     "budget": "cost_limit token_limit exit_cost budget_exceeded over_budget limit_total_tokens"
     " limit_output_tokens",
     "timeout": "timed_out time_limit deadline_exceeded",
-    "error": "failed failure exception crash crashed too_many_errors agent_error user_error",
+    "error": "failed failure exception crash crashed too_many_errors agent_error user_error"
+    " malformed_function_call unexpected_tool_call malformed_model_output malformed_tool_use",
     "cancelled": "canceled aborted interrupted killed",
-    "guardrail": "content_filter content_filtered guardrail_intervened refusal safety blocked",
+    "guardrail": "content_filter content_filtered guardrail_intervened refusal safety blocked"
+    " recitation prohibited_content blocklist spii image_safety",
     "needs_input": "interrupt awaiting_user_input awaiting_input input_required paused",
 }
 _WORDS = {word: reason for reason, words in _SYNONYMS.items() for word in words.split()}
 _WORDS |= {reason: reason for reason in EXIT_REASONS}
 
-_PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired")
+_PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired", "CallDeferred", "WaitingForEvent")
 _ERROR_PATTERNS = [
     (reason, re.compile(pattern, re.IGNORECASE))
     for reason, pattern in (
@@ -51,7 +53,11 @@ _ERROR_PATTERNS = [
             r"|recursion limit of|request_limit|UsageLimitExceeded|(?:Llm|Model)Calls?LimitExceeded"
             r"|model call limits? exceeded|iteration limit",
         ),
-        ("max_tokens", r"context[ _]?(?:window|length)|MaxTokensReached|prompt is too long"),
+        (
+            "max_tokens",
+            r"context[ _]?(?:window|length)|MaxTokensReached|prompt is too long|LengthFinishReason"
+            r"|reason\W{1,4}max_(?:output_)?tokens",
+        ),
         ("guardrail", r"guardrail|content[ _]?(?:filter|policy)"),
         ("needs_input", "|".join(_PAUSES)),
         ("cancelled", r"Cancell?edError|KeyboardInterrupt|GeneratorExit|AbortError"),
@@ -59,7 +65,7 @@ _ERROR_PATTERNS = [
     )
 ]
 _STATED_CAP = re.compile(
-    r"(?:max[ _]?(?:turns|steps|iterations)|request_limit of|calls limit of|(?:run|thread) limit \(\d+/)"
+    r"(?:max[ _]?(?:turns|steps|iterations)(?: of)?|request_limit of|calls limit of|(?:run|thread) limit \(\d+/)"
     r"\W{0,4}(\d{1,6})",
     re.IGNORECASE,
 )
@@ -113,7 +119,9 @@ def error_of(span: Span) -> str | None:
 def exit_words(error: str) -> list[str]:
     """The words of an error that give the exit reason and turn cap, without any user data."""
     error = error.split("Traceback (most")[0][:1000]
-    kind = re.match(r"[\w.]*(?:Error|Exception|Exceeded|Interrupt|Command|Required)(?=[:(]|$)", error)
+    kind = re.match(
+        r"[\w.]*(?:Error|Exception|Exceeded|Interrupt|Command|Required|Deferred|ForEvent)(?=[:(]|$)", error
+    )
     telling = [pattern.search(error) for _, pattern in _ERROR_PATTERNS]
     words = [match[0] for match in (*telling, _STATED_CAP.search(error)) if match]
     return [f"{kind[0]}:", *words] if kind else words

@@ -33,6 +33,9 @@ ERROR = re.compile(
       | (?:\w++\ ){1,3}(?:has\ )?introduced\ (?:new\ )?syntax\ error
       | no\ (?:replacement|changes?)\ (?:was|were)\ (?:performed|made|applied)
       | \d+\ validation\ errors?\b
+      | (?:th(?:e|is)\ )?tool\ (?:(?:call|use|execution|invocation)\ ){1,2}(?:was\ |is\ |has\ been\ )?
+            (?:rejected|denied|declined|not\ approved)
+      | (?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want\ to\ proceed\ with)\ th(?:e|is)\ tool\b
     )""",
     _FLAGS,
 )

@@ -179,6 +179,8 @@ def _flagged(fields: dict[Any, Any]) -> bool | None:
     """Whether the call failed, where a field says so outright."""
     if fields.get("isError") is True or fields.get("is_error") is True:
         return True
+    if fields.get("denied") is True and fields.keys() <= {"denied", "reason"}:  # A refused approval
+        return True
     for key in ("success", "ok", "succeeded", "successful"):
         if isinstance(fields.get(key), bool):
             return not fields[key]

@@ -8,8 +8,11 @@ from __future__ import annotations
 from tracekit.core import plugins
 from tracekit.derive.dialects import (
     adk,
+    claude_code,
     genai,
     langchain,
+    litellm,
+    llamaindex,
     microsoft,
     native,
     openai_agents,
@@ -28,6 +31,9 @@ _BUILT_IN = (
     openinference,
     openllmetry,
     vercel,
+    litellm,
+    llamaindex,
+    claude_code,
     langchain,
     openai_agents,
     smolagents,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node
-from tracekit.spans import attrs, usage
+from tracekit.spans import attrs, content, usage
 
 
 def describe(node: Node) -> None:
@@ -12,6 +12,8 @@ def describe(node: Node) -> None:
     node.records_tools = True
     if node.role == "tool" and (node.name or "").startswith("(merged"):
         node.role = None  # A summary of the parallel calls beside it.
+    elif node.role == "tool" and content.says_it_waits(span):
+        node.error, node.exit_reason = None, "needs_input"
     elif node.role is None and span.name.startswith("agent_run ["):
         node.role, node.name = "agent", span.name.removeprefix("agent_run [").removesuffix("]")
     elif node.role == "model":

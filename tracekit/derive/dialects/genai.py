@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracekit.derive.dialects import vercel
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node, Role
 from tracekit.spans import attrs, usage
@@ -37,7 +38,7 @@ def describe(node: Node) -> None:
     if role == "model":
         node.name = text(values, attrs.RESPONSE_MODEL, attrs.REQUEST_MODEL)
         node.provider = text(values, attrs.PROVIDER, "gen_ai.system")
-        node.owner = text(values, attrs.AGENT_NAME) if attrs.AGENT_NAME in values else None
+        node.owner = text(values, attrs.AGENT_NAME) if attrs.AGENT_NAME in values else node.owner
     elif role == "tool":
         node.name = text(values, attrs.TOOL_NAME) or _after_operation(node, operation)
         node.call_id = text(values, attrs.CALL_ID)
@@ -45,7 +46,10 @@ def describe(node: Node) -> None:
         if values.get("gen_ai.tool.status") == "error":
             node.error = node.error or "error"
     elif role == "agent":
-        node.name = text(values, attrs.AGENT_NAME) or _after_operation(node, operation)
+        node.name = text(values, attrs.AGENT_NAME)
+        if not node.name and (name := _after_operation(node, operation)) != values.get(attrs.REQUEST_MODEL):
+            node.name = name
+        vercel.describe_genai_agent(node)
     elif role == "workflow":
         node.name = text(values, "gen_ai.workflow.name", attrs.AGENT_NAME) or _after_operation(
             node, operation

@@ -8,6 +8,7 @@ from tracekit.derive.node import Node
 
 def describe(node: Node) -> None:
     node.records_tools = node.hides_cap = True
+    node.ends_to_wait = "autogen" not in node.span.scope
 
 
 DIALECT = Dialect(describe, scopes=("autogen", "agent_framework"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node, handoff_tool
+from tracekit.spans import attrs, exits
 
 
 def describe(node: Node) -> None:
@@ -18,6 +19,15 @@ def describe(node: Node) -> None:
         node.hides_handoff = True
     elif node.role == "tool" and name.startswith("handoff to ") and "tool.name" not in values:
         node.name = handoff_tool(name.removeprefix("handoff to "))
+    elif node.role == "tool":
+        # A call that needs approval gets a span too, which has its arguments and no result.
+        has_arguments = "input.value" in values or attrs.CALL_ARGUMENTS in values
+        node.may_wait = has_arguments and "output.value" not in values and attrs.CALL_RESULT not in values
+    if node.role == "agent":
+        node.ends_to_wait = True
+        # An error such as an unknown tool's is put on the turn that raised it, and on no span above.
+        if not node.error and node.children and node.children[-1].span.name == "turn":
+            node.error = exits.error_of(node.children[-1].span)
 
 
 DIALECT = Dialect(describe, scopes=("openai_agents", "openai-agents", "openai.agents"))
