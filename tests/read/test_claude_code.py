@@ -93,3 +93,11 @@ def test_what_the_program_writes_is_not_a_request_and_tells_the_exit():
 def test_a_bad_line_costs_only_itself():
     spans, problems = read(lines(*CLAUDE[:2], claude("user", 9, "") | {"message": 3}, *CLAUDE[2:]))
     assert (problems, from_spans(spans).runs[0].turns) == (["log:3: the message is not an object"], 2)
+
+
+def test_writes_to_the_one_hour_cache_have_their_own_price():
+    reply = claude("assistant", 1, "Hello.", "m1")
+    counts = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 100_000}
+    counts["cache_creation"] = {"ephemeral_1h_input_tokens": 100_000}
+    reply["message"] |= {"model": "claude-sonnet-4-5", "usage": counts}
+    assert run_of(reply).cost_usd == pytest.approx(0.6)

@@ -76,3 +76,24 @@ def test_a_fork_leaves_out_the_history_that_it_replays():
         counted(70, 40),
     )
     assert (run.turns, run.tool_calls, run.input_tokens, run.conversation_id) == (1, 0, 40, minted(1))
+
+
+def test_a_usage_record_counts_only_where_no_token_count_repeats_it():
+    record = codex("token_usage_record", usage={"input_tokens": 10, "output_tokens": 1})
+    assert run_of(*CODEX[:5], record).input_tokens == 10
+    assert run_of(*CODEX[:5], record, *CODEX[5:]).input_tokens == run_of(*CODEX).input_tokens
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "item_completed", "item": {"type": "FileChange", "id": "c9", "status": "declined"}},
+        {"type": "item_completed", "item": {"type": "CommandExecution", "id": "c9", "exit_code": 2}},
+        {"type": "mcp_tool_call_end", "call_id": "c9", "result": {"Err": "closed"}},
+    ],
+)
+def test_an_event_may_say_that_a_call_failed(event):
+    call = item("function_call", name="act", call_id="c9", arguments="{}")
+    answer = item("function_call_output", call_id="c9", output="That was that.")
+    assert run_of(CODEX[0], call, answer).tool_errors == 0
+    assert run_of(CODEX[0], call, codex("event_msg", **event), answer).tool_errors == 1

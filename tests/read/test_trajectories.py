@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from derive.support import derived, from_spans, lines, read, run_of, steps
+from session_logs import reading_of
 from transcripts import (
     OPENHANDS,
     OPENHANDS_SDK,
@@ -64,9 +65,9 @@ def test_atif_one_screen_answers_several_commands():
     assert steps(result, "tool", "status", "result") == [("succeeded", None), ("succeeded", "$")]
 
 
-def test_atif_reports_a_step_of_unknown_source():
-    spans, problems = read(lines(atif("main", atif_step(source="robot"), atif_step())))
-    assert problems == ["log:1: step 2: its source is not system, user or agent"]
+def test_atif_reports_a_step_without_a_source():
+    spans, problems = read(lines(atif("main", {"message": "Hi"}, atif_step())))
+    assert problems == ["log:1: step 2: a atif record needs the field 'source'"]
     assert from_spans(spans).runs[0].turns == 1
 
 
@@ -143,3 +144,15 @@ def test_openhands_sdk_folder_with_a_file_for_each_event():
     (run,) = load(*paths).runs
     assert (run.turns, run.input_tokens, run.tool_errors, run.exit_reason) == (1, 40, 1, "completed")
     assert run.run_id == run_of(*OPENHANDS_SDK).run_id
+
+
+def test_openhands_reports_a_broken_file_in_the_folder():
+    paths = [save(f"talk/events/event-{n:05}-e.json", event) for n, event in enumerate(OPENHANDS_SDK)]
+    paths[1].write_text("{")
+    _, (problem,) = read(paths[-1].read_bytes(), path=paths[-1])
+    assert paths[1].name in problem
+
+
+def test_atif_notes_a_step_of_several_model_calls():
+    (note,) = reading_of(atif("main", atif_step(llm_call_count=3))).notes
+    assert "llm_call_count" in note

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracekit.core.jsontext import as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
+from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, digest, dumps, first
 from tracekit.read import atif_references
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
+from tracekit.read.sessions import note_unknown
 from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
@@ -59,7 +60,7 @@ def _trajectory(
     for number, step in enumerate(document["steps"], 1):
         with reading.attempt(f"step {number}"):
             if not step.get("is_copied_context"):
-                _step(step, transcript, model)
+                _step(step, transcript, model, reading)
             elif requests := _requests(step):  # Counted where they ran, but claims may rest on them.
                 results = [Result(None, request.id, request.name) for request in requests]
                 transcript.hear([Message("assistant", None, requests), Message("tool", results=results)])
@@ -91,12 +92,15 @@ def _requests(step: dict[str, Any]) -> list[Request]:
     ]
 
 
-def _step(step: dict[str, Any], transcript: Transcript, model: str | None) -> None:
+def _step(step: dict[str, Any], transcript: Transcript, model: str | None, reading: Reading) -> None:
     time_ns, text = to_ns(step.get("timestamp")), content_text(step.get("message") or None)
     requests = _requests(step)
     role = role_of(step["source"])
     if role is None:
-        raise BadRecord("its source is not system, user or agent")
+        note_unknown(reading, "a step", step["source"])
+        return
+    if (as_count(step.get("llm_call_count")) or 0) > 1:
+        reading.note("a step stands for several model calls (llm_call_count), but was counted as one turn")
     if role != "assistant":
         transcript.add(Message("user" if role == "user" else "system", text), time_ns)
     elif step.get("llm_call_count") != 0:

@@ -9,6 +9,8 @@ from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, digest, first
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
+from tracekit.read.chat import unread
+from tracekit.read.sessions import note_unknown
 from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
@@ -17,7 +19,12 @@ from tracekit.spans.messages import Message, Request, as_one, content_text, read
 from tracekit.spans.span import Span
 
 _DELEGATING = ("Task", "Agent")
-_BOOKKEEPING = ("queue-operation", "permission-mode", "custom-title", "ai-title", "agent-name", "last-prompt")
+_READ = ("user", "assistant", "system", "attachment", "progress")
+_BOOKKEEPING = re.compile(
+    r"queue-operation|(?:permission-)?mode|(?:custom|ai)-title|agent-(?:name|color|setting)|last-prompt|tag"
+    r"|(?:task-)?summary|(?:file-history|artifact|attribution)-[\w-]+|(?:pr|frame)-link|(?:worktree|cost)-state"
+    r"|bridge-session|relocated|continued-in|atis-latch|content-replacement"
+)
 _INTERRUPTED = "[Request interrupted by user"
 # Written by the program in the user's name.
 _NOT_TYPED = re.compile(
@@ -56,9 +63,10 @@ class _Thread:
 
 def _detects(value: Any) -> bool:
     if has(value, "type", "sessionId"):
-        return (
-            has(value, "uuid", "parentUuid") or has(value, "uuid", "message") or value["type"] in _BOOKKEEPING
-        )
+        if has(value.get("message"), "parts") or "systemPayload" in value:  # Qwen Code has the same envelope.
+            return False
+        is_linked = has(value, "uuid", "parentUuid") or has(value, "uuid", "message")
+        return is_linked or bool(_BOOKKEEPING.fullmatch(value["type"]))
     return has(value, "type", "leafUuid") or (has(value, "type") and value["type"] == "file-history-snapshot")
 
 
@@ -66,7 +74,9 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
     threads: dict[tuple[str, str], _Thread] = {}
     keys: dict[tuple[str, str], str] = {}  # of each line seen, its thread's key
     for line in reading.values(records):
-        if line.get("type") not in ("user", "assistant", "system", "attachment", "progress"):
+        if line.get("type") not in _READ:
+            if not _BOOKKEEPING.fullmatch(str(line.get("type"))):
+                note_unknown(reading, "a line", line.get("type"))
             continue
         with reading.attempt():
             session, own_id = _session(line, reading), as_text(line.get("uuid"))
@@ -76,7 +86,7 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
             if line.get("isSidechain"):
                 before = str(first(line, "parentUuid", "logicalParentUuid"))
                 key = as_text(line.get("agentId")) or keys.get((session, before)) or own_id or "sidechain"
-            _take(line, threads.setdefault((session, key), _Thread(session, key)))
+            _take(line, threads.setdefault((session, key), _Thread(session, key)), reading)
             keys[session, own_id or ""] = key
     for thread in threads.values():
         if thread.entries:
@@ -93,15 +103,15 @@ def _session(line: dict[str, Any], reading: Reading) -> str:
     return session
 
 
-def _take(line: dict[str, Any], thread: _Thread) -> None:
+def _take(line: dict[str, Any], thread: _Thread, reading: Reading) -> None:
     thread.lines += 1
     thread.agent = thread.agent or as_text(line.get("attributionAgent"))
     thread.version = as_text(line.get("version")) or thread.version
     time_ns, attached = to_ns(line.get("timestamp")), as_dict(line.get("attachment"))
     if line["type"] == "assistant":
-        _take_reply(line, thread, time_ns)
+        _take_reply(line, _message(line, reading), thread, time_ns)
     elif line["type"] == "user":
-        _take_input(line, thread, time_ns)
+        _take_input(line, _message(line, reading), thread, time_ns)
     elif attached.get("type") == "queued_command":
         text = content_text(attached.get("prompt")) or ""
         thread.entries.append(
@@ -113,15 +123,16 @@ def _take(line: dict[str, Any], thread: _Thread) -> None:
         thread.started.setdefault(str(agent_id), str(line.get("parentToolUseID")))
 
 
-def _message(line: dict[str, Any]) -> Message:
-    message = read_message(line["message"], line["type"]) if isinstance(line["message"], dict) else None
+def _message(line: dict[str, Any], reading: Reading) -> Message:
+    body = line["message"]
+    message = read_message(body, line["type"], unread.parts(reading)) if isinstance(body, dict) else None
     if message is None:
         raise BadRecord("the message is not an object")
     return message
 
 
-def _take_reply(line: dict[str, Any], thread: _Thread, time_ns: int | None) -> None:
-    message, body = _message(line), line["message"]
+def _take_reply(line: dict[str, Any], message: Message, thread: _Thread, time_ns: int | None) -> None:
+    body = line["message"]
     failed, model = bool(line.get("isApiErrorMessage")), as_text(body.get("model"))
     if model == "<synthetic>" and not failed:
         return
@@ -143,8 +154,7 @@ def _take_reply(line: dict[str, Any], thread: _Thread, time_ns: int | None) -> N
         entry.counts = counts  # Each line repeats the usage, with the output counted so far.
 
 
-def _take_input(line: dict[str, Any], thread: _Thread, time_ns: int | None) -> None:
-    message = _message(line)
+def _take_input(line: dict[str, Any], message: Message, thread: _Thread, time_ns: int | None) -> None:
     blocks = map(as_dict, as_list(line["message"].get("content")))
     sound = {as_text(block.get("tool_use_id")) for block in blocks if block.get("is_error") is False}
     for result in message.results:

@@ -11,6 +11,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_count, as_dict, as_text, digest, first
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
+from tracekit.read.sessions import note_unknown
 from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
@@ -20,6 +21,15 @@ from tracekit.spans.span import Span
 
 _SECOND = 10**9
 _MAX_ANCESTORS = 20
+_READ = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
+_OTHER_LINES = re.compile(r"world_state|inter_agent_communication\w*|session_state")
+_OTHER_ITEMS = re.compile(r"(?:context_)?compaction\w*|ghost_snapshot|additional_tools|other|\w+_reminder")
+# Notices, and events that repeat a response item.
+_OTHER_EVENTS = re.compile(
+    r"(?:agent|thread|session|mcp|collab|exec|patch|hook|guardian|item|turn|realtime|sub_agent|model|undo)_\w+"
+    r"|\w+_(?:begin|end|delta|request|response|review_mode|reminder|notice|update|tool_call)"
+    r"|context_compacted|warning|stream_error|background_event|shutdown_complete"
+)
 _INJECTED = re.compile(
     r"\s*(?:# AGENTS\.md instructions|<environment_context>|<[a-z_ ]+>.*</[a-z_ ]+>\s*$)", re.DOTALL
 )
@@ -59,8 +69,8 @@ def _uuid7_ns(own_id: Any) -> int | None:
 
 
 class _Thread:
-    def __init__(self, meta: dict[str, Any]) -> None:
-        self.meta, self.id = meta, str(meta["id"])
+    def __init__(self, meta: dict[str, Any], reading: Reading) -> None:
+        self.meta, self.id, self._reading = meta, str(meta["id"]), reading
         self.inherits = bool(meta.get("forked_from_id") or _parent(meta))
         self.replaying = False  # inside the copy of the parent's history with which a fork opens
         self.lines = 0
@@ -88,7 +98,10 @@ class _Thread:
             self._item(payload, time_ns)
         elif kind in ("turn_context", "compacted"):
             self._model, self._open = as_text(payload.get("model")) or self._model, None
-        elif event:
+        elif kind == "token_usage_record":  # As a rule, a token count repeats it.
+            if self._uncounted and not self._uncounted.counts:
+                self._uncounted.counts = usage.from_response(payload.get("usage"))
+        else:
             self._event(str(event), payload)
 
     def _is_inherited(self, turn: dict[str, Any], time_ns: int | None) -> bool:
@@ -116,6 +129,8 @@ class _Thread:
     def _item(self, item: dict[str, Any], time_ns: int | None) -> None:
         message = _message(item)
         if message is None:
+            if not _OTHER_ITEMS.fullmatch(str(item.get("type"))):
+                note_unknown(self._reading, "a response item", item.get("type"))
             return
         if message.role != "assistant":
             self.entries.append((message, time_ns))
@@ -149,6 +164,21 @@ class _Thread:
             self._failed[call_id] = not payload["success"]
         elif event == "collab_agent_spawn_end":
             self._spawned.append((call_id, payload.get("new_thread_id")))
+        elif event == "mcp_tool_call_end":
+            result = as_dict(payload.get("result"))
+            if "Err" in result or as_dict(result.get("Ok")).get("isError"):
+                self._failed[call_id] = True
+        elif event == "item_completed":
+            self._completed(as_dict(payload.get("item")))
+        elif not _OTHER_EVENTS.fullmatch(event):
+            note_unknown(self._reading, "an event", payload.get("type"))
+
+    def _completed(self, item: dict[str, Any]) -> None:
+        """Newer versions write these in place of `user_message` and the events that end a call."""
+        if item.get("type") == "UserMessage":
+            self._typed.add((content_text(item.get("content")) or "").strip())
+        elif item.get("status") in ("failed", "declined") or item.get("exit_code"):
+            self._failed[as_text(item.get("id"))] = True
 
     def spans(self, reading: Reading) -> list[Span]:
         meta, parent = self.meta, _parent(self.meta)
@@ -199,6 +229,8 @@ def _message(item: dict[str, Any]) -> Message | None:
     kind, call_id = str(item.get("type")), as_text(first(item, "call_id", "id"))
     if kind in ("message", "reasoning", "function_call", "custom_tool_call"):
         return read_message(item)
+    if kind == "agent_message":  # From another agent
+        return Message("system", content_text(item.get("content")))
     if kind.endswith("_output"):
         return Message("tool", results=[Result(content_text(first(item, "output", "tools")), call_id)])
     if kind.endswith("_call"):  # A built-in tool. Those that the provider runs have no output item.
@@ -235,16 +267,23 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
         with reading.attempt():
             if "payload" in line:
                 kind, payload = line["type"], line["payload"]
+            elif "record_type" in line:  # An early version's saved state
+                continue
             else:
                 kind, payload = "session_meta" if _is_bare_header(line) else "response_item", line
-            if kind != "session_meta":
+            if kind not in _READ:
+                if not _OTHER_LINES.fullmatch(str(kind)):
+                    note_unknown(reading, "a line", kind)
+                if thread:
+                    thread.lines += 1
+            elif kind != "session_meta":
                 if thread is None:
                     raise BadRecord("no session_meta line comes before this one; ingest the whole file")
                 thread.take(kind, payload, to_ns(line.get("timestamp")))
             elif thread and thread.inherits and not any(isinstance(e, _Reply) for e in thread.entries):
                 thread.replaying = thread.replaying or payload["id"] != thread.id
             else:
-                thread = threads.setdefault(str(payload["id"]), _Thread(payload))
+                thread = threads.setdefault(str(payload["id"]), _Thread(payload, reading))
     for each in threads.values():
         if each.entries:
             with reading.attempt():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from typing import IO, Any
 from tracekit.core.jsontext import as_bool, as_dict, as_float, as_id, as_list, as_text, digest, dumps
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.io.archives import Archive
+from tracekit.read.sessions import note_unknown
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
@@ -28,6 +30,10 @@ _LIMITS = {
     "operator": "cancelled",
 }
 _NOT_THE_AGENT = ("scorer", "scorers", "scanner", "scanners")
+_OTHER_EVENTS = re.compile(
+    r"(?:sample|span|score)_\w+|anchor|approval|branch|checkpoint|communication|compaction|error|info|input"
+    r"|interrupt|logger|review|sandbox|score|sentinel|state|step|store|swarm"
+)
 
 
 @dataclass
@@ -74,6 +80,8 @@ class _Sample:
                     self._tool(event, within)
                 elif kind == "subtask":
                     self.take(as_list(event.get("events")), within)
+                elif not _OTHER_EVENTS.fullmatch(str(kind)):
+                    note_unknown(self._reading, "an event", kind)
 
     def sub_agents(self) -> Iterator[Span]:
         for key, actor in self.actors.items():

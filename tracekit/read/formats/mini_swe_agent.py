@@ -9,6 +9,7 @@ from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, 
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats.messages import outcome
 from tracekit.read.formats.swe_agent import instance_named
+from tracekit.read.sessions import note_unknown
 from tracekit.read.times import to_ns
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
@@ -36,8 +37,8 @@ def _detects(value: Any) -> bool:
 
 
 class _Feed:
-    def __init__(self, transcript: Transcript, model: str | None) -> None:
-        self.transcript, self.model = transcript, model
+    def __init__(self, transcript: Transcript, model: str | None, reading: Reading) -> None:
+        self.transcript, self.model, self._reading = transcript, model, reading
         self.waiting: list[Request] = []
         self._after_reply = False
 
@@ -46,7 +47,10 @@ class _Feed:
         time_ns = to_ns(first(extra, "timestamp") or raw.get("timestamp"))
         message = as_one(read_response(raw)) if raw.get("object") == "response" else read_message(raw, "")
         if message is None or not message.role:
-            raise BadRecord("it has no role")
+            if not (kind := first(raw, "role", "type")):
+                raise BadRecord("it has no role")
+            note_unknown(self._reading, "a message", kind)
+            return
         after_reply, self._after_reply = self._after_reply, message.role == "assistant"
         if message.role == "assistant":
             message.requests = message.requests or _commands(message.text or "", extra)
@@ -97,7 +101,7 @@ def _read(record: Record, reading: Reading) -> list[Span]:
     transcript = Transcript(
         reading.trace_id(None, _opening(messages) or document), reading.name, "mini-swe-agent"
     )
-    feed = _Feed(transcript, model)
+    feed = _Feed(transcript, model, reading)
     for number, raw in enumerate(messages, 1):
         with reading.attempt(f"message {number}"):
             if raw.get("role") == "exit":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,9 @@ from typing import Any
 from tracekit.core.jsontext import as_count, as_dict, as_float, as_id, as_list, as_text, dumps, first
 from tracekit.read import exports
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
+from tracekit.read.chat import unread
 from tracekit.read.formats.messages import outcome
+from tracekit.read.sessions import note_unknown
 from tracekit.read.sidecars import read_sidecar
 from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs, exits, usage
@@ -29,7 +32,11 @@ from tracekit.spans.messages import (
 from tracekit.spans.span import Span
 
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
-_NOT_CALLS = ("null", "recall", "change_agent_state", "condensation")
+_NOT_CALLS = ("null", "recall", "change_agent_state", "condensation", "condensation_request")
+_OTHER_EVENTS = re.compile(
+    r"Condensation\w*|(?:ConversationStateUpdate|StreamingDelta|LLMCompletionLog|HookExecution|Token"
+    r"|SecurityAnalysis|Message)Event"
+)
 _STATES = {
     "finished": "completed",
     "stopped": "cancelled",
@@ -65,13 +72,13 @@ def _events_in(value: Any) -> list[Any] | None:
 
 
 class _Conversation:
-    def __init__(self, has_metadata: bool) -> None:
+    def __init__(self, has_metadata: bool, reading: Reading) -> None:
         self.entries: list[_Entry] = []
         self.tools: list[dict[str, Any]] = []
         self.metrics: list[dict[str, Any]] = []  # running totals, one for each use of a model
         self.exit: str | None = None
         self.error: str | None = None
-        self._has_metadata = has_metadata
+        self._has_metadata, self._reading = has_metadata, reading
         self._replies: dict[str, _Entry] = {}
         self._calls: dict[str | None, str] = {}  # an action's id -> its call's
 
@@ -131,6 +138,10 @@ class _Conversation:
             if action == "run":
                 request = Request("bash", call_id, {"command": arguments.get("command")})
             self._reply(Message("assistant", as_text(arguments.get("thought")), [request]), time_ns, {})
+        elif action not in _NOT_CALLS:
+            self._reading.note(
+                f"an action of type {unread.shown(action)} was skipped: no model call asked for it"
+            )
         if action == "finish":
             self.exit = "completed"
 
@@ -191,10 +202,14 @@ class _Conversation:
             self.exit, self.error = "error", f"{event.get('code')}: {event.get('detail')}"
         elif kind == "PauseEvent":
             self._state("paused")
+        elif kind == "InterruptEvent":
+            self._state("stopped")
         elif event.get("key") == "stats":
             self.count(as_dict(event.get("value")))
         elif event.get("key") in ("execution_status", "agent_status"):
             self._state(event.get("value"))
+        elif not _OTHER_EVENTS.fullmatch(str(kind)):
+            note_unknown(self._reading, "an event", kind)
 
 
 def _exited_badly(fields: dict[str, Any]) -> bool | None:
@@ -205,7 +220,7 @@ def _exited_badly(fields: dict[str, Any]) -> bool | None:
 
 def _spans(events: list[tuple[int | None, Any]], fields: dict[str, Any], reading: Reading) -> list[Span]:
     """Convert a conversation. `events` are (line number or None, event); `fields` describe the whole."""
-    talk = _Conversation(any(as_dict(event).get("tool_call_metadata") for _, event in events))
+    talk = _Conversation(any(as_dict(event).get("tool_call_metadata") for _, event in events), reading)
     for number, (line, event) in enumerate(events, 1):
         with reading.attempt(f"event {number}", line):
             talk.take(event)
@@ -232,7 +247,9 @@ def _spans(events: list[tuple[int | None, Any]], fields: dict[str, Any], reading
         transcript.turn(entry.message, usage=counts, model=name, end_ns=entry.time_ns)
     error = as_text(fields.get("error")) or talk.error
     totals = [usage.from_response(each.get("accumulated_token_usage")) or usage.Usage() for each in metrics]
-    sums = {key: sum(total.attributes().get(key, 0) for total in totals) for key in totals[0].attributes()}
+    sums: Counter[str] = Counter()
+    for total in totals:
+        sums.update({key: count for key, count in total.attributes().items() if type(count) is int})
     report = as_dict(fields.get("report") or as_dict(fields.get("test_result")).get("report"))
     values = {
         attrs.RECORDS_TOOLS: True,
@@ -267,13 +284,20 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
                 events.append((reading.line, value))
             elif inner := _events_in(value):
                 yield from _spans([(None, event) for event in inner], value, reading)
+            elif has(value, "id", "timestamp", "source"):
+                note_unknown(reading, "an event", first(value, "kind", "action", "observation", "type"))
             else:
                 raise BadRecord("expected an OpenHands event, or a result with events under history")
     fields = {}
     if len(events) == 1 and (paths := _event_files(reading.path)):
         if paths[-1] != reading.path:
             return  # The newest file stands for the folder, so that it is read once.
-        events = [(None, event) for path in paths if (event := read_sidecar(path))]
+        events = []
+        for path in paths:
+            if event := read_sidecar(path):
+                events.append((None, event))
+            else:
+                reading.reject(f"{path.name}, beside this file, holds no event; repair it or remove it")
         fields = read_sidecar(paths[0].absolute().parent.parent / "base_state.json")
     if events:
         yield from _spans(events, fields, reading)
