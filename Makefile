@@ -3,6 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LOWEST ?= $(VENV)/lowest
+RECIPES ?= $(VENV)/recipes
+PINS := tests/recipes/requirements
+RECIPE_ENVIRONMENTS := $(patsubst $(PINS)/%,$(RECIPES)/%/.installed,$(basename $(wildcard $(PINS)/*)))
+UV := $(RECIPES)/installer/bin/uv
 TEST_TOOLS := aiosmtpd pytest-asyncio googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
 
 # Prints each requirement pinned to its floor. The MCP SDK is left out, as it needs more than our floors.
@@ -16,7 +20,7 @@ for requirement in sum(extras, project["dependencies"]):
 endef
 export FLOORS
 
-.PHONY: demo test test-lowest lint docs
+.PHONY: demo test test-lowest test-recipes lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/tracekit demo
@@ -28,9 +32,13 @@ test: $(VENV)/.installed-dev
 # newer logs API; and the generated docs, which follow the wording of the pinned Typer.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 --ignore tests/faults \
-		--ignore tests/record/test_frameworks.py --ignore tests/receive/test_recipes.py \
+		--ignore tests/record/test_frameworks.py \
 		--ignore tests/receive/test_exporters.py --ignore tests/mcp_server --ignore tests/testing/test_framework.py \
-		-k "not (run_by_pydantic_ai or a_bad_log_record or (a_block_runs and frameworks.md) or generated_files)"
+		-k "not (run_by_pydantic_ai or a_bad_log_record or generated_files)"
+
+# Runs each recipe of docs/frameworks.md, with its framework in an environment of its own. Needs Node.js and npm.
+test-recipes: $(VENV)/.installed-dev $(RECIPE_ENVIRONMENTS)
+	RECIPE_ENVIRONMENTS=$(abspath $(RECIPES)) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/recipes/run_recipes.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -56,4 +64,18 @@ $(LOWEST)/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python -c "$$FLOORS" >$(LOWEST)/floors.txt
 	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/floors.txt --editable . $(TEST_TOOLS)
+	touch $@
+
+$(UV): | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --target $(RECIPES)/installer uv==0.13.15
+
+$(RECIPES)/%/.installed: $(PINS)/%.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D) --requirement $<
+	touch $@
+
+$(RECIPES)/%/.installed: $(PINS)/%.json
+	mkdir -p $(@D)
+	cp $< $(@D)/package.json
+	cd $(@D) && npm install --loglevel error --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@

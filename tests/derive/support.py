@@ -7,6 +7,7 @@ from builders import Trace, key_values, otlp
 
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive
+from tracekit.privacy.policy import Privacy
 from tracekit.read import files
 from tracekit.read.base import Reading
 from tracekit.spans.span import by_trace
@@ -34,6 +35,17 @@ def derived(*records, **rules):
     spans, problems = read(records[0] if isinstance(records[0], bytes) else lines(*records))
     assert problems == []
     return from_spans(spans, **rules)
+
+
+def derived_with_and_without_content(trace, **rules):
+    """As `derived`, after checking that dropping the content changes no count."""
+    kept = derived(trace, **rules)
+    dropped = from_spans(map(Privacy("drop").apply, read(lines(trace))[0]), **rules)
+    assert agents(dropped) == agents(kept)
+    for kind in ("model", "tool"):
+        fields = "name", "status", "input_tokens", "output_tokens"
+        assert steps(dropped, kind, *fields) == steps(kept, kind, *fields)
+    return kept
 
 
 def run_of(*records, **rules):

@@ -19,7 +19,7 @@ SETTINGS = [block for block in blocks("toml") if not block.code.startswith("[pro
 
 
 def test_every_block_is_in_a_language_that_is_tested_or_is_plain_text():
-    known = ("sh", "python", "toml", "sql", "json", "yaml", "csv", "text")
+    known = ("sh", "python", "js", "toml", "sql", "json", "yaml", "csv", "text")
     assert [block.name for block in BLOCKS if block.language not in known] == []
 
 

@@ -100,6 +100,14 @@ def _despite_completed(
     return "max_turns" if is_at_cap and not is_trusted else None
 
 
+def _gave_structured_answer(draft: InvocationDraft) -> bool:
+    node = draft.scope.node
+    if not (node and node.answers_by_schema and len(draft.awaited) == 1 and _unanswered(draft)):
+        return False
+    name = draft.awaited[0].name or ""
+    return name[:1].isupper() and name.isalnum()
+
+
 def _waits(draft: InvocationDraft) -> bool:
     """Whether the agent handed its last calls back to its caller, to be approved or run there."""
     node, turn, offered = draft.scope.node, draft.last_turn, draft.row.tools_offered
@@ -134,6 +142,8 @@ def _inferred(draft: InvocationDraft, last: Step | None, finished: bool, run_tur
     if not finished:
         reasons = (exits.exit_reason_of_error(n.error) for n in draft.scope.plumbing if n.error)
         return next((reason for reason in reasons if reason == "max_turns"), "incomplete")
+    if _gave_structured_answer(draft):
+        return "completed"
     if _waits(draft):
         return "needs_input"
     if _used_up_cap(row, run_turns):

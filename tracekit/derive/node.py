@@ -47,6 +47,7 @@ class Node(msgspec.Struct, eq=False):
         hides_cap: Whether the framework makes reaching the cap look like a normal end.
         ends_to_wait: Whether this agent ends without an error when a tool call must wait for a person.
         may_wait: On a tool, whether its span looks like that of such a call.
+        answers_by_schema: Whether this agent gives structured output as a request for a tool named after a class.
         is_team: Whether the turns under this agent belong to several agents, as their `owner` says.
         records_tools: Whether every tool call leaves a span.
         called_as_tool: Whether delegating to this agent leaves no tool span.
@@ -83,6 +84,7 @@ class Node(msgspec.Struct, eq=False):
     hides_handoff: bool = False
     ends_to_wait: bool = False
     may_wait: bool = False
+    answers_by_schema: bool = False
     is_team: bool = False
 
     shape: Shape = Shape()

@@ -37,8 +37,9 @@ def describe(node: Node) -> None:
         node.role = "workflow"  # OpenLLMetry calls every graph an agent, even one without a name.
     elif "langgraph_node" in metadata and "openinference.span.kind" in span.attributes:
         node.role = None  # OpenInference calls any step whose name contains "agent" an agent.
-    if node.role == "agent" and "genai" in span.scope:  # This instrumentation records no interrupt.
-        node.ends_to_wait = True
+    if node.role == "agent":
+        node.answers_by_schema = True
+        node.ends_to_wait = "genai" in span.scope  # That instrumentation records no interrupt.
     if node.role not in ("model", "tool"):
         _note_quiet_cap(node, name)
 

@@ -23,15 +23,22 @@ def describe(node: Node) -> None:
 
 def _describe_agent(node: Node) -> None:
     """One span holds a whole team's work. Only its steps say which agent took each turn."""
-    for step in node.children:
-        if not step.span.name.endswith(content.LLAMAINDEX_STEP):
-            continue
+    steps = [child for child in node.children if child.span.name.endswith(content.LLAMAINDEX_STEP)]
+    for step in reversed(steps):
         name = content.llamaindex_agent(step.span)
-        name = None if name == _UNNAMED else name
-        if node.role != "agent":
-            node.role, node.name, node.is_team = "agent", name, True
+        node.role, node.name, node.is_team = "agent", None if name == _UNNAMED else name, True
         for call in step.children:
-            call.owner = name
+            call.owner = node.name
+    if steps and not node.error and _was_forced_to_answer(steps[-1], node.children[-1]):
+        node.exit_reason, node.exit_inferred, node.cap = "max_turns", True, len(steps)
+
+
+def _was_forced_to_answer(last_turn: Node, last_step: Node) -> bool:
+    """With `early_stopping_method="generate"`, the step that would have run the tools asks the model instead."""
+    if not (last_step.span.name.endswith(".parse_agent_output") and last_step.children):
+        return False
+    replies = (content.output_message(call.span) for call in last_turn.children[-1:])
+    return any(reply and reply.requests for reply in replies)
 
 
 DIALECT = Dialect(describe, scopes=("llama_index", "llamaindex"))

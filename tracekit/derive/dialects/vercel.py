@@ -22,6 +22,8 @@ def describe(node: Node) -> None:
     elif operation.startswith(("ai.generate", "ai.stream")):
         node.role, node.name = "agent", text(values, "ai.telemetry.functionId")
         node.hides_cap = node.records_tools = node.ends_to_wait = True
+        if operation == "ai.streamText" and _was_aborted_in_a_tool(node):
+            node.exit_reason, node.exit_inferred = "cancelled", True
     else:
         node.role = None
 
@@ -41,6 +43,16 @@ def describe_genai_agent(agent: Node) -> None:
         for call in calls:
             if attrs.TOOL_NAME in call.span.attributes and _lacks(call, _END_OF_TOOL):
                 call.error = "AbortError"
+
+
+def _was_aborted_in_a_tool(agent: Node) -> bool:
+    """The stream's own span is then never exported, and the agent's has no finish reason."""
+    last = agent.children[-1].span.attributes if agent.children else {}
+    return (
+        bool(agent.span.end_ns)
+        and "ai.toolCall.name" in last
+        and _lacks(agent, ("ai.response.finishReason",))
+    )
 
 
 def _lacks(node: Node, keys: tuple[str, ...]) -> bool:
