@@ -7,14 +7,17 @@ from collections.abc import Iterable
 
 import msgspec
 
+from tracekit.ingest import growing
 from tracekit.ingest.sources import Source
 from tracekit.store import frames
 from tracekit.store.connection import Connection, register
 
 _ANCHOR_BYTES = 1 << 16
+# These take many shapes of file, some of which a later version reads in a format of their own.
+_GENERAL_FORMATS = ("table", "messages", "message-lines")
 
 
-class FileRow(msgspec.Struct):
+class _StoredRow(msgspec.Struct):
     path: str
     fingerprint: str | None  # None if it must be read again, because some of it was rejected
     options: str
@@ -28,17 +31,23 @@ class FileRow(msgspec.Struct):
     anchor: str | None = None
 
 
+class FileRow(_StoredRow):
+    chats: growing.Change | None = None
+
+
 class History:
     def __init__(self, rows: Iterable[FileRow] = ()) -> None:
         self._by_path: dict[str, FileRow] = {}
         self._by_hash: dict[str, FileRow] = {}
         self._options_by_size: dict[str, str] = {}
+        self._general_sizes: set[str] = set()
+        self.chats = growing.Chats()
         for row in rows:
             self.note(row)
 
     @classmethod
     def load(cls, connection: Connection) -> History:
-        columns = ", ".join(FileRow.__struct_fields__)
+        columns = ", ".join(_StoredRow.__struct_fields__)
         rows = connection.execute(f"SELECT {columns} FROM files ORDER BY ingested_at").fetchall()
         return cls(FileRow(*row) for row in rows)
 
@@ -46,6 +55,8 @@ class History:
         self._by_path[row.path] = row
         if row.fingerprint:
             self._options_by_size[_size(row.fingerprint)] = row.options
+            if row.format in _GENERAL_FORMATS:
+                self._general_sizes.add(_size(row.fingerprint))
         if row.sha256:
             self._by_hash[row.sha256] = row
 
@@ -68,17 +79,33 @@ class History:
     def id_variant(self, source: Source, row: FileRow) -> str:
         """The variant to make ids with. A file seen before keeps its ids, so a new variant relabels it."""
         if row.sha256 is None and source.fingerprint:
-            hashed = hashlib.sha256()
-            with source.open() as stream:
-                while block := stream.read(1 << 20):
-                    hashed.update(block)
-            row.sha256 = hashed.hexdigest()
+            row.sha256 = _sha256(source)
             earlier = self._by_path.get(row.path)
             if earlier and row.variant not in ("", earlier.variant):
                 earlier = None
             if known := self._by_hash.get(row.sha256) or earlier:
                 row.id_variant, row.variant = known.id_variant, row.variant or known.variant
         return row.id_variant
+
+    def read_otherwise(self, source: Source, format: str | None) -> tuple[FileRow, bool] | None:
+        """An earlier reading of this file in a more general format, and whether the content was the same."""
+        if format in _GENERAL_FORMATS or not source.fingerprint:
+            return None
+        at_path = self._by_path.get(source.key)
+        was_general = bool(at_path and at_path.sha256 and at_path.format in _GENERAL_FORMATS)
+        if was_general or _size(source.fingerprint) in self._general_sizes:
+            same = self._by_hash.get(_sha256(source))
+            if same and same.format in _GENERAL_FORMATS:
+                return same, True
+        return (at_path, False) if at_path and was_general else None
+
+
+def _sha256(source: Source) -> str:
+    hashed = hashlib.sha256()
+    with source.open() as stream:
+        while block := stream.read(1 << 20):
+            hashed.update(block)
+    return hashed.hexdigest()
 
 
 def anchor(source: Source, size: int) -> str | None:
@@ -96,7 +123,9 @@ def _size(fingerprint: str) -> str:
 
 def save(connection: Connection, rows: list[FileRow]) -> None:
     if rows:
-        register(connection, "read_files", frames.of_rows(rows, FileRow))
+        growing.save(connection, (row.chats for row in rows if row.chats))
+        stored = [_StoredRow(*msgspec.structs.astuple(row)[:-1]) for row in rows]
+        register(connection, "read_files", frames.of_rows(stored, _StoredRow))
         # Keep the row of a file that has changed, so that copies of its old content are still recognised.
         connection.execute(
             """

@@ -40,13 +40,14 @@ class Ingested:
 
 
 def ingest(database: Database, sources: list[Source], options: Options, progress: Progress) -> Ingested:
-    summary, known, runs_before = Ingested(), history.History(), 0
+    summary, known, runs_before, changed = Ingested(), history.History(), 0, sources
     if database.exists():
         catch_up(database, progress)
         with database.reading() as connection:
             known = history.History.load(connection)
+            changed = [source for source in sources if not known.is_unchanged(source, options.key)]
+            known.chats.load(connection, [source.key for source in changed])
             runs_before = column(connection, "SELECT count(*) FROM runs")[0]
-    changed = [source for source in sources if not known.is_unchanged(source, options.key)]
     summary.unchanged_files = len(sources) - len(changed)
     reader, done, total = Reader(options, known), 0, sum(source.size or 0 for source in changed)
 

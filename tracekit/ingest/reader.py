@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,9 @@ from tracekit.ingest.notes import Note, notes_of
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats
 from tracekit.read.base import Problem, Reading
+from tracekit.read.chat import growth
 from tracekit.read.io import streams
+from tracekit.spans.span import Span
 
 Advance = Callable[[int], None]
 
@@ -77,8 +80,12 @@ class Reader:
         variant_for_ids = functools.partial(self.history.id_variant, source, row)
         path = None if source.opener else source.path
         reading = Reading(source.name, variant_for_ids, options.format, path=path, mapping=options.mapping)
+        chats = reading.memory[growth.MEMORY_KEY] = self.history.chats.begin(source.key)
         try:
-            _stream(source, reading, batches, advance)
+            with contextlib.closing(_spans(source, reading, advance)) as spans:
+                first = list(itertools.islice(spans, 1))  # The format is known from here on.
+                if not (first and self._was_loaded_otherwise(source, reading)):
+                    batches.add(itertools.chain(first, spans))
         except files.Unrecognised as unknown:
             if not source.named:
                 notes = [Note(source.name, str(unknown))] if unknown.is_log else []
@@ -88,6 +95,7 @@ class Reader:
         except OSError as error:
             reading.line = None
             reading.reject(error.strerror or str(error))
+        row.chats = self.history.chats.end(source.key, chats, is_whole=not reading.rejected)
         return self._close(source, row, reading, can_resume=rest is not None)
 
     def summarise(self, rest: ranges.Range, of_ranges: list[Reading]) -> FileRead:
@@ -98,6 +106,21 @@ class Reader:
         for each in of_ranges:
             ranges.join(reading, each)
         return self._close(source, self._row(source), reading, can_resume=True)
+
+    def _was_loaded_otherwise(self, source: Source, reading: Reading) -> bool:
+        """Another format gives other ids, so reading the same content again would store its runs twice."""
+        found = None if self.options.format else self.history.read_otherwise(source, reading.format)
+        if found is None:
+            return False
+        earlier, is_same = found
+        effect = "was not read again" if is_same else "its earlier runs may now be stored twice"
+        reading.note(
+            f"it was loaded before as {earlier.format}, so {effect}; "
+            f"load it into a new store to have it only as {reading.format}"
+        )
+        if is_same:
+            reading.format = earlier.format
+        return is_same
 
     def _row(self, source: Source) -> FileRow:
         variant = self.options.labels.get("variant", "")
@@ -116,7 +139,7 @@ class Reader:
         return FileRead(source.name, row, reading.rejected, reading.problems, notes_of(reading))
 
 
-def _stream(source: Source, reading: Reading, batches: Batches, advance: Advance) -> None:
+def _spans(source: Source, reading: Reading, advance: Advance) -> Generator[Span, None, None]:
     with source.open() as stream:
         read = getattr(stream, "read1", stream.read)
         left = source.size if source.size is not None else math.inf  # It may be growing.
@@ -128,4 +151,4 @@ def _stream(source: Source, reading: Reading, batches: Batches, advance: Advance
             advance(len(data))
             return data
 
-        batches.add(files.read(streams.pulled(counted), reading))
+        yield from files.read(streams.pulled(counted), reading)

@@ -78,7 +78,8 @@ class Turn(Scope):
     ) -> None:
         """Give usage by hand, as for a stream. `input_tokens` includes cache reads and writes."""
         counts = input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
-        self._use(Usage(*map(as_count, counts)))
+        given, written, read, stored, reasoning = map(as_count, counts)
+        self._use(Usage(given, written, read, stored, reasoning))
         if cost_usd is not None:
             self._attributes[attrs.COST] = as_float(cost_usd)
 

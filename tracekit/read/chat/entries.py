@@ -11,6 +11,7 @@ import msgspec
 from tracekit.core.jsontext import as_dict, as_list, as_text, first
 from tracekit.read.base import BadRecord, Reading
 from tracekit.read.chat import unread
+from tracekit.read.tables import keywords
 from tracekit.read.tables.fields import claims
 from tracekit.read.tables.row_buffer import is_short
 from tracekit.spans import verdicts
@@ -123,6 +124,8 @@ def _entries(raw: dict[str, Any], number: int, reading: Reading, note: Note) -> 
         return
     raw = _unwrapped(raw)
     role = raw.get("role") or raw.get("from")
+    if isinstance(role, str) and not role_of(role) and (usual := role_of(keywords.plain(role))):
+        raw, role = raw | {"role": usual}, usual
     is_ui = "parts" in raw or "toolInvocations" in raw
     if is_ui and role == "assistant" and (steps := vercel.steps(raw)) is not None:
         yield from _steps(raw, steps, note)

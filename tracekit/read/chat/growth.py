@@ -19,7 +19,7 @@ from tracekit.core.jsontext import canonical
 MEMORY_KEY = "growth"  # in `Reading.memory`
 
 
-class Seen(msgspec.Struct, gc=False):
+class Seen(msgspec.Struct, array_like=True, gc=False):
     """A conversation as a file held it."""
 
     trace_id: str

@@ -152,7 +152,7 @@ class RunFields:
 
     def _tags(self, used: set[str], reading: Reading) -> dict[str, str]:
         """The other short fields, as a table's other columns are."""
-        tags = {}
+        tags: dict[str, str] = {}
         for key, value in self._given.items():
             if key in used:
                 continue

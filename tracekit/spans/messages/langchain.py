@@ -12,7 +12,7 @@ _TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
 
 
 def is_message(raw: dict[str, Any]) -> bool:
-    if raw.get("type") == "constructor":
+    if "lc" in raw or raw.get("type") == "constructor":
         return str(_class_name(raw)).endswith(("Message", "MessageChunk"))
     if raw.get("type") not in _TYPES:
         return False
