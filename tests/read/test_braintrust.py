@@ -166,6 +166,8 @@ def test_embeddings_and_guardrails_are_neither_turns_nor_tool_calls():
         (TRACE[:1], "export all spans"),
         ([*TRACE, span(7, "hologram", "x")], "'hologram'"),
         ([TRACE[1] | {"output": {"odd": 1}}], "unknown form"),
+        ([*TRACE[1:], TRACE[0] | {"metrics": "{cut"}], "metrics is not a JSON object"),
+        ([*TRACE[:3], TRACE[3] | {"metrics": None}], "has no time"),
         ([*TRACE, {"id": "elsewhere", "_is_merge": True}], "not in the same file"),
     ],
 )

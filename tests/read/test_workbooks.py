@@ -70,6 +70,8 @@ def test_other_and_broken_workbooks():
     with pytest.raises(Unrecognised, match="'ref' and 'loops'"):
         read(data)
     assert from_spans(read(data, mapping={"id": "ref", "turns": "loops"})[0]).runs[0].turns == 2
+    with pytest.raises(Unrecognised, match="no workbook"):
+        read(b"\xd0\xcf\x11\xe0" + bytes(600))
     assert "cut off" in read(data[:-200], format="table")[1][0]
 
 

@@ -42,7 +42,7 @@ _BINARY = (
         "a SQLite database",
         "use the export command of the tool that wrote it, or save its table of runs or steps as CSV",
     ),
-    (rb"(?s).{8}DUCK", "a DuckDB database", "open a store with --db, or save a table as Parquet"),
+    (rb"(?s).{8}DUCK.\0", "a DuckDB database", "open a store with --db, or save a table as Parquet"),
     (
         rb"\x80[\x02-\x05]",
         "a Python pickle, which tracekit never loads since it can run code",

@@ -44,9 +44,9 @@ _TOKENS = {
 
 def _detects(value: Any) -> bool:
     row = exports.first_row(value, *_LISTS)
-    if "root_span_id" in row and ("span_id" in row or "span_attributes" in row):
+    if "root_span_id" in row:
         return any(
-            key.startswith(("span_", "metrics", "_xact", "_is_merge")) for key in row.keys() - {"span_id"}
+            key.startswith(("span_attributes", "span_parents", "_xact_id", "_is_merge")) for key in row
         )
     if has(row, "id", "_is_merge") or has(row.get("span_attributes"), "name", "type"):
         return True
@@ -66,7 +66,7 @@ def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
     traces: dict[str, list[str]] = {}
 
     def take(raw: dict[str, Any], reading: Reading) -> Iterator[Span]:
-        row = _decoded(raw) | {"_line": reading.line}
+        row = _decoded(raw, reading) | {"_line": reading.line}
         if "comment" in row and "span_id" not in row:
             return
         key = as_id(first(row, "id", "span_id")) or reading.trace_id(None, raw)
@@ -87,15 +87,19 @@ def _read_file(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
         reading.note("an update was skipped, because its span is not in the same file", len(rows))
 
 
-def _decoded(raw: dict[str, Any]) -> Row:
+def _decoded(raw: dict[str, Any], reading: Reading) -> Row:
     """CSV and Parquet hold objects as JSON text, or spread over columns such as `metrics.tokens`."""
     row: Row = {name: {} for name in _OBJECTS}
     for key, value in exports.present(raw).items():
         name, _, inner = key.partition(".")
-        if name in _OBJECTS:
-            row[name] |= {inner: value} if inner else exports.present(as_dict(exports.structured(value)))
-        elif value not in ("", "null"):
+        if value in ("", "null"):
+            continue
+        if name not in _OBJECTS:
             row[key] = exports.structured(value)
+        elif isinstance(found := {inner: value} if inner else exports.structured(value), dict):
+            row[name] |= exports.present(found)
+        else:
+            reading.note(f"a span's {name} is not a JSON object, and was not read")
     return row
 
 
@@ -233,6 +237,9 @@ def _span(row: Row, kind: str, has_steps: bool, reading: Reading) -> Span:
         values = step_attributes.step(kind, given, returned)
         if kind == "AGENT":
             values["agent.name"] = (match[1] or "agent") if (match := _AGENT.fullmatch(name)) else name
+    start = to_ns(metrics.get("start")) or exports.time(row, "created")
+    if start is None and _parent(row):
+        reading.note("a span has no time, so calls may be out of order or counted twice; export metrics too")
     parent, error = _parent(row), row.get("error")
     if isinstance(error, dict):
         error = (
@@ -244,7 +251,7 @@ def _span(row: Row, kind: str, has_steps: bool, reading: Reading) -> Span:
         exports.span_id(_own_id(row), "span_id"),
         exports.span_id(parent, "span_parents") if parent else None,
         name,
-        to_ns(metrics.get("start")) or exports.time(row, "created"),
+        start,
         to_ns(metrics.get("end")),
         ERROR if error else 0,
         exports.text(error),

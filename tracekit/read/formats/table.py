@@ -19,6 +19,10 @@ from tracekit.spans.span import Span
 _RECORDS_TO_CHECK = 100
 
 
+def _detects_bytes(head: bytes) -> bool:
+    return workbooks.is_workbook(head) or (header.is_agent_table(head) and not signatures.of_binary(head))
+
+
 def _read_bytes(stream: IO[bytes], reading: Reading) -> Iterator[Span]:
     head, stream = streams.peek(stream)
     mapping = Mapping.of(reading.mapping)
@@ -108,7 +112,7 @@ FORMAT = Format(
     "Home-made CSV, TSV, Excel, JSON or Parquet with one row per run or per step",
     detects=objects.is_agent_row,
     read_file=_read_objects,
-    detects_bytes=lambda head: workbooks.is_workbook(head) or header.is_agent_table(head),
+    detects_bytes=_detects_bytes,
     accepts_bytes=lambda head: workbooks.is_workbook(head) or delimited.is_text(head),
     read_bytes=_read_bytes,
 )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 from tracekit.core.errors import suggest
-from tracekit.read.base import BadRecord, Reading
+from tracekit.read.base import BadRecord, Reading, Unrecognised
 from tracekit.read.io import delimited
 from tracekit.read.io.delimited import Header
 from tracekit.read.io.json_records import MAX_RECORD_BYTES
@@ -24,7 +24,9 @@ _SIGNATURE = re.compile(
     rb"PK\x03\x04.*(?:xl/(?:workbook|worksheets|_rels|theme|styles)|opendocument\.spreadsheet)|\xd0\xcf\x11\xe0",
     re.DOTALL,
 )
-_UNREADABLE = "the workbook is cut off, damaged or protected by a password; save it again as .xlsx or CSV"
+_UNREADABLE = (
+    "it is no workbook, or one that is cut off, damaged or has a password; save it again as .xlsx or CSV"
+)
 _AMOUNT = re.compile("token|cost|usd|duration|latency")
 _EXACT_BELOW = 10**15
 
@@ -79,7 +81,7 @@ def sheets(
     wanted = named_sheet(reading.mapping)
     found = [
         Sheet(name, content, header, reading)
-        for name, content in _contents(stream, wanted)
+        for name, content in _contents(stream, wanted, reading)
         if (header := find_header(_first_lines(content)))
     ]
     if not found:
@@ -98,7 +100,7 @@ def named_sheet(mapping: dict[str, str]) -> str | None:
     return next((value for key, value in mapping.items() if fields.fold(key) == "sheet"), None)
 
 
-def _contents(stream: IO[bytes], wanted: str | None) -> list[tuple[str, CalamineSheet]]:
+def _contents(stream: IO[bytes], wanted: str | None, reading: Reading) -> list[tuple[str, CalamineSheet]]:
     import python_calamine as calamine
 
     data = stream.read(MAX_RECORD_BYTES + 1)
@@ -117,7 +119,9 @@ def _contents(stream: IO[bytes], wanted: str | None) -> list[tuple[str, Calamine
             )
         contents = [(name, book.get_sheet_by_name(name)) for name in chosen]
     except (calamine.CalamineError, OSError):
-        raise BadRecord(_UNREADABLE) from None
+        # Other Office files start the same way, and may well lie in a folder of logs.
+        error = Unrecognised(_UNREADABLE, is_log=True) if reading.is_detected else BadRecord(_UNREADABLE)
+        raise error from None
     return [(name, content) for name, content in contents if content.height]
 
 
