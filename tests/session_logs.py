@@ -105,6 +105,24 @@ USE = {"type": "tool_use", "id": "c1", "name": "read_file", "input": {"path": "a
 FAILURE = {"type": "tool_result", "tool_use_id": "c1", "content": "No such file", "is_error": True}
 
 
+def claude_event(kind, *blocks, reply=None, parent=None):
+    counts = {"input_tokens": 20, "cache_read_input_tokens": 80, "output_tokens": 1}
+    message = {"content": list(blocks)} | ({"id": reply, "usage": counts} if reply else {})
+    return {"type": kind, "session_id": SESSION, "parent_tool_use_id": parent, "message": message}
+
+
+_BY_MODEL = {"claude-x": {"inputTokens": 40, "outputTokens": 20, "cacheReadInputTokens": 160}}
+CLAUDE_STREAM = [
+    {"type": "system", "subtype": "init", "session_id": SESSION, "uuid": CHILD},
+    claude_event("user", text("Read a.")),
+    claude_event("assistant", text("Looking."), reply="m1"),
+    claude_event("assistant", USE, reply="m1"),
+    claude_event("user", FAILURE),
+    claude_event("assistant", text("It is gone."), reply="m2"),
+    {"type": "result", "subtype": "success", "session_id": SESSION, "modelUsage": _BY_MODEL},
+]
+
+
 def cursor(role, *blocks):
     return {"role": role, "message": {"content": list(blocks)}}
 
@@ -274,6 +292,7 @@ LOGS = {
         _whole(lambda *messages: gemini_header(messages=messages)),
     ),
     "gemini-stream": ("gemini-cli", GEMINI_STREAM, _as_lines),
+    "claude-stream": ("claude-code", CLAUDE_STREAM, _as_lines),
     "copilot": ("copilot-cli", COPILOT, _as_lines),
     "cursor": ("cursor", CURSOR, _as_lines),
     "cline": ("cline", CLINE, _whole(cline_session)),

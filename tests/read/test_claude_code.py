@@ -1,5 +1,6 @@
 import pytest
 from derive.support import derived, from_spans, lines, read, run_of, steps
+from session_logs import CLAUDE_STREAM, claude_event, text
 from transcripts import CLAUDE, SESSION, claude, family, load, save, spans_of, tool_result, tool_use
 
 OTHER = "99999999-2222-4333-8444-555555555555"
@@ -101,3 +102,17 @@ def test_writes_to_the_one_hour_cache_have_their_own_price():
     counts["cache_creation"] = {"ephemeral_1h_input_tokens": 100_000}
     reply["message"] |= {"model": "claude-sonnet-4-5", "usage": counts}
     assert run_of(reply).cost_usd == pytest.approx(0.6)
+
+
+def test_printed_events_nest_a_sub_agent_and_give_the_stated_cost_and_ending():
+    result = derived(
+        CLAUDE_STREAM[0],
+        claude_event("assistant", *tool_use("c1", "Task", subagent_type="Explore"), reply="m1"),
+        claude_event("assistant", text("Found."), reply="m2", parent="c1"),
+        claude_event("user", *tool_result("c1")),
+        CLAUDE_STREAM[-1] | {"subtype": "error_max_turns", "total_cost_usd": 0.5},
+    )
+    assert family(result) == [("claude-code", 0, None), ("Explore", 1, "c1")]
+    assert [(run.output_tokens, run.cost_usd, run.exit_reason) for run in result.runs] == [
+        (20, 0.5, "max_turns")
+    ]

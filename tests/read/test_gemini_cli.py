@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 from derive.support import derived, run_of, steps
-from session_logs import CHILD, GEMINI, GEMINI_STREAM, gemini, gemini_call, gemini_header
+from session_logs import CHILD, GEMINI, GEMINI_STREAM, gemini, gemini_call, gemini_header, reading_of
 from transcripts import SESSION, at, family, load, save
 
 
@@ -38,6 +38,7 @@ def test_a_new_file_with_the_same_id_is_another_run_of_the_conversation():
         (gemini_call("cancelled", result=None), "failed", "cancelled"),
         (gemini_call("awaiting_approval", result=None), "requested", "needs_input"),
         (gemini_call("success", result="Error: a line of the file"), "succeeded", "unknown"),
+        (gemini_call("success", "complete_task"), "succeeded", "completed"),
         (gemini_call("success", "run_shell_command", result="Output: no\nExit Code: 2"), "failed", "unknown"),
     ],
 )
@@ -73,3 +74,14 @@ def test_a_printed_run_that_met_its_turn_limit():
     error = {"type": "FatalTurnLimitedError", "message": "Reached the limit."}
     last = {"type": "result", "timestamp": at(9), "status": "error", "error": error}
     assert run_of(*GEMINI_STREAM[:4], last).exit_reason == "max_turns"
+
+
+@pytest.mark.parametrize(("second", "notes"), [(3, 0), (20, 1)])
+def test_calls_of_several_replies_in_one_message_draw_a_note(second, notes):
+    reply = gemini("gemini", 2, toolCalls=[gemini_call(), gemini_call(id="c2", timestamp=at(second))])
+    assert len(reading_of(gemini_header(messages=[reply])).notes) == notes
+
+
+def test_printed_totals_with_more_calls_than_were_printed_draw_a_note():
+    (note,) = reading_of(*GEMINI_STREAM[:-1], GEMINI_STREAM[-1] | {"stats": {"tool_calls": 2}}).notes
+    assert "sub-agents" in note

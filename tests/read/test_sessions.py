@@ -86,6 +86,7 @@ SAMPLE = HISTORY["samples"][0]
         (logs.PI, {"type": "novel"}),
         (logs.PI, logs.pi("novel", 9)),
         (logs.ADK, logs.adk("reader", 9, {"novel": {}})),
+        (logs.CLAUDE_STREAM, {"type": "novel"}),
         (older.CLAUDE, {"type": "novel"}),
         (older.CODEX, {"type": "novel", "payload": [1]}),
         (older.CODEX, older.codex("event_msg", type="novel")),

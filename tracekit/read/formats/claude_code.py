@@ -10,6 +10,7 @@ from typing import Any
 from tracekit.core.jsontext import as_count, as_dict, as_list, as_text, digest, first
 from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
 from tracekit.read.chat import unread
+from tracekit.read.formats import claude_code_stream
 from tracekit.read.sessions import note_unknown
 from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
@@ -67,13 +68,19 @@ def _detects(value: Any) -> bool:
             return False
         is_linked = has(value, "uuid", "parentUuid") or has(value, "uuid", "message")
         return is_linked or bool(_BOOKKEEPING.fullmatch(value["type"]))
-    return has(value, "type", "leafUuid") or (has(value, "type") and value["type"] == "file-history-snapshot")
+    is_snapshot = has(value, "type") and value["type"] == "file-history-snapshot"
+    return is_snapshot or has(value, "type", "leafUuid") or claude_code_stream.detects(value)
 
 
 def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
     threads: dict[tuple[str, str], _Thread] = {}
     keys: dict[tuple[str, str], str] = {}  # of each line seen, its thread's key
+    stream = claude_code_stream.Stream(reading)
     for line in reading.values(records):
+        if "sessionId" not in line and (stream.outputs or claude_code_stream.detects(line)):
+            with reading.attempt():
+                stream.take(line)
+            continue
         if line.get("type") not in _READ:
             if not _BOOKKEEPING.fullmatch(str(line.get("type"))):
                 note_unknown(reading, "a line", line.get("type"))
@@ -88,6 +95,7 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
                 key = as_text(line.get("agentId")) or keys.get((session, before)) or own_id or "sidechain"
             _take(line, threads.setdefault((session, key), _Thread(session, key)), reading)
             keys[session, own_id or ""] = key
+    yield from stream.spans()
     for thread in threads.values():
         if thread.entries:
             yield from _spans(thread, next(iter(threads))[0], reading)
@@ -217,4 +225,4 @@ def _claim_sub_agents(transcript: Transcript, thread: _Thread, requests: list[Re
             transcript.delegated(request.id, handle, as_text(arguments.get("subagent_type")))
 
 
-FORMAT = Format("claude-code", "Claude Code sessions and their sub-agent files", _detects, read_file=_read)
+FORMAT = Format("claude-code", "Claude Code sessions, sub-agents and stream-json", _detects, read_file=_read)

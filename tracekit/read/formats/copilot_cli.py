@@ -29,6 +29,7 @@ _BOOKKEEPING = re.compile(
     r"(?:session|hook|permission|skill|external_tool|tool_search|subagent)\.[\w.]+|result"
     r"|assistant\.(?:turn_end|turn_retry|intent|reasoning|fusion_\w+)|tool\.user_requested"
 )
+_PROMPT = re.compile(r"user|agent-|command-|schedule-")  # Other sources, such as skills, add context.
 _EXIT_CODE = re.compile(r"with exit code (-?\d+)>\s*$")
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens")
 
@@ -152,7 +153,9 @@ class _Log:
         """Take an event of the conversation, and say whether it was one."""
         call_id, text = as_text(data.get("toolCallId")), as_text(data.get("content"))
         if kind == "user.message":
-            is_injected = data.get("isAutopilotContinuation") or data.get("source") not in (None, "user")
+            is_injected = data.get("isAutopilotContinuation") or not _PROMPT.match(
+                str(data.get("source") or "user")
+            )
             role = "system" if is_injected or not text else "user"
             thread.session.say(role, text or as_text(data.get("transformedContent")), time_ns)
             thread.open = None

@@ -108,10 +108,21 @@ def _spans(log: _Log, reading: Reading) -> list[Span]:
     for number, (line, message) in enumerate(log.messages.values(), 1):
         with reading.attempt(f"message {number}", line):
             _take(message, session, answered, reading)
+            if "messages" in log.header and _holds_several_replies(message):
+                reading.note("a message holds the calls of several replies, so turns and tokens are too low")
     if parent:
         session.key = str(own_id)
     run = sessions.trace_id(_AGENT, *_identity(parent or log.header))
     return session.spans(run, reading, {} if parent else sessions.identity(own_id))
+
+
+def _holds_several_replies(message: dict[str, Any]) -> bool:
+    """Versions that wrote one document added a reply with only calls to the message before it.
+
+    They saved the calls of one reply together, so these have the same time.
+    """
+    times = [time for call in objects(message.get("toolCalls")) if (time := to_ns(call.get("timestamp")))]
+    return bool(times) and max(times) - min(times) > 10**9
 
 
 def _parent(header: dict[str, Any], reading: Reading) -> dict[str, Any] | None:
@@ -191,6 +202,8 @@ def _turn(message: dict[str, Any], text: str | None, session: Session, time_ns: 
             session.delegated(request.id, str(call["agentId"]), name)
     if calls and all(call.get("status") == "cancelled" for call in calls):
         session.end("cancelled")
+    elif any((call["name"], call.get("status")) == ("complete_task", "success") for call in calls):
+        session.end("completed")  # as a sub-agent does
 
 
 def _result(response: dict[str, Any], call_id: str | None, name: str | None) -> Result:

@@ -57,6 +57,11 @@ class Stream:
             self._open = None
         elif kind == "result":
             totals |= _totals(as_dict(event.get("stats")))
+            calls = sum(len(turn.reply.requests) for turn in session.turns if turn.reply)
+            if (as_count(as_dict(event.get("stats")).get("tool_calls")) or 0) > calls:
+                self._reading.note(
+                    "the steps of sub-agents are not printed; ingest the saved session instead"
+                )
             if event.get("status") == "error":
                 _fail(session, ": ".join(str(error[key]) for key in ("type", "message") if key in error))
         elif kind == "error":

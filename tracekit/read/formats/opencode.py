@@ -125,6 +125,9 @@ def _spans(log: _Log, reading: Reading) -> list[Span]:
                 session.say("system", as_text(first(info, "text", "summary", "command")), time_ns)
             elif info["role"] not in _BOOKKEEPING:
                 sessions.note_unknown(reading, "a message", info["role"])
+    if log.began:  # A step is printed when its reply begins to arrive, so its duration is unknown.
+        for turn in session.turns:
+            turn.start_ns, turn.end_ns = turn.end_ns, None
     run = sessions.trace_id(_AGENT, parent or own_id, *filter(None, [log.began]))
     return session.spans(
         run, reading, {} if parent else sessions.identity(own_id, None, log.info.get("version"))

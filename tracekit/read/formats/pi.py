@@ -69,7 +69,7 @@ class _Log:
         elif role == "toolResult":
             failed = bool(raw["isError"]) if "isError" in raw else None
             names = as_text(raw.get("toolCallId")), as_text(raw.get("toolName"))
-            self._session.result(Result(content_text(content or ""), *names, failed), time_ns)
+            self._session.result(Result(content_text(content or ""), *names, failed), saved_ns)
         elif role == "user":
             self._session.say("user", content_text(content or None), time_ns)
         elif role in _INJECTED:
