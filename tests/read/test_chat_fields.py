@@ -111,8 +111,10 @@ def test_a_stray_event_among_message_lines_is_skipped():
         [ASK, *[{"event": "tick"}] * 3],
         [{"role": "admin", "name": "Ann"}, {"role": "user", "email": "b@example.com"}],
         [{"from": "Ann", "value": 12}],
+        [{"role": "replica", "message": "Started"}],
+        [ASK, {"type": "llm_call", "id": 1, "call_id": 1}, ANSWER],
     ],
-    ids=["tool-events", "mostly-events", "accounts", "payments"],
+    ids=["tool-events", "mostly-events", "accounts", "payments", "server-log", "model-events"],
 )
 def test_lines_that_are_not_a_conversation_are_refused(records):
     with pytest.raises(files.Unrecognised):

@@ -75,6 +75,12 @@ SHAPES = {
         user("<tool_response>found</tool_response>"),
         says(DONE),
     ],
+    "typed-lines-with-roles": [
+        user(ASK),
+        {"role": "assistant", "type": "tool_call", "name": "lookup", "arguments": {"q": 1}},
+        {"role": "tool", "name": "lookup", "result": "found"},
+        says(DONE),
+    ],
     "result-in-the-call": [
         user(ASK),
         says(None) | {"tool_calls": [{"name": "lookup", "args": {"q": 1}, "result": "found"}]},

@@ -74,7 +74,8 @@ def is_understood(raw: dict[str, Any]) -> bool:
     if "role" not in raw:
         return isinstance(raw.get("value", ""), str)
     if not _CONTENT_KEYS.isdisjoint(raw):
-        return True
+        # A server's log may give its role in a cluster beside each `message`.
+        return role_of(raw["role"]) is not None or "message" not in raw
     is_bare = all(key in _READ_KEYS or key in _TIME_KEYS for key in raw)  # The text was left out.
     return role_of(raw["role"]) is not None and (is_bare or any(key in raw for key in USAGE_KEYS))
 
@@ -157,10 +158,22 @@ def _is_item(raw: dict[str, Any]) -> bool:
 
 
 def _unwrapped(raw: dict[str, Any]) -> dict[str, Any]:
-    """A message that lies in an envelope, with the envelope's fields."""
+    """The usual form of a message that lies in an envelope, or of a call or a result that has a role."""
     inner, content = raw.get("message"), raw.get("content")
     if isinstance(content, dict) and isinstance(content.get("parts"), list):
         return raw | {"content": None} | content
+    if (
+        "type" in raw
+        and "role" in raw
+        and _is_item(raw)
+        and (_CONTENT_KEYS.isdisjoint(raw) or raw["type"] == "reasoning")
+    ):
+        return {key: value for key, value in raw.items() if key != "role"}
+    if content is None and role_of(raw.get("role")) == "tool" and raw.keys() & {"result", "output"}:
+        said = as_text(first(raw, "result", "output"))
+        return {key: value for key, value in raw.items() if key not in ("result", "output")} | {
+            "content": said
+        }
     if inner is None or content is not None:
         return raw
     if not isinstance(inner, dict):

@@ -21,4 +21,7 @@ def system_prompt(request: dict[str, Any]) -> str | None:
 
 def tools(request: dict[str, Any]) -> list[dict[str, Any]]:
     holders = request, as_dict(request.get("toolConfig")), as_dict(request.get("config"))
-    return read_tools(next(filter(None, (first(each, "tools", "functions") for each in holders)), None))
+    given = next(filter(None, (first(each, "tools", "functions") for each in holders)), None)
+    if isinstance(given, dict):  # The Vercel AI SDK lists them by name.
+        given = [as_dict(tool) | {"name": name} for name, tool in given.items()]
+    return read_tools(given)

@@ -132,7 +132,7 @@ class RunFields:
     def _value(self, field: str, key: str, is_weak: bool, spelling: FileSpelling) -> Any:
         value, kind = self._given[key], FIELDS[field].kind
         if kind == "label" and isinstance(value, dict):
-            value = first(value, "name", "id") or value
+            value = first(value, "name", "modelId", "id") or value
         if is_weak and kind in ("id", "label", "exit") and not is_short(value):
             raise ValueError(kind)
         if field in _NAMES:

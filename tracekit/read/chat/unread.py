@@ -14,7 +14,7 @@ _MEANINGS = [
     (meaning, re.compile(rf"(?:^|_)(?:{words})(?:_|$)"))
     for meaning, words in (
         ("usage", "usage|tokens?|cost"),
-        ("tool calls", "tools?|toolcalls?|functions?|calls|actions?|observations?|invocations|intermediate"),
+        ("tool calls", "tools?|toolcalls?|functions?|calls?|actions?|observations?|invocations|intermediate"),
         ("a time", "time|timestamp|date|datetime|ts|at$|duration|latency|elapsed"),
         ("a score", "scores?|rewards?|grades?"),
         ("messages", "messages|turns|steps|responses?|repl(?:y|ies)|completions?|outputs?|chosen|rejected"),

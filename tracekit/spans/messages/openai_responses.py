@@ -30,13 +30,16 @@ _HOSTED = (
     "image_generation_call",
     "mcp_call",
 )
+_NOT_TOOLS = ("llm", "model", "api")  # Event logs name a request to a model so.
 _ARGUMENT_KEYS = ("arguments", "action", "actions", "operation", "queries", "code", "revised_prompt")
 _NOT_ARGUMENTS = ("type", "id", "call_id", "status", "execution", "caller", "created_by", "result", "error")
 
 
 def is_call(kind: str, item: dict[str, Any]) -> bool:
-    named = kind.endswith("_call") or kind in (APPROVAL_REQUEST, "program")
-    return named and ("id" in item or "call_id" in item or kind in _HOSTED)
+    if kind in _HOSTED or kind == APPROVAL_REQUEST:
+        return True
+    is_named_so = kind == "program" or (kind.endswith("_call") and not kind.startswith(_NOT_TOOLS))
+    return is_named_so and "call_id" in item
 
 
 def is_output(kind: str) -> bool:
