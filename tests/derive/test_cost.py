@@ -11,7 +11,6 @@ from tracekit.derive.cost import cost_of, listed_or_own_rates
 from tracekit.derive.rules import Rules
 from tracekit.derive.runs import derive
 from tracekit.privacy.policy import Privacy
-from tracekit.spans import usage_details
 from tracekit.spans.span import Span
 from tracekit.spans.usage import Usage
 
@@ -166,7 +165,6 @@ REPLAY = {"generations": [[{"message": {"kwargs": {"usage_metadata": COUNTS | {"
 def test_what_a_span_says_beside_its_counts(values, tokens, cost, is_dropped):
     span = model_span(values)
     if is_dropped:
-        span.attributes |= usage_details.kept_attributes(span)
         span = Privacy("drop", key=b"k" * 32).apply(span)
     run = derived(span)
     assert (run.input_tokens, run.cost_usd) == (tokens, pytest.approx(cost / 1e6))

@@ -18,6 +18,8 @@ from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.diagnosis.result import Diagnosis
 from tracekit.explain.result import Why
+from tracekit.ingest.notes import folded
+from tracekit.ingest.pipeline import Ingested
 from tracekit.store import shards
 
 
@@ -67,7 +69,7 @@ def diagnose(
 ) -> Diagnosis:
     """Diagnose log files without keeping a store.
 
-    Records that could not be read are listed in the result's `notes`.
+    What could not be read or understood is listed in the result's `notes`.
 
     Args:
         *paths: Files, folders, globs or URLs.
@@ -81,9 +83,9 @@ def diagnose(
         tracekit.diagnose("traces.jsonl").findings
     """
     with scratch(config.load(config_file, **settings)) as store:
-        problems = store.ingest(*paths, format=format, map=map).problems
+        read = store.ingest(*paths, format=format, map=map)
         diagnosis = store.diagnose(checks=checks)
-    diagnosis.notes.extend(f"Not read: {problem}" for problem in problems)
+    diagnosis.notes.extend(_not_read(read))
     return diagnosis
 
 
@@ -96,7 +98,7 @@ def why(
 ) -> Why:
     """Say how many runs in log files failed and why, without keeping a store.
 
-    Records that could not be read are listed in the result's `notes`.
+    What could not be read or understood is listed in the result's `notes`.
 
     Args:
         *paths: Files, folders, globs or URLs.
@@ -109,10 +111,14 @@ def why(
         tracekit.why("results.json").failed
     """
     with scratch(config.load(config_file, **settings)) as store:
-        problems = store.ingest(*paths, format=format, map=map).problems
+        read = store.ingest(*paths, format=format, map=map)
         found = store.why()
-    found.notes.extend(f"Not read: {problem}" for problem in problems)
+    found.notes.extend(_not_read(read))
     return found
+
+
+def _not_read(read: Ingested) -> list[str]:
+    return [*(f"Not read: {problem}" for problem in read.problems), *folded(read.notes)]
 
 
 def list_checks() -> list[dict[str, Any]]:

@@ -474,7 +474,7 @@ class Store:
             run: The run's id, the start of that id, the id that the source gave it, or its task id.
             labels: Labels as a mapping, for names that are not valid keywords. With `remove`, the names to
                 remove.
-            file: A CSV, JSON Lines or JSON file of labels, instead of `run`.
+            file: A CSV, Excel, JSON Lines or JSON file of labels, instead of `run`.
             remove: Remove the file's labels, the named ones, or else all of the run's.
             where: Only match runs that pass this filter; see `Store`.
             **values: Labels such as `success`, `score`, `expected` (the task's tool calls), `modes`, `blame` or a tag

@@ -50,7 +50,7 @@ def command(
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option("--file", metavar="FILE", help="Label many runs from CSV, JSON Lines or JSON."),
+        typer.Option("--file", metavar="FILE", help="Label many runs from CSV, Excel, JSON Lines or JSON."),
     ] = None,
     map: Annotated[
         list[str] | None, typer.Option("--map", metavar="encoding=NAME", help="The text encoding of --file.")
