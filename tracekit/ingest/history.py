@@ -91,13 +91,17 @@ class History:
         """An earlier reading of this file in a more general format, and whether the content was the same."""
         if format in _GENERAL_FORMATS or not source.fingerprint:
             return None
-        at_path = self._by_path.get(source.key)
-        was_general = bool(at_path and at_path.sha256 and at_path.format in _GENERAL_FORMATS)
-        if was_general or _size(source.fingerprint) in self._general_sizes:
+        size, at_path = _size(source.fingerprint), self._by_path.get(source.key)
+        if at_path and not (at_path.format in _GENERAL_FORMATS and (at_path.sha256 or at_path.fingerprint)):
+            at_path = None
+        if at_path or size in self._general_sizes:
             same = self._by_hash.get(_sha256(source))
             if same and same.format in _GENERAL_FORMATS:
                 return same, True
-        return (at_path, False) if at_path and was_general else None
+        if at_path is None:
+            return None
+        # A file whose runs all had a UUID was never hashed.
+        return at_path, at_path.sha256 is None and _size(at_path.fingerprint or "") == size
 
 
 def _sha256(source: Source) -> str:

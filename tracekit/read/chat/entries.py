@@ -52,6 +52,7 @@ _READ_KEYS = _CONTENT_KEYS | {
     ],
     *["invalid_tool_calls", "tool_call_chunks", "response_metadata"],
 }
+_PLAIN_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id", "name"))
 _READ_OBJECTS = frozenset(("kwargs", "data", "additional_kwargs", "metadata", "meta", "feedback"))
 _TIME_KEYS = ("timestamp", "created_at", "created", "time", "createTime", "create_time")
 _NO_MESSAGE = openai_responses.BOOKKEEPING | {"remove"}
@@ -97,7 +98,9 @@ def read(items: list[Any], reading: Reading) -> list[Entry]:
     for number, raw in enumerate(items, 1):
         if not isinstance(raw, dict):
             raise BadRecord(f"message {number} is not an object with a role")
-        if "role" not in raw and (kind := event_type(raw)):
+        if raw.keys() <= _PLAIN_KEYS and (plain := _plain(raw)):
+            found.append(Entry(plain, raw))
+        elif "role" not in raw and (kind := event_type(raw)):
             reading.note(f"an event of type {unread.shown(kind)} among the messages was skipped")
         elif not (isinstance(raw.get("type"), str) and raw["type"] in _NO_MESSAGE):
             found += _entries(raw, number, reading, note)
@@ -116,6 +119,18 @@ def read_calls_in_text(found: list[Entry], reading: Reading) -> None:
     for entry in found:
         if not sharegpt.read_tags(entry.message):
             reading.note("a <tool_call> tag does not hold a call with a name, so was left as text")
+
+
+def _plain(raw: dict[str, Any]) -> Message | None:
+    """A fast path for OpenAI's usual messages, in which there is nothing to report."""
+    if raw.get("role") not in ("system", "user", "assistant", "tool") or isinstance(
+        raw.get("content"), list | dict
+    ):
+        return None
+    message = read_message(raw)
+    if message is None or (raw.get("tool_calls") and not message.requests):
+        return None
+    return None if any(request.name == "unknown" for request in message.requests) else message
 
 
 def _entries(raw: dict[str, Any], number: int, reading: Reading, note: Note) -> Iterator[Entry]:

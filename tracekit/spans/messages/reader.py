@@ -36,6 +36,11 @@ def read_message(raw: Any, default_role: str = "user", note: Note | None = None)
             return Message(role, as_text(raw[1]))
         return Message(default_role, raw) if isinstance(raw, str) else None
     role = role_of(raw.get("role") or raw.get("from"))
+    if role and type(text := raw.get("content")) is str:  # Most messages are no more than this.
+        if len(raw) == 2 and role != "tool":
+            return Message(role, text)
+        if len(raw) == 3 and role == "tool" and type(call_id := raw.get("tool_call_id")) is str and call_id:
+            return Message(role, results=[Result(text, call_id)])
     if role is None:
         kind = raw.get("type")
         if kind == "reasoning":
