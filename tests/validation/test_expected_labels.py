@@ -144,7 +144,8 @@ def test_an_upgraded_store_reads_its_files_once_more(monkeypatch):
     with duckdb.connect(Path("old.duckdb")) as connection:
         for column in ("empty", "system_bytes", "system_hash", "history_bytes"):
             connection.execute(f"ALTER TABLE steps DROP COLUMN {column}")
-        connection.execute("DROP TABLE alerts; DROP TABLE alert_outbox; DROP TABLE alert_mutes")
+        for table in ("alerts", "alert_outbox", "alert_mutes", "file_chats", "grown_chats"):
+            connection.execute(f"DROP TABLE {table}")
         for column in ("expected", "outcome_source", "user_id", "attributes"):
             connection.execute(f"ALTER TABLE runs DROP COLUMN {column}")
         connection.execute("UPDATE meta SET value = '1' WHERE key IN ('format', 'derived_by')")

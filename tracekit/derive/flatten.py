@@ -81,11 +81,11 @@ class Flat:
                     row.cost_usd = (row.cost_usd or 0.0) + entry.cost_usd
                 rounds.append([])
             elif entry.kind == "tool":
-                entry.turn = turn
+                entry.turn = self.turns + 1 if entry in draft.run_by_provider else turn
                 row.tool_calls += 1
                 if entry.status == "failed":
                     row.tool_errors += 1
-                if turn is None:
+                if turn is None or entry in draft.run_by_provider:
                     rounds.append([])
                 rounds[-1].append(entry.name or "")
                 for child in under.get(entry, ()) if under else ():

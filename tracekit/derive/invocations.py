@@ -37,6 +37,7 @@ class InvocationDraft(msgspec.Struct, eq=False):
     awaited: list[Step] = []  # the tool calls since the last turn
     paused: Node | None = None  # the one of those that waits for a person
     cut_off: bool = False  # the last turn recorded nothing of a reply, unlike the one before it
+    run_by_provider: set[Step] = set()  # calls that come before the model step of their turn
     hands_to: str | None = None
     last_input: str = ""
     catalogues: list[Any] = []
@@ -202,6 +203,8 @@ class InvocationBuilder:
             self._requests(draft, requests)
             for result in reply.results:  # Tools that the provider ran itself
                 self.tool_calls.reply(result, draft.awaited)
+            if reply.results and reply.text:
+                _put_provider_calls_first(draft, step)
         if catalogue and catalogue not in draft.catalogues[-4:]:
             draft.catalogues.append(catalogue)
 
@@ -292,6 +295,14 @@ class InvocationBuilder:
         text = canonical(arguments) if isinstance(arguments, dict) else as_text(arguments)
         if turn and text and not (turn.text or "").endswith(text):
             turn.text = shortened(f"{turn.text}\n{text}" if turn.text else text)
+
+
+def _put_provider_calls_first(draft: InvocationDraft, turn: Step) -> None:
+    """The words of a reply come after the calls that the provider ran for it."""
+    ran = [call for call in draft.awaited if call.status != "requested"]
+    draft.awaited = [call for call in draft.awaited if call.status == "requested"]
+    draft.entries[-1 - len(ran) - len(draft.awaited) :] = [*ran, turn, *draft.awaited]
+    draft.run_by_provider.update(ran)
 
 
 def _new_messages(raw: str, draft: InvocationDraft) -> list[Message] | None:

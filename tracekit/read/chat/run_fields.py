@@ -15,7 +15,7 @@ from tracekit.read.chat.spelling import FileSpelling
 from tracekit.read.tables import dates, keywords, numbers, root_span
 from tracekit.read.tables.fields import FIELDS, claims, fold
 from tracekit.read.tables.row_buffer import is_missing, is_short
-from tracekit.read.tables.values import _NEVER_TAGS, _tag_name, _tag_value
+from tracekit.read.tables.values import NEVER_TAGS, tag_name, tag_value
 from tracekit.spans import attrs, usage, verdicts
 
 _HOLDERS = ("scores", "evaluation", "metrics", "meta", "metadata")
@@ -159,7 +159,7 @@ class RunFields:
             name, may_be_tag, matters = _other_key(key)
             is_tag = may_be_tag and is_short(value) and len(tags) < _MAX_TAGS
             if is_tag:
-                tags[name] = _tag_value(value)
+                tags[name] = tag_value(value)
             if matters and unread.is_filled(value) and not (is_short(value) and _is_counted(key)):
                 unread.field(reading, key, "a conversation", is_tag)
             elif may_be_tag:
@@ -177,10 +177,10 @@ class RunFields:
 @functools.lru_cache(maxsize=4096)
 def _other_key(key: str) -> tuple[str, bool, bool]:
     """Its name as a tag, whether it may be one, and whether it seems to hold something that counts."""
-    name = _tag_name(key)
+    name = tag_name(key)
     if expected_fields.is_candidate(key) or verdicts.is_feedback_field(key):
         return name, False, False
-    may_be_tag = bool(name) and name not in _PRIVATE and not _NEVER_TAGS.search(name)
+    may_be_tag = bool(name) and name not in _PRIVATE and not NEVER_TAGS.search(name)
     return name, may_be_tag and not name.endswith(("_at", "_token")), unread.meaning(key) is not None
 
 

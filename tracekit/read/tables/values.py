@@ -20,7 +20,7 @@ _NUMERIC = ("count", "money", "score", "duration")
 _NAMES = ("agent", "model", "variant", "environment", "tool")
 _DURATIONS = {"duration_ms": 1.0, "duration_s": 1e3, "duration_min": 6e4, "duration": None}
 _TAG_PREFIX = re.compile(r"^(?:tags?|meta|metadata|labels?)\.")
-_NEVER_TAGS = re.compile(
+NEVER_TAGS = re.compile(
     r"prompt$|answer|response$|message|content|text|query|question|comment|note|thought|input$|output$|argument|password|secret|api_?key"
 )
 _MAX_TAGS = 50
@@ -36,7 +36,7 @@ class Entry:
     others: dict[str, str]
 
 
-def _tag_name(column: str) -> str:
+def tag_name(column: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cells.label(column))
     return re.sub(r"[^\w.]+", "_", _TAG_PREFIX.sub("", spaced.lower())).strip("_")
 
@@ -59,11 +59,11 @@ class Values:
         self.buffer, self.layout, self._reading = buffer, layout, reading
         self._kinds = {field: FIELDS[field].kind for field in layout.columns}
         self._spellings = {field: cells.Spelling(spaces_separate=True) for field in layout.columns}
-        self._others = {column: _tag_name(column) for column in layout.others}
+        self._others = {column: tag_name(column) for column in layout.others}
         self.evaluation = EvaluationColumns(buffer, layout, mapping, reading)
         plain = self._others.keys() - self.evaluation.with_arguments
         short = (self._others[column] for column in plain if buffer.columns[column].short)
-        self.tags = set(sorted(name for name in short if name and not _NEVER_TAGS.search(name))[:_MAX_TAGS])
+        self.tags = set(sorted(name for name in short if name and not NEVER_TAGS.search(name))[:_MAX_TAGS])
         self._lacks_unit = False
         for field in _DURATIONS.keys() & layout.columns.keys():
             self._spellings[field].scale = _DURATIONS[field] or numbers.MILLISECONDS.get(
@@ -146,7 +146,7 @@ class Values:
         for line, row in self.buffer:
             self._reading.line = line
             others = {
-                name: _tag_value(row[column])
+                name: tag_value(row[column])
                 for column, name in self._others.items()
                 if not is_missing(row.get(column)) and not isinstance(row[column], dict)
             }
@@ -196,6 +196,6 @@ class Values:
             )
 
 
-def _tag_value(value: Any) -> str:
+def tag_value(value: Any) -> str:
     text = cells.label(value)
     return text.lower() if text.lower() in ("true", "false") else text
