@@ -17,8 +17,9 @@ def take_turn(trace, run, agent, tool=None):
     trace.span("OpenAI.achat", {KIND: "LLM", "llm.token_count.completion": 5} | reply, step)
 
 
-def test_a_llamaindex_team():
-    trace = Trace(scope=LLAMAINDEX)
+@pytest.mark.parametrize("scope", [LLAMAINDEX, "an export"])
+def test_a_llamaindex_team(scope):
+    trace = Trace(scope=scope)
     run = trace.span("AgentWorkflow.run", {KIND: "CHAIN"})
     take_turn(trace, run, "support", "handoff")
     output = {

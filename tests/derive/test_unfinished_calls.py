@@ -283,6 +283,14 @@ def test_mcp_client_and_server_spans_under_a_prefixed_name(outer, inner, calls):
     assert (len(states), states[-1]) == (calls, "failed")
 
 
+@pytest.mark.parametrize(("outer", "status"), [("shop_get_stock", "failed"), ("restock", "succeeded")])
+def test_an_mcp_client_span_that_names_its_tool_only_in_its_own_name(outer, status):
+    trace = Trace()
+    tool = trace.tool(trace.agent(), outer, result="See the shelf.")
+    trace.span("MCP send tools/call get_stock", MCP | {"error.type": "tool_error"}, tool)
+    assert outcome(trace)[0] == [status]
+
+
 def test_a_tool_that_calls_another_with_a_shorter_name_is_two_calls():
     trace = Trace()
     trace.tool(trace.tool(trace.agent(), "safe_delete"), "delete")

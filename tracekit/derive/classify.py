@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from tracekit.derive import cost, dialects
+from tracekit.derive.dialects import llamaindex
 from tracekit.derive.dialects.base import Dialect
 from tracekit.derive.node import Node, Shape
 from tracekit.spans import attrs, content, exits, usage
@@ -22,6 +23,8 @@ def describe(node: Node) -> None:
         node.error = exits.error_of(span)
     for dialect in matching:
         dialect.describe(node)
+    if node.role == "model" and span.name.endswith(llamaindex.NOT_A_TURN):
+        node.role = None
     if node.error and exits.is_pause(node.error):
         node.error, node.exit_reason = None, "needs_input"
     if shape.usage_keys and node.usage is None and node.role in ("model", "agent"):

@@ -32,12 +32,7 @@ def is_named(call: Node, name: str | None) -> bool:
     short, long = sorted((own, name), key=len)
     if short and any(long.endswith(mark + short) for mark in _SEPARATORS):
         return True
-    # Frameworks join the server's name on with anything, and replace what a model does not allow in a name.
-    return (
-        bool(own)
-        and _is_mcp(call)
-        and _PUNCTUATION.sub("_", f"_{name}").endswith(_PUNCTUATION.sub("_", f"_{own}"))
-    )
+    return bool(own) and _is_mcp(call) and _ends_with(name, own)
 
 
 def error_inside(call: Node) -> str | None:
@@ -59,9 +54,17 @@ def _is_part_of(child: Node, call: Node) -> bool:
     values = child.span.attributes
     return (
         child.span.name.startswith(f"{call.span.name}.")
-        or values.get(attrs.MCP_METHOD) == "tools/call"
+        or (
+            values.get(attrs.MCP_METHOD) == "tools/call"
+            and _ends_with(call.name, child.span.name.split(" ")[-1])
+        )
         or (call.call_id is not None and values.get(attrs.CALL_ID) == call.call_id)
     )
+
+
+def _ends_with(name: str | None, tool: str) -> bool:
+    """Frameworks join the server's name on with anything, and replace what a model does not allow in a name."""
+    return _PUNCTUATION.sub("_", f"_{name}").lower().endswith(_PUNCTUATION.sub("_", f"_{tool}").lower())
 
 
 def _is_mcp(node: Node) -> bool:

@@ -184,7 +184,7 @@ def tool_arguments(span: Span) -> Any:
         if "input_str" in value:  # OpenLLMetry's envelope for LangChain
             return value.get("inputs") or _literal(value["input_str"])
         # A Python call: smolagents, LlamaIndex, Traceloop's decorators
-        if "kwargs" in value and ("args" in value or "llama_index" in span.scope):
+        if "kwargs" in value and ("args" in value or (len(value) == 1 and isinstance(value["kwargs"], dict))):
             named = {k: v for k, v in as_dict(value["kwargs"]).items() if not _is_workflow_context(v)}
             return named | ({"args": value["args"]} if value.get("args") else {})
     return value

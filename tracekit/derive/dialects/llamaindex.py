@@ -1,4 +1,7 @@
-"""LlamaIndex, through OpenInference. Each traced method is a span, named `Class.method`."""
+"""LlamaIndex, through OpenInference. Each traced method is a span, named `Class.method`.
+
+Its agents and model calls are known by those names, since exports from tracing tools lose the scope.
+"""
 
 from __future__ import annotations
 
@@ -6,22 +9,16 @@ from tracekit.derive.dialects.base import Dialect
 from tracekit.derive.node import Node
 from tracekit.spans import content
 
-_REQUEST_WORDS = ("chat", "complete", "predict", "stream")
+# Every traced method of a model is labelled a model call. This one sends no request, and wraps none.
+NOT_A_TURN = "._prepare_chat_with_tools"
 _UNNAMED = "Agent"
 
 
 def describe(node: Node) -> None:
     node.records_tools = True
-    if node.role == "model":
-        # Any method of a model is labelled a model call, such as the one that prepares the request.
-        _, is_method, method = node.span.name.rpartition(".")
-        if is_method and ("prepare" in method or not any(word in method for word in _REQUEST_WORDS)):
-            node.role = None
-    elif node.role == "workflow":
-        _describe_agent(node)
 
 
-def _describe_agent(node: Node) -> None:
+def describe_workflow(node: Node) -> None:
     """One span holds a whole team's work. Only its steps say which agent took each turn."""
     steps = [child for child in node.children if child.span.name.endswith(content.LLAMAINDEX_STEP)]
     for step in reversed(steps):
@@ -41,4 +38,4 @@ def _was_forced_to_answer(last_turn: Node, last_step: Node) -> bool:
     return any(reply and reply.requests for reply in replies)
 
 
-DIALECT = Dialect(describe, scopes=("llama_index", "llamaindex"))
+DIALECT = Dialect(describe, scopes=("llama_index",))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracekit.derive.dialects import llamaindex
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node
 
@@ -27,6 +28,8 @@ def describe(node: Node) -> None:
             node.name = node.name.removeprefix("agent_run [").removesuffix("]")
     elif kind == "CHAIN" and node.role is None:
         node.role, node.name = "workflow", node.span.name
+        if node.span.name.endswith(".run"):
+            llamaindex.describe_workflow(node)
     elif kind in ("EMBEDDING", "RETRIEVER", "RERANKER"):
         node.role = None
 
