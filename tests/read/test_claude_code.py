@@ -1,6 +1,6 @@
 import pytest
 from derive.support import derived, from_spans, lines, read, run_of, steps
-from session_logs import CLAUDE_STREAM, claude_event, text
+from session_logs import CLAUDE_STREAM, claude_event, reading_of, text
 from transcripts import CLAUDE, SESSION, claude, family, load, save, spans_of, tool_result, tool_use
 
 OTHER = "99999999-2222-4333-8444-555555555555"
@@ -116,3 +116,8 @@ def test_printed_events_nest_a_sub_agent_and_give_the_stated_cost_and_ending():
     assert [(run.output_tokens, run.cost_usd, run.exit_reason) for run in result.runs] == [
         (20, 0.5, "max_turns")
     ]
+
+
+def test_a_result_that_covers_only_some_turns_is_not_the_total():
+    records = *CLAUDE_STREAM, claude_event("assistant", text("More."), reply="m3")
+    assert (run_of(*records).input_tokens, len(reading_of(*records).notes)) == (300, 1)

@@ -1,9 +1,12 @@
 import itertools
 import json
 
+import pytest
 from derive.support import derived, run_of, steps
 from session_logs import CLINE, CLINE_HISTORY, CLINE_SHOWN, FAILURE, USE, cline, cline_session, shown, text
 from transcripts import family, load, save
+
+from tracekit.read.base import Unrecognised
 
 
 def test_one_failed_command_of_several_fails_the_call():
@@ -17,6 +20,7 @@ def test_notices_are_neither_prompts_nor_replies():
         cline_session(
             *CLINE,
             cline("user", 5, text("So far."), metadata={"kind": "compaction_summary"}),
+            cline("user", 8, text("Call submit."), metadata={"userRunSpan": 0}),
             cline("assistant", 6, text("Saved."), metadata={"displayOnly": True}),
             cline("assistant", 7, text("No model"), metadata={"displayRole": "error"}, metrics=None),
         )
@@ -71,3 +75,40 @@ def test_tags_in_a_file_are_neither_calls_nor_prompts():
     result = derived(history)
     assert steps(result, "tool", "name") == ["write_to_file", "attempt_completion"]
     assert steps(result, "user", "text") == ["Read a.", "Thanks."]
+
+
+@pytest.mark.parametrize(("length", "reason"), [(3, "cancelled"), (4, "completed")])
+def test_the_manifest_gives_the_ending_and_no_second_run(length, reason):
+    manifest = {"version": 1, "session_id": "177_abc", "pid": 1, "workspace_root": "/", "status": "cancelled"}
+    paths = [
+        save("s/a.json", manifest | {"metadata": {"usage": {"inputTokens": 200}}}),
+        save("s/a.messages.json", cline_session(*CLINE[:length])),
+        save(
+            "s/a.compaction.json",
+            {"version": 1, "updated_at": 1, "source_message_count": 4, "messages": CLINE},
+        ),
+    ]
+    for given in (paths, paths[:1], paths[1:]):
+        assert [run.exit_reason for run in load(*given).runs] == [reason]
+
+
+def test_printed_events_are_refused_with_the_cure():
+    with pytest.raises(Unrecognised, match=r"messages\.json"):
+        derived({"ts": 1, "type": "agent_event", "event": {"type": "iteration_start"}})
+
+
+@pytest.mark.parametrize(("provider", "tokens"), [("openai", 100), ("anthropic", 180)])
+def test_some_providers_input_has_the_cache_in_it(provider, tokens):
+    stated = json.dumps({"tokensIn": 100, "tokensOut": 1, "cacheReads": 80})
+    assert (
+        run_of([shown("api_req_started", 1, stated, modelInfo={"providerId": provider})]).input_tokens
+        == tokens
+    )
+
+
+def test_a_call_that_was_not_shown_is_found_in_the_next_request():
+    request = "[read_file for 'a'] Result:\nThe tool execution failed.\n\n<environment_details>x"
+    result = derived([*CLINE_SHOWN[:2], shown("api_req_started", 4, json.dumps({"request": request}))])
+    assert steps(result, "tool", "name", "status", "result") == [
+        ("read_file", "failed", "The tool execution failed.")
+    ]

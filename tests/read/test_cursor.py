@@ -34,3 +34,7 @@ def test_a_file_without_an_id_stays_one_run_while_it_grows():
     for records in (CURSOR, [*CURSOR[:-1], CURSOR[0], CURSOR[3]]):
         store.ingest(save("chat.jsonl", *records))
     assert store.sql("SELECT turns FROM runs").rows() == [(3,)]
+
+
+def test_the_lines_may_be_saved_as_one_array():
+    assert run_of(CURSOR) == run_of(*CURSOR)

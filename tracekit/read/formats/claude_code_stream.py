@@ -88,7 +88,10 @@ class _Output:
         values = sessions.identity(own_id, None, opening.get("claude_code_version"))
         turns = [turn for session in self._sessions.values() for turn in session.turns]
         total = self._total()
-        if total and total.output != sum(turn.usage.output or 0 for turn in turns if turn.usage):
+        counted = [turn.usage for turn in turns if turn.usage]
+        if total and (total.input or 0) < sum(each.input or 0 for each in counted):
+            self._reading.note("the last result does not cover all turns, so output tokens may be too low")
+        elif total and total.output != sum(each.output or 0 for each in counted):
             values |= total.attributes() | {
                 attrs.COST: as_float(first(self._result, "total_cost_usd", "cost_usd")) or None
             }

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_float, as_text, parsed
-from tracekit.read import sessions
+from tracekit.read import sessions, signatures
 from tracekit.read.base import BadRecord, Format, Reading, Record, has
 from tracekit.read.formats import cline_tasks
 from tracekit.read.sessions import Session, Turn, objects
+from tracekit.read.sidecars import read_sidecar
 from tracekit.read.times import to_ns
 from tracekit.spans import usage
 from tracekit.spans.messages import Result, content_text
@@ -25,8 +26,21 @@ def _is_session(value: Any) -> bool:
     return has(value, "sessionId", "agent") or any("modelInfo" in each for each in objects(value["messages"]))
 
 
+def _is_manifest(value: Any) -> bool:
+    """The file beside a session's messages, which repeats their totals and says how the session ended."""
+    return has(value, "version", "session_id", "status", "pid", "workspace_root")
+
+
+def _is_printed(value: Any) -> bool:
+    if not has(value, "ts", "type"):
+        return False
+    is_hook = value["type"] == "hook_event" and "hookEventName" in value
+    return is_hook or (value["type"] == "agent_event" and has(value.get("event"), "type"))
+
+
 def _detects(value: Any) -> bool:
-    return _is_session(value) or cline_tasks.is_history(value) or cline_tasks.is_shown(value)
+    tests = (_is_session, _is_manifest, _is_printed, cline_tasks.is_history, cline_tasks.is_shown)
+    return any(test(value) for test in tests)
 
 
 def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
@@ -36,10 +50,22 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
             reading.line, value = record.line, record.value
             if isinstance(value, list):
                 yield from cline_tasks.from_history(value, reading)
+            elif "source_message_count" in value:
+                continue  # A session's compacted copy
             elif "messages" in value:
-                yield from _spans(value, reading)
+                yield from _spans(value, _beside(reading, ".messages.json", ".json"), reading)
+            elif _is_manifest(value):
+                if not (document := _beside(reading, ".json", ".messages.json")):
+                    raise BadRecord("this only describes a session; ingest its .messages.json file")
+                yield from _spans(document, value, reading)
+            elif _is_printed(value):
+                raise signatures.seems(
+                    "the output of `cline --json`", "ingest the session's .messages.json file"
+                )
             elif cline_tasks.is_shown(value):
                 shown.append(value)
+            elif value.get("type") == "task_started":  # Older versions print this before what they show.
+                continue
             elif "type" in value:
                 sessions.note_unknown(reading, "an event", value["type"])
             else:
@@ -48,7 +74,14 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
         yield from cline_tasks.from_shown(shown, reading)
 
 
-def _spans(document: dict[str, Any], reading: Reading) -> list[Span]:
+def _beside(reading: Reading, own_ending: str, other_ending: str) -> dict[str, Any]:
+    path = reading.path
+    if path is None or not path.name.endswith(own_ending):
+        return {}
+    return read_sidecar(path.with_name(path.name.removesuffix(own_ending) + other_ending))
+
+
+def _spans(document: dict[str, Any], manifest: dict[str, Any], reading: Reading) -> list[Span]:
     own_id, origin = as_text(document.get("sessionId")), as_dict(document.get("origin"))
     session, messages = Session("cline"), list(document["messages"])
     session.say("system", as_text(document.get("system_prompt")))
@@ -56,6 +89,14 @@ def _spans(document: dict[str, Any], reading: Reading) -> list[Span]:
     for number, raw in enumerate(messages, 1):
         with reading.attempt(f"message {number}"):
             _take(raw, session, prompts, reading)
+    if manifest.get("session_id") == own_id and manifest.get("status") in ("cancelled", "failed"):
+        # Closing a session that has answered cancels it too.
+        last = session.turns[-1] if session.turns else Turn()
+        has_answered = (
+            last.reply and not last.reply.requests and as_dict(messages[-1]).get("role") == "assistant"
+        )
+        if not (last.error or has_answered):
+            session.end("cancelled" if manifest["status"] == "cancelled" else "error")
     opening = [as_dict(raw).get("id") or raw for raw in messages[:1]]
     if document.get("agent") in (None, "lead") or not own_id:
         return session.spans(
@@ -93,7 +134,7 @@ def _take(raw: dict[str, Any], session: Session, prompts: list[str], reading: Re
         is_typed = (
             raw["role"] == "user" and not details.get("kind") and details.get("displayRole") in (None, "user")
         )
-        session.say("user" if is_typed else "system", text, time_ns)
+        session.say("user" if is_typed and details.get("userRunSpan") != 0 else "system", text, time_ns)
         prompts += [text] if text else []
 
 

@@ -23,7 +23,9 @@ _HISTORY, _SHOWN = "api_conversation_history.json", "ui_messages.json"
 # Without native tool calling, a call is an XML element in the reply, and its result a text with a heading.
 _CALL = re.compile(r"<([a-z]+(?:_[a-z]+)+)>\s*(?=<[a-z_]+>|</\1>)")
 _PARAMETER = re.compile(r"\s*<([a-z_]+)>(.*?)</\1>", re.DOTALL)
-_RESULT = re.compile(r"\[([a-z_]+)\b.{0,2000}?\] Result:\s*", re.DOTALL)
+_RESULT = re.compile(r"\[([a-z_]+)\b.{0,2000}?\]\sResult:\s*", re.DOTALL)
+_NEXT_RESULT = re.compile(r"^(?=\[[a-z_]+\b.{0,2000}\] Result:)", re.MULTILINE)
+_ADDED = re.compile(r"\n(?:<environment_details>|# (?:TODO LIST|task_progress)|Loading\.\.\.$)")
 _TYPED = re.compile(r"<(task|feedback|answer|user_message)>(.*?)</\1>", re.DOTALL)
 _INJECTED = re.compile(r"\s*(?:<environment_details>|# (?:TODO LIST|task_progress)|\[TASK RESUMPTION\])")
 _FAILED = (
@@ -33,6 +35,8 @@ _FAILED = (
     "Tool was interrupted",
 )
 _TO_THE_USER = ("attempt_completion", "ask_followup_question", "plan_mode_respond", "plan_mode_response")
+# The providers whose input Cline saves with the cache in it.
+_CACHE_INSIDE = ("openai", "lmstudio", "litellm", "xai", "fireworks", "oca", "hicap")
 _SHOWN_CALLS = {
     "command": "execute_command",
     "use_mcp_server": "use_mcp_tool",
@@ -113,14 +117,9 @@ def _by_reply(requests: list[dict[str, Any]], history: list[Any]) -> dict[int, l
 def _requested(entry: dict[str, Any]) -> Turn:
     """The turn that an `api_req_started` entry describes, without its reply."""
     stated, model = as_dict(entry.get("text")), as_dict(entry.get("modelInfo"))
-    counts = sessions.usage_beside_cache(
-        *map(stated.get, ("tokensIn", "tokensOut", "cacheReads", "cacheWrites"))
-    )
-    if counts and "apiProtocol" in stated:  # Roo Code, a fork, has come to count the cache inside the input.
-        given = as_count(stated.get("tokensIn")) or 0
-        counts.input = (
-            given if given >= (counts.cache_read or 0) + (counts.cache_write or 0) else counts.input
-        )
+    figures = [stated.get(key) for key in ("tokensIn", "tokensOut", "cacheReads", "cacheWrites")]
+    # Roo Code, a fork that names the protocol, has come to count the cache inside the input.
+    counts = _usage(figures, "apiProtocol" in stated or model.get("providerId") in _CACHE_INSIDE)
     turn = Turn(None, counts, as_text(model.get("modelId")), as_text(model.get("providerId")))
     turn.cost_usd, turn.start_ns = as_float(stated.get("cost")), to_ns(entry.get("ts"))
     if stated.get("cancelReason") not in (None, "user_cancelled"):
@@ -139,7 +138,9 @@ def _add_reply(raw: dict[str, Any], reply: Message, turn: Turn, session: Session
     if not reply.requests and reply.text:
         reply.text, reply.requests = _written_calls(reply.text)
     model, metrics = as_dict(raw.get("modelInfo")), as_dict(raw.get("metrics"))
-    turn.usage = turn.usage or _own_usage(as_dict(metrics.get("tokens")))
+    # A reply's own figures do not tell cache writes from reads.
+    figures = [*map(as_dict(metrics.get("tokens")).get, ("prompt", "completion", "cached")), None]
+    turn.usage = turn.usage or _usage(figures, model.get("providerId") in _CACHE_INSIDE)
     turn.model = as_text(model.get("modelId")) or turn.model
     turn.provider = as_text(model.get("providerId")) or turn.provider
     turn.cost_usd, turn.end_ns = turn.cost_usd or as_float(metrics.get("cost")), to_ns(raw.get("ts"))
@@ -148,11 +149,12 @@ def _add_reply(raw: dict[str, Any], reply: Message, turn: Turn, session: Session
         session.end("needs_input")
 
 
-def _own_usage(tokens: dict[str, Any]) -> Usage | None:
-    """A reply's own figures do not tell cache writes from reads."""
-    return sessions.usage_beside_cache(
-        tokens.get("prompt"), tokens.get("completion"), tokens.get("cached"), None
-    )
+def _usage(figures: list[Any], may_hold_cache: bool) -> Usage | None:
+    """From the input, the output, and the cache's reads and writes."""
+    counts, given = sessions.usage_beside_cache(*figures), as_count(figures[0]) or 0
+    if counts and may_hold_cache and given >= (counts.cache_read or 0) + (counts.cache_write or 0):
+        counts.input = given
+    return counts
 
 
 def _written_calls(text: str) -> tuple[str | None, list[Request]]:
@@ -205,36 +207,73 @@ def _typed(text: str) -> str | None:
 
 
 def from_shown(shown: list[dict[str, Any]], reading: Reading) -> list[Span]:
-    """Read `ui_messages.json`. Without the history beside it, most tools' results are unknown."""
+    """Read `ui_messages.json`, with the history if that is beside it."""
     if is_history(history := _beside(reading, _SHOWN, _HISTORY)):
         return from_history(history, reading, shown)
-    session = Session("cline")
-    result: Result | None = None  # of the latest call
+    screen = _Screen(reading)
     for number, entry in enumerate(shown, 1):
         with reading.attempt(f"entry {number}"):
-            kind, text = str(entry[entry["type"]]), as_text(entry.get("text"))
-            reply = session.turns[-1].reply if session.turns else None
-            if kind in ("task", "user_feedback") or (kind == "text" and number == 1):
-                session.say("user", text, to_ns(entry["ts"]))
-            elif kind == "api_req_started":
-                session.turn(_requested(entry)).reply, result = Message("assistant"), None
-                if as_dict(text).get("cancelReason") == "user_cancelled":
-                    session.end("cancelled")
-            elif kind in ("text", "reasoning") and reply:
-                field = "text" if kind == "text" else "reasoning"
-                setattr(reply, field, "\n".join(filter(None, (getattr(reply, field), text))) or None)
-            elif (kind == "tool" or kind in _SHOWN_CALLS) and reply:
-                if text and not entry.get("partial"):
-                    arguments = as_dict(text) or {"text": text}
-                    name = _SHOWN_CALLS.get(kind) or as_text(arguments.get("tool")) or "unknown"
-                    reply.requests.append(Request(name, f"call_{number}", arguments))
-                    result = Result(None, f"call_{number}", name)
-            elif kind in _SHOWN_RESULTS or kind in _SHOWN_FAILURES:
-                if result and text:
-                    if result.text is None:
-                        session.result(result)
-                    result.text = f"{result.text}\n{text}" if result.text else text
-                    result.failed = kind in _SHOWN_FAILURES or result.failed
-            elif not _BOOKKEEPING.fullmatch(kind):
-                sessions.note_unknown(reading, "an entry", kind)
-    return session.spans(sessions.trace_id("cline", to_ns(shown[0]["ts"]), shown[0].get("text")), reading)
+            # Roo Code shows the task as a plain text.
+            kind = "task" if number == 1 and entry.get("say") == "text" else str(entry[entry["type"]])
+            screen.take(kind, entry)
+    screen.close_calls("")
+    run = sessions.trace_id("cline", to_ns(shown[0]["ts"]), shown[0].get("text"))
+    return screen.session.spans(run, reading)
+
+
+class _Screen:
+    """A task as it was shown. Some calls, and most results, appear only in the text of the next request."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.session, self._reading = Session("cline"), reading
+        self._reply = Message("assistant")
+        self._results: list[Result] = []  # one for each call of the reply
+
+    def take(self, kind: str, entry: dict[str, Any]) -> None:
+        text, reply = as_text(entry.get("text")), self._reply
+        if kind in ("task", "user_feedback"):
+            self.session.say("user", text, to_ns(entry["ts"]))
+        elif kind == "api_req_started":
+            self.close_calls(as_text(as_dict(text).get("request")) or "")
+            self._reply = self.session.turn(_requested(entry)).reply = Message("assistant")
+            if as_dict(text).get("cancelReason") == "user_cancelled":
+                self.session.end("cancelled")
+        elif kind == "text":
+            reply.text = _joined(reply.text, text)
+        elif kind == "reasoning":
+            reply.reasoning = _joined(reply.reasoning, text)
+        elif kind == "tool" or kind in _SHOWN_CALLS:
+            if text and not entry.get("partial"):
+                arguments = as_dict(text) or {"command" if kind == "command" else "text": text}
+                self._call(_SHOWN_CALLS.get(kind) or as_text(arguments.get("tool")) or "unknown", arguments)
+        elif kind in _SHOWN_RESULTS or kind in _SHOWN_FAILURES:
+            for result in self._results[-1:]:
+                result.text, result.failed = (
+                    _joined(result.text, text),
+                    kind in _SHOWN_FAILURES or result.failed,
+                )
+        elif not _BOOKKEEPING.fullmatch(kind):
+            sessions.note_unknown(self._reading, "an entry", kind)
+
+    def _call(self, name: str, arguments: dict[str, Any] | None) -> None:
+        call_id = f"call_{len(self.session.turns)}_{len(self._results) + 1}"
+        self._reply.requests.append(Request(name, call_id, arguments))
+        self._results.append(Result(None, call_id, name))
+
+    def close_calls(self, request: str) -> None:
+        _, *pieces = _NEXT_RESULT.split(_ADDED.split(request, maxsplit=1)[0])
+        headed = [match for piece in pieces if (match := _RESULT.match(piece))]
+        for position, heading in enumerate(headed if self.session.turns else ()):
+            if position == len(self._results):
+                self._call(heading[1], None)
+            result = self._results[position]
+            result.text = heading.string[heading.end() :].strip()
+            result.failed = result.text.startswith(_FAILED) or result.failed
+        for result in self._results:
+            if result.text is not None:
+                self.session.result(result)
+        self._results = []
+
+
+def _joined(*texts: str | None) -> str | None:
+    return "\n".join(filter(None, texts)) or None

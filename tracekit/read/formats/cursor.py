@@ -23,6 +23,8 @@ _TIME = re.compile(r"<timestamp>\w+, ([^<(]{1,40}) \(UTC(?:([+-])(\d\d?)(?::(\d\
 
 
 def _detects(value: Any) -> bool:
+    if isinstance(value, list):  # The lines, saved as one array
+        return bool(value) and _detects(value[0])
     if has(value, "role", "message"):
         body = value["message"]
         is_bare = len(value) == 2 and has(body, "content") and len(body) == 1
@@ -31,11 +33,19 @@ def _detects(value: Any) -> bool:
     return is_ending and value.keys() <= {"type", "status", "error"}
 
 
+def _lines(records: Iterator[Record]) -> Iterator[Record]:
+    for record in records:
+        if (record.raw or b"[").startswith(b"[") and isinstance(record.value, list):
+            yield from (Record(record.line, value=item) for item in record.value)
+        else:
+            yield record
+
+
 def _read(records: Iterator[Record], reading: Reading) -> list[Span]:
     session, lines = Session("cursor"), []
     prompts: list[str] = []
     times: list[int] = []
-    for line in reading.values(records):
+    for line in reading.values(_lines(records)):
         with reading.attempt():
             lines.append(line)
             if line.get("type") == "turn_ended":
