@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator
@@ -9,9 +10,9 @@ from datetime import datetime, timedelta
 from pathlib import PurePath
 from typing import Any
 
-from tracekit.core.jsontext import as_dict, as_text
+from tracekit.core.jsontext import as_dict, as_list, as_text
 from tracekit.read import sessions
-from tracekit.read.base import Format, Reading, Record, has, uuid_hex
+from tracekit.read.base import BadRecord, Format, Reading, Record, has, uuid_hex
 from tracekit.read.chat import growth
 from tracekit.read.sessions import Session, Turn
 from tracekit.read.times import to_ns
@@ -35,8 +36,11 @@ def _detects(value: Any) -> bool:
 
 def _lines(records: Iterator[Record]) -> Iterator[Record]:
     for record in records:
-        if (record.raw or b"[").startswith(b"[") and isinstance(record.value, list):
-            yield from (Record(record.line, value=item) for item in record.value)
+        items: list[Any] = []
+        with contextlib.suppress(BadRecord):  # It is reported when it is read.
+            items = as_list(record.value)
+        if items:
+            yield from (Record(record.line, value=item) for item in items)
         else:
             yield record
 
