@@ -92,3 +92,25 @@ def test_a_file_that_was_loaded_as_a_table_is_not_loaded_again_in_its_own_format
     store.ingest(log := write_lines([body]), format="table")
     again = store.ingest(shutil.copy(log, "copy.jsonl"))
     assert again.total_runs == 1 and "new store" in again.notes[0].message
+
+
+@pytest.mark.parametrize(
+    ("prompts", "runs"),
+    [(("It is 2026-03-01 09:59", "It is 2026-03-02 10:00"), "ab"), (("Try 5", "Try 6"), "a ab")],
+)
+def test_only_the_clock_in_a_system_prompt_may_change(prompts, runs):
+    before, after = (
+        chat({"role": "system", "content": prompt}, *talk(replies)["messages"])
+        for prompt, replies in zip(prompts, ("a", "ab"), strict=True)
+    )
+    assert replies_after(["f", before], ["f", after]) == runs
+
+
+@pytest.mark.parametrize(
+    ("session", "replies", "runs"), [(1, "abc", "abc"), (2, "abc", "ab abc"), (1, "axc", "ab axc")]
+)
+def test_message_lines_that_name_their_session(session, replies, runs):
+    def rows(session, replies):
+        return [message | {"session_id": session} for message in talk(replies)["messages"]]
+
+    assert replies_after(["f", *rows(1, "ab")], ["f", *rows(session, replies)]) == runs

@@ -37,6 +37,7 @@ def database(statement):
         (database("CREATE TABLE `part` (id text, time_created integer)"), "opencode export"),
         (database("CREATE TABLE t (a)"), "a SQLite database;"),
         (b"# Chat\n\n**User**\n\nsecret\n\n**Assistant**\n\nHello\n", "Markdown"),
+        (b'2026-01-02T10:00:00Z {"a": "secret"}\n', "remove the times"),
         (b"<!DOCTYPE html><title>Chat</title>secret", "HTML"),
         (lines([{"title": "secret", "mapping": {}, "current_node": "a"}]), "ChatGPT"),
         (lines([{"traceId": "a", "id": "b", "localEndpoint": {}, "tags": {"input_tokens": "5"}}]), "Zipkin"),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO
+from typing import IO, Any
 
 from tracekit.read import formats, signatures
 from tracekit.read.base import MALFORMED, BadRecord, Format, Reading, Record
@@ -82,7 +83,7 @@ def read_records(
                 next(reading.values(seen), None)  # A JSON file that is cut off: say where.
             if reading.rejected:
                 return
-            raise signatures.of_json(list(Reading(reading.name).values(seen)))
+            raise signatures.of_json(list(_values(seen)))
         found = itertools.chain(seen, found)
     reading.format = chosen.name
     if chosen.read_file:
@@ -108,6 +109,12 @@ def detect(record: Record) -> Format | None:
         except MALFORMED:
             continue
     return None
+
+
+def _values(records: list[Record]) -> Iterator[Any]:
+    for record in records:
+        with contextlib.suppress(BadRecord):
+            yield record.value
 
 
 def _until_broken(found: Iterable[Record], reading: Reading) -> Iterator[Record]:

@@ -16,6 +16,8 @@ _AS_CHAT = 'write each conversation as a line of {"messages": [...]} (docs/sourc
 _AS_TABLE = "if each row is a run or a step, name its columns with --map (docs/sources-tables.md)"
 _AS_OTLP = "export the spans as OTLP, or send them to `tracekit serve` (docs/sources-tracing.md)"
 _RECORD = "record the agent's own traces (docs/recording.md)"
+_INSTRUMENT = "record the agent through OpenTelemetry (docs/frameworks.md)"
+_CREWAI = "CrewAI's log of tasks, which has no model calls"
 _UNPACK = "unpack it, and ingest the folder"
 _SQLITE = rb"(?s)SQLite format 3\0"
 _NAME = re.compile(r"[\w$@#./:-][\w$@#./: ()-]{0,39}")
@@ -88,6 +90,12 @@ _TEXT = (
         "the output of Node.js's console exporter, which is not JSON",
         _AS_OTLP,
     ),
+    (r'^\d{4}-[\d :-]+ task_name=".*agent="', _CREWAI, _INSTRUMENT),
+    (
+        r'\A(?:\d{4}-\d\d-\d\dT\S+ \{".*\n)',
+        "JSON lines with a time before each, as CloudWatch exports them",
+        "remove the times, as with cut -d ' ' -f 2-",
+    ),
     (r"^ScopeSpans #\d", "the output of the Collector's debug exporter", "use its file exporter"),
 )
 _LOG_LINE = re.compile(
@@ -125,7 +133,39 @@ _JSON: tuple[tuple[Callable[[Any], bool], str, str], ...] = (
     (
         lambda value: value.get("object") in ("trace", "trace.span"),
         "traces in the OpenAI Agents SDK's own form",
-        "record them through OpenTelemetry (docs/frameworks.md)",
+        _INSTRUMENT,
+    ),
+    (
+        lambda value: has(value, "timestamp", "task_name", "task", "agent", "status") and len(value) < 7,
+        _CREWAI,
+        _INSTRUMENT,
+    ),
+    (
+        lambda value: has(_first(_opening(value).get("parts")), "part_kind"),
+        "Pydantic AI's messages",
+        _INSTRUMENT,
+    ),
+    (
+        lambda value: has(_opening(value), "source", "models_usage") or has(value, "llm_context"),
+        "AutoGen's messages",
+        _INSTRUMENT,
+    ),
+    (
+        lambda value: has(_opening(value), "role", "blocks") or value.get("class_name") == "SimpleChatStore",
+        "LlamaIndex's chat history",
+        _INSTRUMENT,
+    ),
+    (lambda value: has(_opening(value), "role", "items"), "Semantic Kernel's chat history", _INSTRUMENT),
+    (lambda value: has(value, "op_name", "project_id", "trace_id"), "calls exported from Weave", _INSTRUMENT),
+    (
+        lambda value: has(value, "custom_id") and (has(value, "url", "body") or has(value, "params")),
+        "the input of a batch job, which has no replies",
+        "ingest the batch's output file",
+    ),
+    (
+        lambda value: str(_first(value.get("messages"))).startswith("content="),
+        "LangChain's messages, saved with str()",
+        "save them with langchain_core.load.dumpd",
     ),
     (
         lambda value: has(value, "trace_id", "span_id") or has(value, "traceId", "spanId"),
@@ -133,6 +173,15 @@ _JSON: tuple[tuple[Callable[[Any], bool], str, str], ...] = (
         _AS_OTLP,
     ),
 )
+
+
+def _first(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and value else value
+
+
+def _opening(value: dict[str, Any]) -> dict[str, Any]:
+    """The first of a record's messages, or else the record."""
+    return as_dict(_first(value.get("messages"))) or value
 
 
 def seems(what: str, cure: str, is_log: bool = True) -> Unrecognised:
@@ -165,7 +214,7 @@ def of_columns(columns: list[str]) -> Unrecognised:
 
 
 def of_known_json(value: Any) -> Unrecognised | None:
-    row = value[0] if isinstance(value, list) and value else value
+    row = _first(value)
     fitting = (seems(what, cure) for fits, what, cure in _JSON if isinstance(row, dict) and fits(row))
     return next(fitting, None)
 
@@ -190,7 +239,7 @@ def of_json(values: list[Any]) -> Unrecognised:
 def _place_of_messages(row: dict[str, Any], depth: int = 3) -> str | None:
     for key, value in row.items():
         if _is_name(key):
-            item = value[0] if isinstance(value, list) and value else value
+            item = _first(value)
             if looks_like_message(item) and item.keys() & {"content", "parts", "text", "value"}:
                 return key
             if depth > 1 and isinstance(item, dict) and (inner := _place_of_messages(item, depth - 1)):

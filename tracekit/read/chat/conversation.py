@@ -6,7 +6,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_dict, dumps, first, parsed
 from tracekit.read import expected_fields
-from tracekit.read.base import BadRecord, Reading
+from tracekit.read.base import BadRecord, Reading, has
 from tracekit.read.chat import entries, requests, turns
 from tracekit.read.chat.run_fields import RunFields
 from tracekit.read.chat.spelling import FileSpelling
@@ -40,6 +40,8 @@ def message_list(value: Any) -> list[Any] | None:
 
 
 def opens_a_conversation(raw: Any) -> bool:
+    if has(raw, "message", "contextItems"):  # Continue
+        raw = raw["message"]
     if looks_like_message(raw):
         return entries.is_understood(raw)
     return isinstance(raw, dict) and raw.get("type") in ("human", "system", "ai")

@@ -51,10 +51,13 @@ _READ_KEYS = _CONTENT_KEYS | {
         "toolName",
     ],
     *["invalid_tool_calls", "tool_call_chunks", "response_metadata"],
+    *["tool_responses", "tool_call_error", "tool_args", "toolCallStates"],
 }
 _PLAIN_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id", "name"))
 _READ_OBJECTS = frozenset(("kwargs", "data", "additional_kwargs", "metadata", "meta", "feedback"))
 _TIME_KEYS = ("timestamp", "created_at", "created", "time", "createTime", "create_time")
+# What an application shows or keeps between the messages. So is any role that starts with an underscore.
+_NOTICES = ("status", "error", "info", "warning", "debug", "log", "notice", "event", "data", "metadata")
 _NO_MESSAGE = openai_responses.BOOKKEEPING | {"remove"}
 
 
@@ -102,6 +105,8 @@ def read(items: list[Any], reading: Reading) -> list[Entry]:
             found.append(Entry(plain, raw))
         elif "role" not in raw and (kind := event_type(raw)):
             reading.note(f"an event of type {unread.shown(kind)} among the messages was skipped")
+        elif _is_notice(role := raw.get("role")):
+            reading.note(f"an entry with the role {unread.shown(role)} is no model's reply, so was skipped")
         elif not (isinstance(raw.get("type"), str) and raw["type"] in _NO_MESSAGE):
             found += _entries(raw, number, reading, note)
     return found if any(entry.message.results for entry in found) else list(_with_results_in_calls(found))
@@ -119,6 +124,10 @@ def read_calls_in_text(found: list[Entry], reading: Reading) -> None:
     for entry in found:
         if not sharegpt.read_tags(entry.message):
             reading.note("a <tool_call> tag does not hold a call with a name, so was left as text")
+
+
+def _is_notice(role: Any) -> bool:
+    return isinstance(role, str) and (role in _NOTICES or role.startswith("_")) and not role_of(role)
 
 
 def _plain(raw: dict[str, Any]) -> Message | None:

@@ -55,10 +55,13 @@ class ExchangeLog:
         self._threads: list[_Thread] = []
         self._ends: dict[str, list[_Thread]] = {}  # what a request may go on from -> the threads that end so
         self._seen: set[str] = set()
+        self._missed: dict[str, _Thread] = {}  # by the reply that its first request repeats
 
     def add(self, call: Exchange) -> None:
         request, response = call.request, call.response
         given = read_messages(first(request, *MESSAGE_KEYS), note=self._note)
+        if request.get("messages") in ({}, "{}"):  # LiteLLM's spend logs
+            self._reading.note("a request's messages were left out, so its call is a run of its own")
         call.error = call.error or bodies.error_in(response)
         reply = None if call.error else as_one(read_response(response, self._note))
         if reply is None and not call.error and unread.is_filled(response) and "output" not in response:
@@ -82,6 +85,8 @@ class ExchangeLog:
         thread = thread or (self._resume(_reply_key(opening, earlier)) if earlier else None)
         if thread is None:
             thread = self._begin(call, [*given, *filter(None, [reply])], opening, turn_id)
+            if earlier:
+                self._missed[_reply_key(opening, earlier)] = thread
             _pair_by_name(given)
             system = requests.system_prompt(request or response)
             thread.transcript.hear([Message("system", system), *given] if system else given)
@@ -89,6 +94,11 @@ class ExchangeLog:
             thread.transcript.hear(given[cut:])
         for end in filter(None, (_reply_key(opening, reply), call.id) if reply else (asked,)):
             self._ends.setdefault(end, []).append(thread)
+            later = self._missed.get(end, thread)
+            if later.transcript.root.trace_id != thread.transcript.root.trace_id:
+                self._reading.note(
+                    "a call comes after the one that continues it, so they are two runs; list the oldest first"
+                )
         self._turn(thread, call, reply, turn_id, len(given))
 
     def spans(self) -> Iterator[Span]:

@@ -8,6 +8,7 @@ it as it was, and the record repeats all of its messages. Opening alike is not e
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ import msgspec
 from tracekit.core.jsontext import canonical
 
 MEMORY_KEY = "growth"  # in `Reading.memory`
+_CLOCK = re.compile(r"\d(?:\d{3}-\d\d-\d\d|\d?:\d\d[\d:.]*(?: ?[AP]M)?)")
 
 
 class Seen(msgspec.Struct, array_like=True, gc=False):
@@ -57,6 +59,11 @@ class GrownIndex:
     def add(self, grown: Grown) -> None:
         self.traces[grown.record_id] = grown.trace_id
         self.latest[grown.trace_id] = grown.messages_hash
+
+
+def without_clock(prompt: str | None) -> str:
+    """An application may write the time into its system prompt anew for each turn."""
+    return _CLOCK.sub("", prompt or "")
 
 
 def hashes(identity: Any, messages: Iterable[Any]) -> list[str]:

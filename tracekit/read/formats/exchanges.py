@@ -17,7 +17,7 @@ from tracekit.read.chat.spelling import FileSpelling
 from tracekit.read.tables.fields import claims
 from tracekit.read.times import to_ns
 from tracekit.spans import usage
-from tracekit.spans.messages import bodies
+from tracekit.spans.messages import bodies, read_messages
 from tracekit.spans.span import Span
 
 _OTHER_ENDPOINT = re.compile(
@@ -47,9 +47,16 @@ def _is_bare_response(value: Any) -> bool:
     return isinstance(value, dict) and bodies.is_response(value) and list_key(value) is None
 
 
+def _listed(value: Any) -> list[Any]:
+    """The calls of a cassette, or of a page from an API that lists them."""
+    fields = as_dict(value)
+    is_page = fields.keys() <= {"data", "error", "object", "has_more", "first_id", "last_id"}
+    return as_list(fields.get("data" if is_page else "interactions"))
+
+
 def _detects(value: Any) -> bool:
-    if has(value, "interactions"):
-        return _detects(value["interactions"][0])
+    if listed := _listed(value):
+        return _detects(listed[0])
     if has(value, "messages", "response"):
         return has(value["response"], "id", "usage") or has(value["response"], "id", "choices")
     if not (has(value, "request", "response") or has(value, "request_body", "response_body")):
@@ -75,7 +82,8 @@ def _exchange(record: dict[str, Any], reading: Reading) -> Exchange | None:
         record.get("metadata")
     )
     call = Exchange(record, request, response, metadata | _labels(record))
-    call.metadata.pop("success", None)  # That of the call
+    for key in ("success", "usage_object"):  # Those of the call
+        call.metadata.pop(key, None)
     call.error = bodies.error_in(response) or _error(record, as_dict(answer))
     call.start_ns, call.end_ns = _times(record, as_dict(answer), response, reading)
     call.cost_usd = as_float(first(record, "cost", "response_cost", "cost_usd")) or None
@@ -85,6 +93,26 @@ def _exchange(record: dict[str, Any], reading: Reading) -> Exchange | None:
     if call.usage and "processed_time" in record:  # A line of Vertex AI's batch predictions
         call.usage.tier = "batch"
     return call
+
+
+def _with_automatic_calls(call: Exchange, reading: Reading) -> Iterator[Exchange]:
+    """Gemini's SDK runs functions itself, and keeps the model calls that asked for them in the last response."""
+    history = as_list(
+        first(call.response, "automatic_function_calling_history", "automaticFunctionCallingHistory")
+    )
+    roles = [message.role for message in read_messages(history)] if history else []
+    if "user" in roles and roles[-1] == "tool":
+        reading.note(
+            "the calls before a reply with automatic function calling have no usage, so tokens are too low"
+        )
+        prompt = max(n for n, role in enumerate(roles) if role == "user")
+        for n in range(prompt, len(roles)):
+            if roles[n] == "assistant":
+                request = call.request | {"contents": history[:n]}
+                response = {"candidates": [{"content": history[n]}], "model": bodies.model_of(call.response)}
+                yield Exchange(call.record, request, response, call.metadata, model=call.model)
+        call.request = call.request | {"contents": history}
+    yield call
 
 
 def _labels(record: dict[str, Any]) -> dict[str, Any]:
@@ -137,10 +165,11 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
                 body = streamed_responses.whole_body(value)
                 log.add(Exchange(body, {}, body))
             continue
-        for record in as_list(value.get("interactions")) or [value]:
+        for record in _listed(value) or [value]:
             with reading.attempt():
                 if call := _exchange(record, reading):
-                    log.add(call)
+                    for each in _with_automatic_calls(call, reading):
+                        log.add(each)
     yield from log.spans()
 
 

@@ -6,17 +6,34 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tracekit.core.jsontext import as_dict, digest
+from tracekit.core.jsontext import as_dict, as_id, digest
 from tracekit.read.base import Format, Reading, Record, Unrecognised, uuid_hex
 from tracekit.read.chat import entries, growth, unread
 from tracekit.read.chat.conversation import Conversation, message_list, opens_a_conversation
 from tracekit.read.chat.run_fields import outcome as outcome
 from tracekit.read.chat.spelling import FileSpelling
+from tracekit.read.tables.fields import RUN_IDS, fold
 from tracekit.read.tables.objects import is_step_row
 from tracekit.spans.messages import looks_like_message
 from tracekit.spans.span import Span
 
 _MOST_HELD_FOR_DATES = 20_000  # conversations that wait for a date that shows the order of day and month
+_OF_A_LINE = (
+    "role",
+    "from",
+    "type",
+    "event",
+    "kind",
+    "content",
+    "message",
+    "choices",
+    "candidates",
+    "output",
+)
+_REPEATED = (
+    "a conversation repeats an earlier one and goes on, so those turns are counted twice; "
+    "if they are one conversation, keep only the longest, or give them the same UUID as their id"
+)
 
 
 def _detects(value: Any) -> bool:
@@ -34,11 +51,16 @@ def _read(records: Iterable[Record], reading: Reading) -> Iterator[Span]:
     spelling = FileSpelling(reading)
     ids: growth.Growth = reading.memory.get(growth.MEMORY_KEY) or growth.Growth()
     held: list[tuple[Conversation, growth.Version]] = []
+    answered: set[str] = set()
     for record in records:
         reading.line = record.line
         with reading.attempt():
             conversation = Conversation(record.value, reading)
             version = _version(record.value, conversation, ids, reading)
+            if not answered.isdisjoint(version.hashes[:-1]):
+                reading.note(_REPEATED)
+            if not version.has_ending and any(e.message.role == "assistant" for e in conversation.entries):
+                answered.update(version.hashes[-1:])
             is_undated = conversation.see_dates(spelling) and len(held) < _MOST_HELD_FOR_DATES
             if is_undated or not version.trace_id:
                 held.append((conversation, version))
@@ -56,7 +78,12 @@ def _version(value: Any, conversation: Conversation, ids: growth.Growth, reading
     next_id = functools.partial(reading.trace_id, None, value)
     if own_id := _own_id(value, conversation.messages, reading):
         return growth.Version([], False, False, next_id, own_id, own_id)
-    said = ((entry.message, entry.time, entry.fields.get("id")) for entry in conversation.entries)
+    said = (
+        growth.without_clock(entry.message.text)
+        if entry.message.role == "system"
+        else (entry.message, entry.time, entry.fields.get("id"))
+        for entry in conversation.entries
+    )
     hashes = growth.hashes([fields.identity(), reading.variant()], said)
     version = growth.Version(hashes, fields.has_ending, fields.has_time_of_saving, next_id, next_id())
     ids.add(version)
@@ -77,6 +104,9 @@ def _own_id(value: Any, messages: list[Any], reading: Reading) -> str | None:
 
 def _read_lines(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
     lines = list(reading.values(records))
+    if len(lines) > 1 and "messages" not in lines[0] and lines[0].keys().isdisjoint(_OF_A_LINE):
+        reading.note("the first line is no message, so was skipped")
+        del lines[0]
     events = [kind for line in lines if (kind := entries.event_type(line))]
     telling = next((kind for kind in events if unread.meaning(kind) in ("tool calls", "usage")), None)
     if telling or 2 * len(events) > len(lines):
@@ -85,6 +115,12 @@ def _read_lines(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
             "messages, so it was not read; keep only the messages, or name its columns with --map",
             is_log=True,
         )
+    for key in lines[0] if lines else ():
+        if fold(key) in RUN_IDS and len({as_id(line.get(key)) for line in lines} - {None}) > 1:
+            reading.note(
+                f"the lines name several runs or sessions in {unread.shown(key)}, but were read as one; "
+                'write each as a line of {"messages": [...]}'
+            )
     return _read([Record(reading.line or 1, value=lines)], reading)
 
 

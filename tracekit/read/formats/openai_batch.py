@@ -1,4 +1,4 @@
-"""The results of a batch job, one per line: OpenAI's, Anthropic's or Bedrock's."""
+"""The results of a batch job, one per line: OpenAI's, Anthropic's, Gemini's or Bedrock's."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ def _detects(value: Any) -> bool:
         return value["result"].get("type") in _ANTHROPIC_RESULTS
     if has(value, "custom_id", "response"):
         return has(value["response"], "body") or (value["response"] is None and "error" in value)
+    if has(value, "key", "response") and len(value) == 2:
+        return has(value["response"], "candidates")
     return has(value, "modelInput", "modelOutput") or has(value, "modelInput", "recordId", "error")
 
 
@@ -37,6 +39,8 @@ def _exchange(line: dict[str, Any]) -> Exchange:
     if "response" not in line and not error:
         raise BadRecord("expected the response to a request; give the batch's output file, not its input")
     answer = as_dict(line.get("response"))
+    if "key" in line and "custom_id" not in line:
+        return Exchange(line, {}, answer, error=error)
     body, code = as_dict(answer.get("body")), as_count(answer.get("status_code")) or 0
     return Exchange(
         line, {}, body, error=error or bodies.error_in(body) or (f"HTTP {code}" if code >= 400 else None)
@@ -51,7 +55,7 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
             if call.response.get("object") == "list":
                 reading.note("a result holds embeddings, which are no model turn, so was skipped")
                 continue
-            call.metadata = {"task_id": first(line, "custom_id", "recordId")}
+            call.metadata = {"task_id": first(line, "custom_id", "recordId", "key")}
             call.usage = usage.from_body(call.response)
             if call.usage:
                 call.usage.tier = "batch"
@@ -59,4 +63,6 @@ def _read(records: Iterator[Record], reading: Reading) -> Iterator[Span]:
         yield from log.spans()  # No request of a batch can continue another.
 
 
-FORMAT = Format("openai-batch", "Batch results of OpenAI, Anthropic or Bedrock", _detects, read_file=_read)
+FORMAT = Format(
+    "openai-batch", "Batch results of OpenAI, Anthropic, Gemini or Bedrock", _detects, read_file=_read
+)

@@ -10,9 +10,10 @@ from tracekit.core.jsontext import parsed
 from tracekit.read.base import Reading, Unrecognised
 from tracekit.read.signatures import names
 from tracekit.read.tables import cells, step_kinds
-from tracekit.read.tables.fields import FIELDS, fold
+from tracekit.read.tables.fields import FIELDS, claims, fold
 from tracekit.read.tables.layout import Layout
 from tracekit.read.tables.row_buffer import RowBuffer, is_missing
+from tracekit.spans.messages import vercel
 
 _CALL_TYPE = re.compile(r"(?:server|mcp)?(?:tool|function)(?:call|use|invocation)?")
 _CALL_KEYS = frozenset(("tool", "toolname", "toolcalls", "tooluse", "functioncall"))
@@ -26,7 +27,7 @@ _LOOKS = tuple(
     for pattern, what, field, redundant in (
         (r"cache.*(?:writ|creat).*tok|tok.*cache.*(?:writ|creat)|cachewrites?$", "usage", "cache_write_tokens", ""),
         (r"cache.*tok|tok.*cache|cachereads?$", "usage", "cache_read_tokens", ""),
-        (r"(?:output|completion|generated|response).*tok|tok.*out", "usage", "output_tokens", ""),
+        (r"(?:output|completion|generated|response|candidates).*tok|tok.*out", "usage", "output_tokens", ""),
         (r"token|^toks?|toks?$|usage", "usage", "input_tokens", ""),
         (r"cost|usd|spend", "a cost", "cost", ""),
         (r"(?:llm|model|api)(?:calls|requests)|turns|iterations", "a count of turns", "turns", "turns turn step kind"),
@@ -59,6 +60,11 @@ def _against_runs(buffer: RowBuffer, layout: Layout) -> Iterator[str]:
         labels = sorted({str(value) for value in buffer.columns[name].sample})
         if len(labels) > 1 and not _is_on_most_rows("turns", buffer, layout):
             yield f"it seems to be a log of events ({names(labels, 3)}) that no run id joins"
+    of_a_run = ("id", "task_id", "turns", "success", "score", "exit_reason")
+    for name in () if any(_is_on_most_rows(field, buffer, layout) for field in of_a_run) else layout.others:
+        numbers = [str(value) for value in buffer.columns[name].sample[:3]]
+        if numbers in (["0", "1", "2"], ["1", "2", "3"]) and any(each[0] == "step" for each in claims(name)):
+            yield f"its rows seem to be steps, numbered in {name!r}, that no run id joins"
     sequence = layout.columns.get("tool_sequence")
     if sequence and any(map(_is_definition, _objects(buffer.columns[sequence].sample, 1))):
         yield f"it seems to be a model's request or response, since {sequence!r} defines tools and lists no calls"
@@ -89,6 +95,9 @@ def _against_steps(buffer: RowBuffer, layout: Layout) -> Iterator[str]:
         yield f"it seems to be a log of events, with calls or usage in unknown kinds of row ({names(list(unknown), 3)})"
     if len(labels) > 1 and len(ids) > 2 and not is_repeated:
         yield f"it seems to be a log of events, in which {id_column!r} is each event's id and not its run's"
+    text = layout.columns.get("text")
+    if text and any(map(vercel.tool_call_in, _objects(buffer.columns[text].sample))):
+        yield f"it has Vercel's UI messages inside {text!r}, each of which may be several turns"
     if not layout.columns.keys() & {"tool", "name", "requests"}:
         for name in layout.others:
             if "expected" not in fold(name) and any(map(_is_call, _objects(buffer.columns[name].sample))):

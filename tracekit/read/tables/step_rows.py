@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tracekit.read.base import MALFORMED, BadRecord, Reading, uuid_hex
+from tracekit.read.base import BadRecord, Reading, uuid_hex
+from tracekit.read.chat import growth
 from tracekit.read.signatures import names
 from tracekit.read.tables import cells, keywords, root_span, step_kinds, step_turns
 from tracekit.read.tables.fields import fold
@@ -17,6 +19,7 @@ from tracekit.read.transcript import Transcript
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 
+_Run = Callable[[str], list[Span]]  # is given the trace id
 _TRIALS = ("trial", "seed", "epoch", "repeat", "repetition")
 _OF_THE_RUN = (
     "id source_id conversation_id task_id variant environment version score success exit_reason"
@@ -43,6 +46,8 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
     uses = Counter(key[0] for key in remaining)
     kinds = step_kinds.columns_of(buffer, table.layout)
     _note_inferred_turns(table, kinds, reading)
+    ids: growth.Growth = reading.memory.get(growth.MEMORY_KEY) or growth.Growth()
+    held: list[tuple[growth.Version, _Run]] = []
     gathered: dict[tuple[str, ...], list[Entry]] = {}
     for entry in table:
         if is_missing(entry.cells.get(columns["id"])):
@@ -56,10 +61,17 @@ def read(table: Values, reading: Reading) -> Iterator[Span]:
         entries = gathered.pop(key)
         # With a step missing, the run would seem to claim what it never did.
         if all(each.values is not None for each in entries):
-            try:
-                yield from _run(entries, uses[key[0]] == 1, table, kinds, reading)
-            except MALFORMED as error:
-                reading.reject(reading.explain(error))
+            with reading.attempt():
+                if found := _run(entries, uses[key[0]] == 1, table, kinds, ids, reading):
+                    version, spans = found
+                    if version.trace_id:
+                        yield from spans(version.trace_id)
+                    else:
+                        held.append(found)
+    ids.settle()
+    for version, spans in held:
+        with reading.attempt():
+            yield from spans(version.trace_id)
 
 
 def _note_inferred_turns(table: Values, kinds: list[str], reading: Reading) -> None:
@@ -77,11 +89,16 @@ def _note_inferred_turns(table: Values, kinds: list[str], reading: Reading) -> N
 
 
 def _run(
-    entries: list[Entry], is_only_use: bool, table: Values, kinds: list[str], reading: Reading
-) -> list[Span]:
+    entries: list[Entry],
+    is_only_use: bool,
+    table: Values,
+    kinds: list[str],
+    ids: growth.Growth,
+    reading: Reading,
+) -> tuple[growth.Version, _Run] | None:
     rows = _in_order([_step(entry, kinds, reading) for entry in entries], reading)
     if all(step.identifying is None and step.kind == "note" for step in rows):
-        return []
+        return None
     steps = _paired(rows)
     whole = {field: s.values[field] for s in rows for field in _OF_THE_RUN.split() if field in s.values}
     _drop_step_level_fields(whole, steps)
@@ -113,18 +130,37 @@ def _run(
 
     # A dated first step identifies a run that is still growing. Without one, all its steps must.
     known_by = [step for step in rows if step.identifying is not None] or rows
-    if root_span.is_dated(known_by[0].values):
+    if is_dated := root_span.is_dated(known_by[0].values):
         del known_by[1:]
     own_id = uuid_hex(whole["id"]) if is_only_use else None
     same = [root_span.identity(step.identifying or step.values, step.others) for step in known_by]
+    is_chat = not (own_id or is_dated) and any(s.kind == "user" and "text" in s.values for s in known_by)
+    hashes = growth.hashes(reading.variant(), same) if is_chat else []
     if len(known_by) == 1:
         same += [
             {name: keywords.plain(value) for name, value in known_by[0].others.items() if name in _TRIALS}
         ]
+    next_id = functools.partial(reading.trace_id, own_id, same)
+    version = growth.Version(hashes, True, False, next_id, next_id())
+    if is_chat:  # Its words tell it from another run, as those of a message list do.
+        ids.add(version)
+    else:
+        version.trace_id = version.record_id
+    return version, functools.partial(_spans, entries, steps, whole, table, reading)
+
+
+def _spans(
+    entries: list[Entry],
+    steps: list[step_turns.Step],
+    whole: dict[str, Any],
+    table: Values,
+    reading: Reading,
+    trace_id: str,
+) -> list[Span]:
     agent = next(
         (step.values["agent"] for step in steps if "agent" in step.values and step.kind != "user"), None
     )
-    transcript = Transcript(reading.trace_id(own_id, same), reading.name, agent)
+    transcript = Transcript(trace_id, reading.name, agent)
     stated = step_turns.write(transcript, steps)
     seen = {name: {s.others[name] for s in steps if name in s.others} for name in table.tags}
     tags = {name: min(found) for name, found in seen.items() if len(found) == 1}

@@ -124,10 +124,19 @@ def _awaited(turn: _Turn, step: Step) -> Request | None:
 
 def _message(step: Step, content: Any) -> Message:
     role = step.kind if step.kind in ("user", "system") else "assistant"
+    if isinstance(content, dict) or (isinstance(content, str) and content.startswith("[")):
+        content = _blocks_with_tools(parsed(content)) or content
     raw = {"role": role, "content": content, "tool_calls": parsed(step.values.get("requests"))}
     if not isinstance(content, list):
         raw["content"] = root_span.text(content)
     return read_message(raw, role) or Message(role)
+
+
+def _blocks_with_tools(value: Any) -> list[Any] | None:
+    """A message's blocks, where a cell has them as JSON text or inside the whole message."""
+    found = first(value, "parts", "content") if isinstance(value, dict) and "role" in value else value
+    message = read_message({"role": "assistant", "content": found}) if isinstance(found, list) else None
+    return found if message and (message.requests or message.results) else None
 
 
 def _add(turn: _Turn, step: Step, has_result_rows: bool) -> None:

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core.jsontext import as_text, dumps, first, parsed
+from tracekit.core.jsontext import as_dict, as_text, dumps, first, parsed
 from tracekit.spans.messages.model import Request, Result
 
 MEDIA_TYPES = frozenset(
     ("image", "image_url", "input_image", "input_audio", "audio", "file", "document", "blob", "uri")
 )
-CALL_ID_KEYS = ("call_id", "tool_use_id", "tool_call_id", "toolUseId", "toolCallId", "id")
+CALL_ID_KEYS = (
+    "call_id",
+    "callId",
+    "tool_use_id",
+    "tool_call_id",
+    "toolUseId",
+    "toolUseID",
+    "toolCallId",
+    "id",
+)
 
 
 def content_text(content: Any) -> str | None:
@@ -34,17 +43,19 @@ def _block_text(block: Any) -> str | None:
 
 
 def request(call: dict[str, Any]) -> Request:
-    inner = call.get("function") or call.get("custom")
+    inner = call.get("function") or call.get("custom") or as_dict(call.get("toolCall")).get("value")
     name = inner if isinstance(inner, str) else None
     inner = inner if isinstance(inner, dict) else call
     return Request(
         as_text(name or first(inner, "name", "toolName", "tool_name", "tool")) or "unknown",
-        as_text(first(call, "call_id", "id", "toolUseId", "toolCallId", "tool_call_id")),
+        as_text(first(call, "call_id", "callId", "id", "toolUseId", "toolCallId", "tool_call_id")),
         parsed(first(inner, "arguments", "input", "args", "parameters")),
     )
 
 
 def result(part: dict[str, Any]) -> Result:
+    if isinstance(ran := part.get("run") or part.get("toolResult"), dict):  # Amp and Goose
+        part = part | ran | {"result": first(ran, "result", "value", "error")}
     key = next((k for k in ("response", "result", "content", "output") if part.get(k) is not None), "")
     return Result(
         content_text(part.get(key)),
@@ -57,4 +68,4 @@ def result(part: dict[str, Any]) -> Result:
 def stated_failure(raw: dict[str, Any]) -> bool | None:
     if raw.get("is_error") or raw.get("isError") or raw.get("error") or raw.get("status") == "error":
         return True
-    return None
+    return True if raw.get("tool_call_error") else None

@@ -90,7 +90,7 @@ class Message(msgspec.Struct, gc=False):
 _ROLES = {
     name: role
     for role, names in {
-        "system": "system developer",
+        "system": "system developer _system_prompt",
         "user": "user human customer",
         "assistant": "assistant ai model agent bot chatbot gpt chatgpt tool-call tool_call function_call",
         "tool": "tool function tool-response tool_response tool_result toolresult function_response"

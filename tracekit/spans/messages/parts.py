@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core.jsontext import as_text, first
+from tracekit.core.jsontext import as_dict, as_text, first
 from tracekit.spans.messages import anthropic, bedrock, blocks, gemini, openai_responses, vercel
 from tracekit.spans.messages.model import Message, Note, add_text
 
@@ -14,6 +14,7 @@ REQUEST_TYPES = frozenset(
         "tool_use",
         "tool-call",
         "toolCall",
+        "toolRequest",
         "function_call",
         "custom_tool_call",
         "invalid_tool_call",
@@ -22,7 +23,7 @@ REQUEST_TYPES = frozenset(
         "mcp_tool_use",
     )
 )
-RESULT_ENDINGS = ("call_response", "tool_result", "tool-result", "call_output")
+RESULT_ENDINGS = ("call_response", "call_result", "tool_result", "tool-result", "call_output", "toolResponse")
 # Parts with nothing to count and no words of the conversation.
 _IGNORED = openai_responses.BOOKKEEPING | {
     vercel.STEP_START,
@@ -51,6 +52,9 @@ def read(parts: list[Any], message: Message, note: Note | None) -> None:
         if not isinstance(kind, str):  # Bedrock and Gemini name a part by its key.
             is_text = isinstance(part.get("text"), str) and not part.get("thought") and part["text"]
             if not is_text and (gemini.read_part(part, message) or bedrock.read_block(part, message)):
+                continue
+            if isinstance(answer := part.get("tool_call_result"), dict):  # Haystack
+                message.results.append(blocks.result(as_dict(answer.get("origin")) | answer))
                 continue
             kind = "text"
         if kind != "text" and _read_typed(kind, part, message):
@@ -81,8 +85,8 @@ def _read_typed(kind: str, part: dict[str, Any], message: Message) -> bool:
         if kind != "tool_result" and anthropic.server_tool_failed(part):
             result.failed = True
         message.results.append(result)
-    elif kind in ("reasoning", "thinking"):
-        thought = first(part, "content", "thinking", "text", "reasoning")
+    elif kind in ("reasoning", "thinking", "think"):
+        thought = first(part, "content", "thinking", "think", "text", "reasoning")
         message.reasoning = as_text(thought) or message.reasoning
     elif kind in blocks.MEDIA_TYPES:
         add_text(message, f"[{kind}]")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracekit.core.jsontext import as_list, as_text, first, parsed
+from tracekit.core.jsontext import as_dict, as_list, as_text, first, parsed
 from tracekit.spans.messages import blocks, genai, langchain, openai_responses, parts
 from tracekit.spans.messages.model import Message, Note, Result, role_of, unanswered
 
@@ -91,6 +91,9 @@ def _read_fields(raw: dict[str, Any], message: Message) -> None:
 
 def _read_result(raw: dict[str, Any], content: Any, message: Message) -> None:
     """A tool's message whose content is the result itself."""
+    if joined := as_list(raw.get("tool_responses")):  # AG2 answers parallel calls in one message.
+        message.results, message.text = [blocks.result(as_dict(each)) for each in joined], None
+        return
     if message.text is None and isinstance(content, list):
         if any(isinstance(part, dict) and part.get("type") == "tool-approval-response" for part in content):
             return
