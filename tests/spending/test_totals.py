@@ -73,3 +73,36 @@ def test_cost_per_success_counts_only_priced_runs_with_an_outcome(store):
 def test_no_runs(store):
     cost = store.session().cost(since="2999-01-01")
     assert (cost.total.runs, cost.total.cost_usd, cost.groups.height, cost.inputs) == (0, None, 0, [])
+
+
+@pytest.mark.parametrize(
+    ("by", "hint"),
+    [("tags", "did you mean tag"), ("tool", "each tool's results"), ("zzz", "use agent, model")],
+)
+def test_an_unknown_key_names_those_that_work(store, by, hint):
+    with pytest.raises(tracekit.TracekitError, match=hint):
+        store.cost(by)
+
+
+def test_the_page_says_what_its_figures_leave_out(store):
+    page = store.cost()._repr_html_()
+    assert "among the 3 runs with an outcome" in page
+    assert "5,000 of the 11,000 input tokens were recorded for a whole agent" in page
+
+
+def test_a_tag_may_be_named_like_a_column_of_the_table():
+    cost = store_of(run("desk", ["big"], **{"tracekit.tag.cost": "centre-7"}), prices=PRICES).cost("cost")
+    assert "centre-7" in cost._repr_html_()
+
+
+def test_a_secret_in_a_sentence_is_masked():
+    cost = store_of(run("desk", ["sk-proj-" + "a1B2c3D4e5" * 9])).cost()
+    assert "No price is known" in cost.notes[0]
+    assert "c3D4" not in cost._repr_html_()
+
+
+def test_a_listed_model_without_output_tokens_is_not_said_to_lack_a_price():
+    trace = Trace()
+    usage = {"gen_ai.usage.input_tokens": 50}
+    trace.turn(trace.agent("desk"), usage=None, model="gpt-4o", attributes=usage)
+    assert "lack token counts" in store_of(trace).cost().notes[0]

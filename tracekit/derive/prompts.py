@@ -1,4 +1,4 @@
-"""Measure the parts of a turn's input that do not become steps: the system prompt, and messages from before the run."""
+"""Measure the parts of a turn's input that do not become steps: the system prompt, and earlier messages."""
 
 from __future__ import annotations
 
@@ -24,10 +24,13 @@ def measure(step: Step, node: Node, given: list[Message], is_first: bool) -> Non
     if system:
         size, step.system_hash = _size_and_hash(system)
         step.system_bytes = size if has_sizes else None
-    if is_first and has_sizes and len(given) > 2:
+    is_transcript = attrs.INDEX in values
+    if has_sizes and given and (is_first or (not is_transcript and given[0].role in ("system", "user"))):
         answered = max((at for at, message in enumerate(given) if message.role == "assistant"), default=-1)
         earlier = (m.text for m in given[: answered + 1] if m.text and m.role != "system")
-        step.history_bytes = sum(len(text.encode(errors="replace")) for text in earlier) or None
+        size = sum(len(text.encode(errors="replace")) for text in earlier)
+        is_alone = answered < 0 and not is_transcript and not any(message.results for message in given)
+        step.history_bytes = size or (0 if is_alone else None)
 
 
 def _stated(node: Node) -> str | None:

@@ -48,6 +48,8 @@ def headline(cost: Cost) -> str:
     words += f": {known(total.cost_per_run, money)} a {'priced ' * bool(total.unpriced_runs)}run"
     if total.cost_per_success is not None:
         words += f", and {money(total.cost_per_success)} per success"
+        if (judged := total.succeeded + total.failed) < total.runs:
+            words += f" among the {plural(judged, 'run')} with an outcome"
     if total.failed_cost_usd:
         share = percent(total.failed_cost_usd / total.cost_usd)
         words += f". {money(total.failed_cost_usd)} ({share}) went to {plural(total.failed, 'failed run')}"
@@ -62,12 +64,7 @@ def spend(cost: Cost, mask: Mask, everything: bool = False) -> Iterator[Block]:
     total, groups = cost.total, cost.groups
     if not everything:
         groups = groups.tail(_GROUPS) if cost.by in PERIODS else groups.head(_GROUPS)
-    columns: dict[str, Callable[[dict[str, Any]], str]] = {
-        cost.by.capitalize() if cost.by.isalpha() else cost.by: lambda row: group_name(
-            cost.by, row["key"], mask
-        ),
-        "Runs": lambda row: f"{row['runs']:,}",
-    }
+    columns: dict[str, Callable[[dict[str, Any]], str]] = {"Runs": lambda row: f"{row['runs']:,}"}
     if total.cost_usd:
         whole = total.cost_usd
         columns["Cost"] = lambda row: known(
@@ -81,8 +78,14 @@ def spend(cost: Cost, mask: Mask, everything: bool = False) -> Iterator[Block]:
     if total.input_tokens is not None:
         columns["Input tokens"] = lambda row: known(row["input_tokens"], "{:,}".format)
         columns["Output tokens"] = lambda row: known(row["output_tokens"], "{:,}".format)
-    if len(columns) > 2:
-        yield Table(list(columns), [[cell(row) for cell in columns.values()] for row in groups.to_dicts()])
+    if len(columns) > 1:
+        yield Table(
+            [cost.by.capitalize() if cost.by.isalpha() else mask(cost.by), *columns],
+            [
+                [group_name(cost.by, row["key"], mask), *(cell(row) for cell in columns.values())]
+                for row in groups.to_dicts()
+            ],
+        )
         if more := cost.groups.height - groups.height:
             yield Text(f"{more:,} more; `tracekit cost --all` lists them.", "quiet")
 
@@ -177,6 +180,7 @@ def remarks(agent: AgentInput, mask: Mask) -> Iterator[str]:
     if any(part.kind == "not_recorded" and part.share >= 0.1 for part in agent.parts):
         has = {part.kind for part in agent.parts if part.share >= 0.01}
         lacking = [_PARTS[kind].lower() for kind in ("system_prompt", "tool_definitions") if kind not in has]
+        lacking += ["first messages"] if agent.text_share is None else []
         yield f"What is not in the trace is probably {f'the {listed(lacking)}' if lacking else 'images, files or reasoning'}."
     if agent.cached_share:
         yield f"{percent(agent.cached_share)} was read from the cache."

@@ -41,8 +41,9 @@ def _size(name: str) -> str:
 
 
 _STEPS = f"""
-    SELECT run_id, invocation, step, kind, name, status, started_at, input_tokens, output_tokens, cache_read_tokens,
-        cache_write_tokens, reasoning_tokens, cost_usd, system_hash, system_bytes AS system, history_bytes AS history,
+    SELECT run_id, invocation, step, kind, name, status, started_at, duration_ms, input_tokens, output_tokens,
+        cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, system_hash,
+        system_bytes AS system, history_bytes AS history,
         {_size("text")} AS text, {_size("arguments")} AS arguments, {_size("result")} AS result
     FROM steps WHERE {{rows}}
 """

@@ -12,13 +12,15 @@ from tracekit.derive.cost import listed_or_own_rates
 
 # The terms that the large providers share: the shortest prompt that is cached, and for how long.
 CACHED_FROM, CACHED_FOR = 1024, timedelta(minutes=5)
+# Some models of these families cache only longer prompts.
+_LONGER_FOR, _LONGER_FROM = "(?i)haiku|opus|gemini", 4096
 _RATES = ("rate_input", "rate_output", "rate_read", "rate_write")
 
 col = pl.col
 
 
 def priced(turns: pl.DataFrame, prices: dict[str, Price]) -> pl.DataFrame:
-    """Add `input_cost`, the price of a prefix token, and for a new token how often it is `sent` and its `lifetime` cost.
+    """Add `input_cost`, the prices of an old token and of a new one, and how often and at what price one is resent.
 
     Rates only divide a turn's own cost, so a cost that the source states, or a batch discount, carries through.
     """
@@ -41,11 +43,13 @@ def priced(turns: pl.DataFrame, prices: dict[str, Price]) -> pl.DataFrame:
         new_price=(new_cost / col("added") * col("paid")).fill_nan(0).fill_null(0),
         old_price=pl.when(old > 1e-6).then((listed - new_cost) / old * col("paid")).fill_null(0),
     )
-    kept = turns["kept"].to_numpy()
-    return turns.with_columns(
-        sent=1 + pl.Series(_later(kept, np.ones(turns.height))),
-        resend_price=pl.Series(_later(kept, turns["old_price"].to_numpy())),
-    ).with_columns(lifetime=col("new_price") + col("resend_price"))
+    for part in ("words", "results"):
+        kept = turns[f"kept_{part}"].to_numpy()
+        turns = turns.with_columns(
+            pl.Series(f"{part}_sent", 1 + _later(kept, np.ones(turns.height))),
+            pl.Series(f"{part}_resend_price", _later(kept, turns["old_price"].to_numpy())),
+        )
+    return turns
 
 
 def _rates(turns: pl.DataFrame, prices: dict[str, Price]) -> pl.DataFrame:
@@ -78,7 +82,14 @@ def with_caching(turns: pl.DataFrame) -> pl.DataFrame:
     is_same = pl.all_horizontal(col("agent", "name").eq_missing(col("agent", "name").shift()))
     turns = turns.with_columns(goes_on=(col("kept") > 0.999) & is_soon & is_same)
     prefix = ("agent", "name", "system_hash", "catalogue")
-    was_seen = col("started_at").diff().over(prefix, order_by="started_at") <= CACHED_FOR
+    # Calls that start together cannot read what the first of them has yet to write.
+    ended = col("started_at") + pl.duration(
+        microseconds=(col("duration_ms").fill_null(0) * 1000).cast(pl.Int64)
+    )
+    was_seen = (
+        (col("started_at").diff() <= CACHED_FOR) & (ended.cum_min().shift() <= col("started_at"))
+    ).over(prefix, order_by="started_at")
+    shortest = pl.when(col("name").str.contains(_LONGER_FOR)).then(_LONGER_FROM).otherwise(CACHED_FROM)
     repeated = (
         pl.when("goes_on")
         .then(pl.min_horizontal(col("input").shift(), "input"))
@@ -87,7 +98,7 @@ def with_caching(turns: pl.DataFrame) -> pl.DataFrame:
     )
     is_offered = col("rate_read") < col("rate_input")
     turns = turns.with_columns(
-        repeated=pl.when((repeated >= CACHED_FROM) & is_offered).then(repeated).otherwise(0)
+        repeated=pl.when((repeated >= shortest) & is_offered).then(repeated).otherwise(0)
     )
     read, written = (col(name).fill_null(0) for name in ("cache_read_tokens", "cache_write_tokens"))
     is_read_next = (col("goes_on") & (col("repeated") > 0)).shift(-1, fill_value=False)

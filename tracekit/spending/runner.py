@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from tracekit.core.formatting import clip, listed, plural
+from tracekit.privacy.policy import masker
 from tracekit.spending import savings, tallies, totals
 from tracekit.spending.result import AgentInput, Cost, InputPart, Saving, Spend, UnusedTool
 from tracekit.store.connection import Connection, column
@@ -18,14 +19,16 @@ Row = dict[str, Any]
 
 _UNPRICED_MODELS = """
     SELECT name FROM steps
-    WHERE kind = 'model' AND cost_usd IS NULL AND input_tokens > 0 AND name IS NOT NULL
+    WHERE kind = 'model' AND cost_usd IS NULL AND input_tokens > 0 AND output_tokens IS NOT NULL
+        AND name IS NOT NULL
         AND run_id IN (SELECT run_id FROM runs WHERE (cost_usd IS NULL OR cost_partial) AND {condition})
     GROUP BY name ORDER BY sum(input_tokens) DESC, name
 """
 
 
-def cost(database: Database, selection: Selection, by: str, mask: Callable[[str], str] = str) -> Cost:
-    """`mask` is applied to the names that sentences quote."""
+def cost(database: Database, selection: Selection, by: str, mask: Callable[[str], str] | None = None) -> Cost:
+    """`mask` is applied to the names that sentences quote. By default it masks secrets."""
+    mask = mask or masker(database.settings.redact).text
     prices = database.rules().prices
     with database.reading() as connection:
         chosen = selection.sql(connection)
@@ -33,6 +36,12 @@ def cost(database: Database, selection: Selection, by: str, mask: Callable[[str]
         tallied = tallies.of(connection, chosen, prices)
         notes = _notes(connection, chosen, total, mask)
     inputs, found = _inputs(tallied, mask) if tallied else ([], [])
+    covered = sum(each.input_tokens for each in inputs if each.from_usage)
+    if total.input_tokens and covered < 0.95 * total.input_tokens:
+        notes.append(
+            f"{total.input_tokens - covered:,} of the {plural(total.input_tokens, 'input token')} were recorded "
+            "for a whole agent and not for its turns, so they are not split by source."
+        )
     if by == "tag" and groups["runs"].sum() > total.runs:
         notes.append("A run counts under each of its tags, so the rows add up to more than the total.")
     return Cost(by, total, groups, inputs, found, notes, database.settings)

@@ -21,7 +21,13 @@ _PREFIX: dict[str, PartKind] = {
     "definitions": "tool_definitions",
     "hidden": "not_recorded",
 }
-_MESSAGES: dict[str, PartKind] = {"user": "user_messages", "reply": "history", "surplus": "not_recorded"}
+_MESSAGES: dict[str, tuple[PartKind, str]] = {
+    "user": ("user_messages", "words"),
+    "reply": ("history", "words"),
+    "surplus": ("not_recorded", "results"),
+}
+# smolagents and Pydantic AI ask for the answer as a call of such a tool, which is stored as a reply.
+_ANSWER_TOOLS = "^final_(answer|result)"
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ def of(connection: Connection, chosen: Condition, prices: dict[str, Price]) -> T
         _merged(agents, AGENT),
         _merged(parts, [*AGENT, "kind", "tool"]),
         pl.concat(offered)
+        .filter(~col("tool").str.contains(_ANSWER_TOOLS))
         .join(pl.concat(called), on=["owner", "tool"], how="anti")
         .group_by(*AGENT, "tool")
         .sum(),
@@ -68,8 +75,11 @@ def _merged(frames: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
 
 
 def _agents(split: pl.DataFrame) -> pl.DataFrame:
-    says_cache = col("cache_read_tokens").is_not_null() | col("cache_write_tokens").is_not_null()
-    missed = col("missed") & says_cache
+    is_stated = col("cache_read_tokens").is_not_null() | col("cache_write_tokens").is_not_null()
+    # Some instrumentations leave out a count of zero.
+    split = split.with_columns(says_cache=is_stated.any().over("context", "name"))
+    says_cache = col("says_cache")
+    missed, words = col("missed") & says_cache, col("new") - col("results")
     return split.group_by(AGENT).agg(
         runs=col("run_id").n_unique(),
         turns=pl.len(),
@@ -78,7 +88,9 @@ def _agents(split: pl.DataFrame) -> pl.DataFrame:
         input_cost=col("input_cost").sum(),
         cost=col("cost_usd").sum(),
         input_with_text=col("input").filter("has_content").sum(),
-        from_text=(col("prefix_text") + col("new") * col("sent")).filter("has_content").sum(),
+        from_text=(col("prefix_text") + words * col("words_sent") + col("results") * col("results_sent"))
+        .filter("has_content")
+        .sum(),
         input_with_cache=col("input").filter(says_cache).sum(),
         cache_read=col("cache_read_tokens").sum(),
         cache_write=col("cache_write_tokens").sum(),
@@ -97,15 +109,20 @@ def _parts(split: pl.DataFrame, results: pl.DataFrame) -> list[pl.DataFrame]:
     def part(kind: PartKind, tokens: pl.Expr, cost: pl.Expr) -> pl.DataFrame:
         return split.group_by(AGENT).agg(kind=pl.lit(kind), tokens=tokens.sum(), cost=cost.sum())
 
+    def lifetime(kept_as: str) -> pl.Expr:
+        return col("new_price") + col(f"{kept_as}_resend_price")
+
     size = col("tokens")
     of_tools = (
-        results.join(split.select(*AGENT, "turn", "sent", "lifetime", "resend_price"), on="turn")
+        results.join(
+            split.select(*AGENT, "turn", "new_price", "results_sent", "results_resend_price"), on="turn"
+        )
         .group_by(*AGENT, "tool")
         .agg(
             kind=pl.lit("tool_results"),
-            tokens=(size * col("sent")).sum(),
-            cost=(size * col("lifetime")).sum(),
-            resend_cost=(size * col("resend_price")).sum(),
+            tokens=(size * col("results_sent")).sum(),
+            cost=(size * lifetime("results")).sum(),
+            resend_cost=(size * col("results_resend_price")).sum(),
             results=pl.len(),
             size=size.sum(),
             rank=size.max(),
@@ -116,8 +133,8 @@ def _parts(split: pl.DataFrame, results: pl.DataFrame) -> list[pl.DataFrame]:
         of_tools,
         *(part(kind, col(name), col(name) * col("old_price")) for name, kind in _PREFIX.items()),
         *(
-            part(kind, col(name) * col("sent"), col(name) * col("lifetime"))
-            for name, kind in _MESSAGES.items()
+            part(kind, col(name) * col(f"{kept_as}_sent"), col(name) * lifetime(kept_as))
+            for name, (kind, kept_as) in _MESSAGES.items()
         ),
     ]
 

@@ -13,6 +13,7 @@ from tracekit.store.connection import Connection, frame
 from tracekit.store.selection import Condition, key_sql
 
 PERIODS = ("day", "week", "month")
+KEYS = ("agent", "model", "user", "tag", *PERIODS)
 
 _SPEND = """
     SELECT key, count(*) AS runs, count(*) FILTER (cost_usd IS NULL OR cost_partial) AS unpriced_runs,
@@ -93,4 +94,12 @@ def _expression(connection: Connection, by: str) -> Condition:
         return f"date_trunc('{by}', started_at AT TIME ZONE 'UTC')::DATE", []
     if by == "tag":
         return _TAGS, []
-    return key_sql(connection, stored_key(connection, by))[:2]
+    try:
+        return key_sql(connection, stored_key(connection, by))[:2]
+    except TracekitError as error:
+        hint = error.hint or ""
+        if by.lower().rstrip("s") == "tool":
+            hint = "a run's cost does not belong to one tool; `tracekit cost --all` shows what each tool's results cost."
+        elif (usual := by.lower().rstrip("s")) in KEYS or not hint.startswith("did you mean"):
+            hint = f"did you mean {usual}?" if usual in KEYS else f"use {', '.join(KEYS)}, or a tag's name."
+        raise TracekitError(str(error).splitlines()[0], hint) from None

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import polars as pl
 
+from tracekit.spending.contexts import DENSEST_PROMPT, separated
+
 _FRAME = 4  # the tokens around a message or a call
 # Bounds on recorded tokens over estimated ones. Beyond them, the text is not what was sent, or not all of it.
-_SPARSEST, _DENSEST_PROMPT, _DENSEST_RESULT = 0.5, 1.8, 2.5
+_SPARSEST, _DENSEST_RESULT = 0.5, 2.5
 
 col = pl.col
 _IS_FIRST = col("context").is_first_distinct()
@@ -20,11 +22,12 @@ def split(steps: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The turns, and the tool results with the `turn` that first read each and its size in `tokens`.
 
     A turn's `input` is its prefix (`system`, `definitions`, `hidden`), what is new in it (`user`, `reply`, `results`,
-    `surplus`), and the share `kept` of all that the turn before had beyond its prefix.
+    `surplus`), and the share `kept` of all that the turn before had beyond its prefix: `kept_words` of the user
+    messages and replies, and `kept_results` of the rest.
     """
-    steps = _numbered(steps)
+    steps = _numbered(separated(steps))
     turns = _prefix(_turns(steps))
-    turns = _share_out(_growth(turns))
+    turns = _kept(_share_out(_growth(turns)))
     results = steps.filter(col("kind").is_in(["tool", "history"]), col("status") != "requested").join(
         turns.select("turn", "scale", "per_unsized"), on="turn"
     )
@@ -67,6 +70,7 @@ def _turns(steps: pl.DataFrame) -> pl.DataFrame:
         .select(
             "turn",
             said=said,
+            words=pl.when(~is_call).then("text"),
             written=col("output_tokens") - col("reasoning_tokens").fill_null(0),
             user=pl.when(kind == "user").then(size),
             results=pl.when(has_result).then(size),
@@ -77,11 +81,13 @@ def _turns(steps: pl.DataFrame) -> pl.DataFrame:
         .sum()
     )
     turns = steps.drop_nulls("own").drop("turn", "text", "arguments", "result").rename({"own": "turn"})
+    is_plausible = ~col("has_content") | (col("written") <= _DENSEST_RESULT * col("said"))
     return (
         turns.join(news, on="turn", how="left", maintain_order="left")
         .with_columns(col(news.columns[1:]).fill_null(0), is_first=_IS_FIRST)
         .with_columns(
-            reply=pl.max_horizontal("said", "written") + pl.when("is_first").then("history").fill_null(0),
+            reply=pl.when(is_plausible).then(pl.max_horizontal("said", "written")).otherwise("said")
+            + pl.when("is_first").then("history").fill_null(0),
             lacks_definitions=col("definitions").is_null() & (col("results") > 0).any().over("context"),
         )
         .with_columns(
@@ -98,7 +104,7 @@ def _prefix(turns: pl.DataFrame) -> pl.DataFrame:
         input=pl.when("from_usage").then("input_tokens").otherwise("from_text").cast(pl.Float64)
     )
     ratio = (col("input") / col("from_text")).fill_nan(1)
-    is_whole = (ratio <= _DENSEST_PROMPT) & ~col("lacks_definitions") & (col("system") > 0)
+    is_whole = (ratio <= DENSEST_PROMPT) & ~col("lacks_definitions") & (col("system") > 0)
     fit = pl.when(is_whole | (ratio < 1)).then(ratio).otherwise(1)
     turns = turns.with_columns(fit=pl.when("is_first").then(fit).forward_fill())
     hidden = (col("input") - col("fit") * col("from_text")).clip(0)
@@ -131,9 +137,11 @@ def _growth(turns: pl.DataFrame) -> pl.DataFrame:
 def _share_out(turns: pl.DataFrame) -> pl.DataFrame:
     """Share the added tokens among the reply, user messages and results. What none can be is `surplus`."""
     sized = col("user") + col("results")
-    turns = turns.with_columns(
-        reply=col("reply") * (col("added") / col("new")).fill_nan(0).clip(upper_bound=1)
-    )
+    least = col("reply") * (col("added") / col("new")).fill_nan(0).clip(upper_bound=1)
+    # Output far beyond the reply's text may be reasoning that is not sent back. It counts where there is room.
+    room = col("added") - sized * col("fit")
+    as_written = pl.when(room >= col("written") / 2).then(pl.min_horizontal("written", room))
+    turns = turns.with_columns(reply=pl.max_horizontal(least, as_written))
     rest = (col("added") - col("reply")).clip(0)
     most = pl.when(col("unsized") > 0).then(1).otherwise(_DENSEST_RESULT)
     turns = turns.with_columns(
@@ -145,3 +153,23 @@ def _share_out(turns: pl.DataFrame) -> pl.DataFrame:
         surplus=pl.when(col("unsized") > 0).then(0).otherwise(left),
     )
     return turns.with_columns(user=col("user") * col("scale") + col("unsized_users") * col("per_unsized"))
+
+
+def _kept(turns: pl.DataFrame) -> pl.DataFrame:
+    """Where the input shrank but still held all that was said, it was tool results that were cleared."""
+
+    def before(sizes: pl.Expr) -> pl.Expr:
+        return sizes.cum_sum().shift(fill_value=0).over("context")
+
+    old = col("messages") - col("added")
+    turns = turns.with_columns(talk=before(col("user") + col("reply")), words=before(col("words")))
+    holds_words = (col("history") >= 0.9 * col("words")).fill_null(False) & (col("talk") <= old * 1.001)
+    turns = turns.with_columns(
+        clears=(col("is_first") | (col("kept") > 0.999) | holds_words).all().over("context")
+    )
+    of_results = ((old - col("talk")) / (col("messages").shift() - col("talk"))).fill_nan(1).clip(0, 1)
+    was_cleared = col("clears") & ~col("is_first") & (col("kept") <= 0.999)
+    return turns.with_columns(
+        kept_words=pl.when(was_cleared).then(1).otherwise("kept"),
+        kept_results=pl.when(was_cleared).then(of_results).otherwise("kept"),
+    )

@@ -13,7 +13,6 @@ from tracekit.store.connection import column
 from tracekit.ui import filters
 from tracekit.ui.page import Page, route
 
-_KEYS = ("agent", "model", "user", "tag", *totals.PERIODS)
 _GROUPS_SHOWN, _AGENTS_SHOWN, _PARTS_SHOWN, _SAVINGS_SHOWN = 200, 10, 15, 10
 _TAG_KEYS = (
     "SELECT DISTINCT unnest(json_keys(tags)) FROM (SELECT DISTINCT tags FROM runs) ORDER BY 1 LIMIT 50"
@@ -33,7 +32,7 @@ def cost(page: Page) -> Response:
     return page.render(
         "cost.html",
         agents=agents,
-        keys=list(dict.fromkeys((*_KEYS, *tags, by))),
+        keys=list(dict.fromkeys((*totals.KEYS, *tags, by))),
         cost=found,
         words=cost_section,
         groups=[row | {"filters": _filters(page, stored, row["key"])} for row in shown.iter_rows(named=True)],
