@@ -159,3 +159,12 @@ def test_a_very_long_result_is_shortened_with_a_mark():
     trace.tool(trace.agent(), "read", result="x" * 300_000)
     (result,) = steps(derived(trace), "tool", "result")
     assert len(result) < 101_000 and "[truncated 200000 characters" in result
+
+
+def test_a_total_over_many_short_calls_is_not_priced_as_one_long_input():
+    trace, model = Trace(), "gemini-2.5-pro"
+    totals = {"gen_ai.usage.input_tokens": 400_000, "gen_ai.usage.output_tokens": 0}
+    root = trace.agent(attributes=totals | {"gen_ai.request.model": model})
+    for _ in range(4):
+        trace.turn(root, usage=None, model=model)
+    assert run_of(trace).cost_usd == 0.5

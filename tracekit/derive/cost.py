@@ -30,14 +30,16 @@ def cost_of(
     time_ns: int | None,
     stated: float | None,
     prices: dict[str, Price],
+    calls: int = 1,
 ) -> float | None:
+    """`usage` may be the total of several `calls`. The mean one then decides whether long inputs cost more."""
     if usage and usage.is_replayed:
         return 0.0
     if not usage or not model or usage.input is None or usage.output is None:
         return stated
     rates = _own_rates(model, usage.tier, prices) if prices else None
     if rates is None and stated is None:
-        rates = price_list.rates(model, provider, time_ns, usage.input, usage.tier)
+        rates = price_list.rates(model, provider, time_ns, usage.input // calls, usage.tier)
     if rates is None:
         return stated
     if usage.advisor:

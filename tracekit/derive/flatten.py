@@ -138,4 +138,5 @@ class Flat:
             model = as_text(first(values, attrs.RESPONSE_MODEL, attrs.REQUEST_MODEL))
             stated = cost.stated_cost(values)
             known = usage if row.input_tokens is not None else None
-            row.cost_usd = cost.cost_of(known, model, None, row.started_at, stated, self.rules.prices)
+            calls = sum(each.row.turns or 0 for each in self.drafts[start:]) or 1
+            row.cost_usd = cost.cost_of(known, model, None, row.started_at, stated, self.rules.prices, calls)

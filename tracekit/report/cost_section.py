@@ -129,7 +129,8 @@ def _saving(title: str, saving: Saving) -> list[Line]:
 
 
 def part_name(part: InputPart, mask: Mask) -> str:
-    return _PARTS.get(part.kind) or f"Results of {clip(mask(part.tool or 'an unnamed tool'), 50)}"
+    tool = "tools called together" if part.tool is None else clip(mask(part.tool or "an unnamed tool"), 50)
+    return _PARTS.get(part.kind) or f"Results of {tool}"
 
 
 def part_detail(part: InputPart) -> str:

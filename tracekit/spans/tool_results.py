@@ -118,7 +118,7 @@ def _of_value(value: Any, call: _Call, depth: int) -> State:
 
 def _of_text(text: str, call: _Call) -> State:
     edges = text if len(text) < 500 else f"{text[:250]}\n{text[-250:]}"
-    if ("code" in edges or "xit status" in edges) and (code := phrases.EXIT_CODE.search(edges)):
+    if ("ode" in edges or "xit status" in edges) and (code := phrases.EXIT_CODE.search(edges)):
         return "failed" if code[1].strip("-0") else "succeeded"
     if phrases.NOTHING.fullmatch(text, 0, 60):
         return "empty" if call.is_lookup and call.tool.words.isdisjoint(_NO_ANSWER) else "succeeded"

@@ -40,7 +40,9 @@ class InputPart(msgspec.Struct, kw_only=True):
     """An estimate of how much of the input was one kind of text, counted each time that it was sent."""
 
     kind: PartKind
-    tool: Annotated[str | None, Meta(description="For tool results, the tool.")] = None
+    tool: Annotated[
+        str | None, Meta(description="For tool results, the tool. Null where several cannot be told apart.")
+    ] = None
     tokens: int
     share: float
     cost_usd: float | None

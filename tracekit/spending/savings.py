@@ -32,7 +32,7 @@ def of(agent: AgentInput, tally: Row, results: list[Row], mask: Callable[[str], 
 def _trimming(agent: AgentInput, results: list[Row], mask: Callable[[str], str]) -> Iterator[Saving]:
     for row in results:
         share, size = row["tokens"] / agent.input_tokens, row["size"] / row["results"]
-        if share < _LARGE_SHARE or size < _LARGE_RESULT:
+        if row["tool"] is None or share < _LARGE_SHARE or size < _LARGE_RESULT:
             continue
         tool, times = clip(mask(row["tool"]), 60), row["tokens"] / row["size"]
         is_priced = agent.input_cost_usd is not None

@@ -32,7 +32,11 @@ def split(steps: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         turns.select("turn", "scale", "per_unsized"), on="turn"
     )
     tokens = ((col("result") + _FRAME) * col("scale")).fill_null(col("per_unsized"))
-    return turns, results.select("turn", "run_id", tool=col("name").fill_null(""), tokens=tokens)
+    # Without their text, the results of different tools that one turn reads cannot be told apart.
+    is_unsized = col("result").is_null()
+    is_mixed = is_unsized & (col("name").filter(is_unsized).n_unique().over("turn") > 1)
+    tool = pl.when(~is_mixed).then(col("name").fill_null(""))
+    return turns, results.select("turn", "run_id", tool=tool, tokens=tokens)
 
 
 def _numbered(steps: pl.DataFrame) -> pl.DataFrame:
