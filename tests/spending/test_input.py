@@ -184,3 +184,12 @@ def test_loading_in_pieces_changes_nothing(monkeypatch):
     pieces = tracekit.open("shop.duckdb").cost()
     assert shares(pieces) == pytest.approx(shares(whole))
     assert (pieces.inputs[0].runs, pieces.inputs[0].turns) == (6, 18)
+
+
+def test_without_content_tools_called_together_are_not_blamed_alike():
+    (large, big), (small, little) = uses("lookup", {}, "y" * 8000), uses("stock", {}, "3")
+    request = large | {"tool_calls": large["tool_calls"] + small["tool_calls"]}
+    log = chat(user("Hi"), billed(request, 100), big, little, billed(says("Done"), 2120))
+    cost = store_of(log, content="drop").cost()
+    assert (cost.inputs[0].parts[0].tool, cost.inputs[0].parts[0].results, cost.savings) == (None, 2, [])
+    assert "Results of tools called together" in cost._repr_html_()

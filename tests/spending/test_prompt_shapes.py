@@ -109,7 +109,9 @@ def test_each_part_is_within_five_points(script):
         assert found[part] == pytest.approx(sent[part] / sent.total(), abs=0.05), part
 
 
-def test_stages_that_grow_do_not_repeat_each_other():
+@pytest.mark.parametrize("content", ["keep", "drop"])
+def test_stages_that_grow_do_not_repeat_each_other(monkeypatch, content):
+    monkeypatch.setenv("TRACEKIT_CONTENT", content)
     assert not cost_of(stages)[0].savings
 
 

@@ -64,3 +64,14 @@ def test_the_terminal_and_the_report_say_the_same(store):
         assert words in printed
         assert words in report
     assert HOSTILE not in report
+
+
+def test_secrets_in_names_are_masked(explore):
+    request, result = uses(SECRET, {}, "word " * 3000)
+    last = billed(says("Done"), 3900) | {"model": SECRET}
+    store = store_of(chat(user("Hi"), billed(request, 100), result, last, tags={SECRET: "x"}))
+    client = explore(store)
+    for by in ("agent", "model", "tag"):
+        text = client.get(f"/cost?by={by}").text
+        assert "Results of" in text
+        assert "c3D4" not in text

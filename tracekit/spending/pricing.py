@@ -80,7 +80,9 @@ def with_caching(turns: pl.DataFrame) -> pl.DataFrame:
     """Add the tokens that a cache could have held (`repeated`), whether it `missed` them, and the `cache_saving`."""
     is_soon = (col("started_at") - col("started_at").shift() <= CACHED_FOR).fill_null(True)
     is_same = pl.all_horizontal(col("agent", "name").eq_missing(col("agent", "name").shift()))
-    turns = turns.with_columns(goes_on=(col("kept") > 0.999) & is_soon & is_same)
+    # Without text, only a tool's result shows that a longer input carries on from the one before.
+    is_known = col("has_content") | (col("unsized") > col("unsized_users"))
+    turns = turns.with_columns(goes_on=(col("kept") > 0.999) & is_soon & is_same & is_known)
     prefix = ("agent", "name", "system_hash", "catalogue")
     # Calls that start together cannot read what the first of them has yet to write.
     ended = col("started_at") + pl.duration(
