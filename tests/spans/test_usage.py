@@ -27,6 +27,7 @@ def test_input_includes_the_cache_under_every_attribute_spelling(prefix, names, 
     [
         {"input_tokens": 20, "output_tokens": 5, "cache_read_input_tokens": 80},
         {"input_tokens": 90, "output_tokens": 5, "cache_read_input_tokens": 10},
+        {"inputTokens": 20, "outputTokens": 5, "cacheReadInputTokens": 80, "totalInputTokens": 100},
         {"inputTokens": 60, "outputTokens": 5, "cacheReadInputTokens": 40, "totalTokens": 105},
         {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 80}},
         {"prompt_tokens": 100, "completion_tokens": 5, "cache_read_input_tokens": 80},

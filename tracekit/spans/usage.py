@@ -171,6 +171,8 @@ def _read(usage: Any, model: Any) -> Usage | None:
     if not isinstance(usage, Mapping):
         return None
     flat = _flattened(usage)
+    if "inputtokens" in flat:  # Beside it, this total already includes the cache.
+        flat.pop("totalinputtokens", None)
     keys = [(key, field) for key in flat if (field := names.field_of(key)) is not None]
     fields = _collect(flat, keys)
     if fields[names.INPUT] is None and fields[names.OUTPUT] is None:
