@@ -16,7 +16,7 @@ from benchmarks.measuring import BenchmarkFailed
 
 # Each is a module with `main(folder: Path) -> None`.
 USUAL = ("pipeline", "why", "startup", "serve", "exporter")
-SLOW = ("growth", "cluster", "ui")
+SLOW = ("growth", "cluster", "ui", "alerts")
 
 
 def main() -> int:
