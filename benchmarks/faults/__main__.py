@@ -18,7 +18,7 @@ from benchmarks.faults.jobs import JOBS
 
 # The kills are dealt out along this list, so a job that is named twice gets twice as many.
 _KILLED = """exporter receiver drain ingest workers migration prune creation diagnose prune-content
-    processor receiver drain ingest workers migration prune forked receiver workers"""
+    processor receiver drain ingest workers migration prune forked receiver workers grpc follow explorer alert"""
 _SHORT_OF_SPACE = "exporter processor receiver drain ingest workers creation migration prune"
 _STRUCK = {
     "ctrl-c": "processor receiver sync ingest workers starting-workers creation migration diagnose prune",
@@ -43,7 +43,7 @@ def _plan(options: argparse.Namespace) -> list[tuple[str, str, int]]:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kills", type=int, default=200, help="kills that must land, over all jobs")
+    parser.add_argument("--kills", type=int, default=240, help="kills that must land, over all jobs")
     parser.add_argument("--repeats", type=int, default=3, help="strikes of each other fault on each job")
     parser.add_argument("--hold", type=float, default=180, help="seconds for which a reader holds the store")
     parser.add_argument("--fault", nargs="+", choices=FAULTS, default=list(FAULTS))

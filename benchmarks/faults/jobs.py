@@ -12,6 +12,7 @@ import tracekit
 from benchmarks.faults import invariants, journal, sender, victim, workload
 from benchmarks.faults.invariants import STORE, Snapshot, require, same, snapshot
 from benchmarks.faults.process import Process
+from benchmarks.faults.webhook import Webhook
 from benchmarks.faults.workload import NEW, OLD
 from tracekit.record.inbox import Inbox, encode_span
 
@@ -138,9 +139,10 @@ class Receiver(Job):
     targets = ("all", "parent", "child")
     room, file_room = 2_500_000, 55_000
     only_records = True
+    server = sender.Served
 
     def start(self, folder: Path, variables: dict[str, str]) -> Process:
-        return sender.Served(folder, variables)
+        return self.server(folder, variables)
 
     def was_refused(self, process: Process) -> bool:
         assert isinstance(process, sender.Served)
@@ -155,9 +157,34 @@ class Receiver(Job):
         spans = [(span.trace_id, span.span_id) for at in answered for span in sender.requests()[at][0]]
         invariants.spans_between(snapshot(folder), spans, self.reference)
         if answered != numbers:
-            with sender.Served(folder, NO_DRAIN, first=max(min(numbers - answered) - 2, 0)) as again:
+            with self.server(folder, NO_DRAIN, first=max(min(numbers - answered) - 2, 0)) as again:
                 require(not self.was_refused(again), f"the next receiver fails: {again.said()}")
             super().finish(folder, process)
+
+
+class GrpcReceiver(Receiver):
+    server = sender.ServedOverGrpc
+
+
+class Explorer(Job):
+    only_records = True
+    ends_with = OLD
+
+    def start(self, folder: Path, variables: dict[str, str]) -> Process:
+        return sender.Explored(folder, variables)
+
+    def check_remains(self, found: Snapshot) -> None:
+        assert self.before
+        same(found, self.before, _OLD_TRACES.difference(sender.Explored.runs))
+
+    def finish(self, folder: Path, process: Process) -> None:
+        """The labels that were answered must be there. Then the reviewer gives the rest."""
+        assert isinstance(process, sender.Explored)
+        self.sync(folder)
+        answered = [process.runs[number] for number, status in process.answers.items() if status == 200]
+        same(snapshot(folder), self.reference, answered)
+        for run in process.runs[len(answered) :]:
+            tracekit.open(folder / STORE).label(run, success=True)
 
 
 class Drain(Job):
@@ -186,6 +213,26 @@ class Ingest(Job):
 
     def finish(self, folder: Path, process: Process) -> None:
         done = tracekit.open(folder / STORE).ingest(self.log("new", NEW), set={"variant": "new"})
+        require(not done.problems, f"the next ingest has problems: {done.problems}")
+
+
+class Follow(Job):
+    """The log grows between polls, each time to the middle of a line."""
+
+    window = victim.FOLLOWING
+
+    def arguments(self) -> list[object]:
+        return ["ingest", "--follow", self.home / "growing.jsonl", "--set", "variant=new"]
+
+    def start(self, folder: Path, variables: dict[str, str]) -> Process:
+        (self.home / "growing.jsonl").write_bytes(b"")
+        return super().start(folder, variables | {"FAULTS_WHOLE_LOG": str(self.log("new", NEW))})
+
+    def finish(self, folder: Path, process: Process) -> None:
+        log = self.home / "growing.jsonl"
+        with log.open("ab") as growing:
+            growing.write(self.log("new", NEW).read_bytes()[growing.tell() :])
+        done = tracekit.open(folder / STORE).ingest(log, set={"variant": "new"})
         require(not done.problems, f"the next ingest has problems: {done.problems}")
 
 
@@ -250,6 +297,37 @@ class Diagnose(AllOrNothing):
         tracekit.open(folder / STORE).diagnose()
 
 
+class Alert(AllOrNothing):
+    """A rule is broken for each agent, and a local webhook hears of it."""
+
+    window = "tracekit.alerts.runner:announce..tracekit.alerts.runner:look"
+
+    def prepare(self, store: tracekit.Store) -> None:
+        super().prepare(store)
+        store.diagnose()
+        self.webhook, self.settings = Webhook(), self.home / "tracekit.toml"
+        self.settings.write_text(
+            '[alerts]\nkinds = []\n[[alerts.rules]]\nname = "No runs today"\nbelow = 1\n'
+        )
+
+    def arguments(self) -> list[object]:
+        return ["alert", "--to", self.webhook.url, "--config", self.settings]
+
+    def start(self, folder: Path, variables: dict[str, str]) -> Process:
+        self.webhook.bodies.clear()
+        return super().start(folder, variables)
+
+    def finish(self, folder: Path, process: Process) -> None:
+        """The message is never lost. It comes twice only if the kill fell between sending and saving."""
+        store, sent = tracekit.open(folder / STORE, config_file=self.settings), len(self.webhook.bodies)
+        for _ in range(2):
+            require(not store.alert(self.webhook.url).problems, "the next look has problems")
+        told = [body.count(b"No runs today") for body in self.webhook.bodies]
+        most = 1 if process.has_noted("done") else sent + 1
+        require(1 <= len(told) <= most and min(told) >= 2, f"the two alerts were sent as {told}")
+        require(len(store.open_alerts().open) == 2, "the two alerts are not open")
+
+
 class Prune(AllOrNothing):
     window = "tracekit.store.pruning:prune"
     content_only = False
@@ -289,14 +367,18 @@ JOBS: dict[str, type[Job]] = {
     "processor": Processor,
     "forked": Forked,
     "receiver": Receiver,
+    "grpc": GrpcReceiver,
+    "explorer": Explorer,
     "drain": Drain,
     "sync": Sync,
     "ingest": Ingest,
+    "follow": Follow,
     "workers": IngestWithWorkers,
     "starting-workers": StartingWorkers,
     "creation": Creation,
     "migration": Migration,
     "diagnose": Diagnose,
+    "alert": Alert,
     "prune": Prune,
     "prune-content": PruneContent,
 }

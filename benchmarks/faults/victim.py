@@ -1,6 +1,7 @@
 """tracekit's own command line, with notes around the work and batches small enough for a small log.
 
 Usage: victim WINDOW ARGUMENT... WINDOW is the function, as `module:name`, that a fault should strike in.
+`FIRST..LAST` is from the start of one function to the end of another.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from benchmarks.faults.journal import note
 SLOW_MIGRATION = Path(__file__).with_name("slow_migration.sql")
 SHARED_WORK = "tracekit.core.workers:Workers.map"
 STARTING_WORKER = "starting-worker"
+FOLLOWING = "following"
 DRAIN = "drain"
 
 _SMALL = {
@@ -63,6 +65,27 @@ def _once_workers_are_up(original: Callable[..., Any], workers: Any, *args: Any,
     note("done")
 
 
+def _noted_when_begun(original: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    note("begun")
+    return original(*args, **named)
+
+
+def _growing(original: Callable[..., Any], database: Any, paths: list[str], *args: Any, **named: Any) -> Any:
+    """Append a fifth of the whole log before each poll, and stop after the last."""
+    whole, polls = (
+        Path(os.environ["FAULTS_WHOLE_LOG"]).read_bytes(),
+        original(database, paths, *args, **named),
+    )
+    size = len(whole) // 5 + 1
+    mock.patch("tracekit.ingest.follow.time", wraps=time, sleep=lambda _: None).start()
+    note("begun")
+    for start in range(0, len(whole), size):
+        with Path(paths[0]).open("ab") as log:
+            log.write(whole[start : start + size])
+        yield next(polls)
+    note("done")
+
+
 def _meet(parent: int) -> None:
     if os.getpid() == parent:
         time.sleep(0.05)  # Leaves the other item to the worker.
@@ -87,11 +110,16 @@ def main(window: str, *arguments: str) -> None:
     disk.become_victim()
     if arguments[0] == "serve":  # The receiver itself loads no DuckDB. The sender marks the work.
         _wrap("subprocess:Popen.__init__", _noting_child)
-    else:
+    elif arguments[0] != "ui":
         _load()
         importlib.import_module("genai_prices")
         if window == STARTING_WORKER:
             _wrap("tracekit.api:Store.ingest", _noted_when_done)
+        elif window == FOLLOWING:
+            _wrap("tracekit.api.store:follow", _growing)
+        elif ".." in window:
+            _wrap(window.partition("..")[0], _noted_when_begun)
+            _wrap(window.partition("..")[2], _noted_when_done)
         else:
             _wrap(window, _once_workers_are_up if window == SHARED_WORK else _noted)
     if os.environ.get("FAULTS_MIGRATE"):

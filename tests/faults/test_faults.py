@@ -13,6 +13,7 @@ from benchmarks.faults.jobs import JOBS
 
 STRIKES = """
     kill:exporter kill:forked kill:receiver kill:drain kill:workers kill:creation kill:migration kill:prune
+    kill:grpc kill:follow kill:explorer kill:alert
     full-disk:exporter full-disk:drain full-disk:creation full-disk:prune file-limit:workers
     torn-file:drain held-lock:drain ctrl-c:migration ctrl-c:starting-workers
 """
