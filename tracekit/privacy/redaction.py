@@ -9,64 +9,42 @@ from typing import Any
 import msgspec
 
 from tracekit.core.jsontext import MAX_DEPTH, dumps, parsed
+from tracekit.privacy import finders
+from tracekit.privacy.finders.assignments import SECRET_FLAG, SECRET_NAME
+from tracekit.privacy.finders.base import MARK, blank, fold
+from tracekit.privacy.recent import Recent
 from tracekit.spans import attrs
 from tracekit.spans.span import Span
 
-_SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret(?:[_-]?(?:access[_-]?)?key)?|api[_-]?key|private[_-]?key|authorization"
-    r"|cvv|cvc|cookie|(?<!next_)(?<!page_)token)"
-)
-_PATTERNS = {
-    "key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----(?s:.{0,16000}?)(?:-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)"
-    r"|(?:\b|(?<=\\n))(?:(?:sk|pk|rk)[-_](?=[\w-]{0,60}[\dA-Z])[\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|gsk|lsv2)_\w{20,}"
-    r"|(?:glpat|xox[abeprs]|xai|pypi)-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{20,}"
-    r"|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    "token": r"(?<=\b[Bb]earer )(?=[\w.~+/=-]{0,40}[\d_.-])[\w.~+/=-]{8,}"
-    r"|(?<=\bBasic )(?=\w*[\d=A-Z]\w*[\d=A-Z])[A-Za-z0-9+/]{12,}=*",
-    "email": r"(?<![\w.+%-])(?<!\\)[\w.+%-]{1,64}@(?!redacted\.invalid)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b"
-    r"|(?<=\\[nt])[\w.+%-]{1,64}@(?!redacted\.invalid)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b",
-    "card": r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-]|\.\d)",
-}
-# A cheap substring search for each pattern lets most text skip the regular expression.
-_TELLTALES = {
-    "key": r"PRIVATE KEY|[spr]k[-_]|gh[pousr]_|_pat_|hf_|npm_|lsv2_|glpat-|xox|xai-|pypi-|A[KS]IA|AIza|ya29|SG\.|eyJ",
-    "token": r"earer |Basic ",
-    "email": "@",
-    "card": r"\d{4}[ -]?\d{4}",
-}
-_RULES = [(kind, re.compile(_TELLTALES[kind]), re.compile(pattern)) for kind, pattern in _PATTERNS.items()]
-_ASSIGNED = re.compile(
-    rf"({_SECRET_NAME}[\"']?(?: is| ?[:=]) ?[\"']?)(?!\[|Bearer |Basic )((?=[^\s\"']{{0,40}}[\d_!@#$%^*-])[^\s\"',;&)\\]{{6,}})",
-    re.IGNORECASE,
-)
-_IN_URL = re.compile(r"(://[^\s/:@\"]{1,100}:)(?!\[)([^\s/@\"]{1,200})(?=@)")
-_NAMES_SECRET = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
-_MAY_NAME_SECRET = ("pass", "secret", "key", "token", "authorization", "cv", "cookie")
-_MARK = re.compile(
-    r"(\[(?:key|token|secret|card|redacted|dropped):[0-9a-f]{12}\]|r0[0-9a-f]{12}@redacted\.invalid)"
-)
 # What these say decides how a span is counted, and is never anyone's data.
 _STRUCTURAL = frozenset(
     (attrs.OPERATION, attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL, attrs.EXIT_REASON, attrs.FINISH_REASONS)
 ) | {"openinference.span.kind", "traceloop.span.kind", "llm.model_name", "role", "type", "finish_reason"}
+_VALUE_CACHE_BYTES, _NAME_CACHE_BYTES = 4 * 2**20, 2**19
+_TOO_DEEP = "[nested too deeply]"
+_SHORTEST_CARD = 10**12
+# Replacing a secret can bare one that touched it. The limit keeps a long chain of those from being quadratic.
+_MOST_PASSES = 8
 
 
 class Redactor:
     def __init__(self, mark: Callable[[str], str], patterns: Iterable[str]) -> None:
         self._mark = mark
         self._own = [re.compile(pattern) for pattern in patterns]
+        self._values = Recent(_VALUE_CACHE_BYTES)
+        self._plain_names = Recent(_NAME_CACHE_BYTES)  # Keys that stay, and say nothing about their value
 
     def span(self, span: Span) -> Span:
         return msgspec.structs.replace(
             span,
-            name=self.text(span.name),
-            status_message=self.text(span.status_message),
-            attributes=self.value(span.attributes),
-            resource=self.value(span.resource),
+            name=self._name(span.name),
+            status_message=span.status_message and self.text(span.status_message),
+            attributes=self._mapping(span.attributes, 1),
+            resource=self._mapping(span.resource, 1),
             links=[link | {"attributes": self.value(link.get("attributes", {}))} for link in span.links],
             events=[
                 msgspec.structs.replace(
-                    event, name=self.text(event.name), attributes=self.value(event.attributes)
+                    event, name=self._name(event.name), attributes=self.value(event.attributes)
                 )
                 for event in span.events
             ],
@@ -74,63 +52,102 @@ class Redactor:
 
     def value(self, value: Any, name: str = "", depth: int = 0) -> Any:
         """Any JSON value, redacted. `name` is the key it stands under."""
-        if depth > MAX_DEPTH:
-            return "[nested too deeply]"
         if isinstance(value, dict):
-            return {self.text(key): self.value(item, key, depth + 1) for key, item in value.items()}
+            return self._mapping(value, depth + 1) if depth < MAX_DEPTH else _TOO_DEEP
         if isinstance(value, list):
-            return [self.value(item, name, depth + 1) for item in value]
+            return self._list(value, name, depth + 1) if depth < MAX_DEPTH else _TOO_DEEP
         if (
             value is None
             or isinstance(value, bool | float)
             or (name in _STRUCTURAL and len(str(value)) < 60 and "@" not in str(value))
         ):
             return value
-        if _NAMES_SECRET.search(name) and value != "" and not _MARK.fullmatch(str(value)):
+        if name and not self._plain_names.get(name) and SECRET_NAME.search(name):
             is_count = isinstance(value, int) and name.lower().endswith("token")  # time_to_first_token
-            return value if is_count else f"[secret:{self._mark(str(value))}]"
-        if not isinstance(value, str):
-            return value if depth < 2 or (text := self.text(str(value))) == str(value) else text
-        inner = parsed(value)
-        if isinstance(inner, str):
-            return self.text(value)
-        cleaned = self.value(inner, "", depth + 1)
-        return value if cleaned == inner else dumps(cleaned)
+            return value if is_count else self._secret(value)
+        if isinstance(value, str):
+            return self._values.get(value) or self._string(value, depth)
+        return value if depth < 2 or (text := self.text(str(value))) == str(value) else text
 
     def text(self, text: str) -> str:
-        if "://" in text:
-            text = _IN_URL.sub(self._secret, text)
-        for kind, telltale, pattern in _RULES if len(text) > 5 else ():
-            if telltale.search(text):
-                text = pattern.sub(lambda match, kind=kind: self._replacement(kind, match[0]), text)  # type: ignore[misc]
-        lowered = text.lower()
-        if any(word in lowered for word in _MAY_NAME_SECRET):
-            text = self._outside_marks(text, _ASSIGNED, self._secret)
+        text = before = self._without_secrets(text)
         for pattern in self._own:
-            text = self._outside_marks(
-                text, pattern, lambda match: match[0] and f"[redacted:{self._mark(match[0])}]"
-            )
+            pieces = MARK.split(text)
+            pieces[::2] = [pattern.sub(self._own_mark, piece) for piece in pieces[::2]]
+            text = "".join(pieces)
+        return text if text == before else self._without_secrets(text)
+
+    def _mapping(self, values: dict[str, Any], depth: int) -> dict[str, Any]:
+        """Most entries have a name and a value that were seen before, and those cost no call."""
+        cleaned = {}
+        is_plain, known = self._plain_names.get, self._values.get
+        for key, item in values.items():
+            if not is_plain(key):
+                cleaned[self._name(key)] = self.value(item, key, depth)
+            elif (
+                known(item) == item
+                if type(item) is str
+                else item is None or (type(item) is int and abs(item) < _SHORTEST_CARD and not self._own)
+            ):
+                cleaned[key] = item
+            else:
+                cleaned[key] = self.value(item, key, depth)
+        return cleaned
+
+    def _list(self, items: list[Any], name: str, depth: int) -> list[Any]:
+        """In a command's arguments, the one after `--password` is a secret."""
+        cleaned, flag = [], False
+        for item in items:
+            is_text = isinstance(item, str)
+            is_secret = flag and is_text and not item.startswith("-")
+            cleaned.append(self._secret(item) if is_secret else self.value(item, name, depth))
+            flag = is_text and item.startswith("--") and bool(SECRET_FLAG.fullmatch(item))
+        return cleaned
+
+    def _name(self, key: str) -> str:
+        if self._plain_names.get(key):
+            return key
+        cleaned = self.text(key)
+        if cleaned == key and not SECRET_NAME.search(key):
+            self._plain_names.keep(key, key)
+        return cleaned
+
+    def _string(self, text: str, depth: int) -> str:
+        """Text that may be JSON. Nothing can be said in advance about what the user's own patterns match."""
+        if not self._own and not finders.may_hold_secret(text):
+            result = text
+        elif isinstance(inner := parsed(text), str):
+            result = self.text(text)
+        else:
+            cleaned = self.value(inner, "", depth + 1)
+            result = text if cleaned == inner else dumps(cleaned)
+        return self._values.keep(text, result)
+
+    def _without_secrets(self, text: str) -> str:
+        for _ in range(_MOST_PASSES):
+            before, folded, blanked = text, fold(text), ""
+            for kind, screen, find in finders.FINDERS:
+                if not screen(text, folded):
+                    continue
+                blanked = blanked or blank(text)
+                pieces, done = [], 0
+                for start, end, secret in find(text, blanked):
+                    pieces += [text[done:start], self._placeholder(kind, secret)]
+                    done = end
+                if pieces:
+                    text = "".join(pieces) + text[done:]
+                    folded, blanked = fold(text), ""
+            if text is before:
+                break
         return text
 
-    @staticmethod
-    def _outside_marks(text: str, pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str]) -> str:
-        pieces = _MARK.split(text)
-        pieces[::2] = [pattern.sub(replace, piece) for piece in pieces[::2]]
-        return "".join(pieces)
-
-    def _secret(self, match: re.Match[str]) -> str:
-        return f"{match[1]}[secret:{self._mark(match[2])}]"
-
-    def _replacement(self, kind: str, found: str) -> str:
+    def _placeholder(self, kind: str, secret: str) -> str:
         if kind == "email":  # Still an address, so that a claim can be held against a call's recipient.
-            return f"r0{self._mark(found.lower())}@redacted.invalid"
-        if kind == "card":
-            found, spelled = re.sub(r"\D", "", found), found
-            if not _passes_luhn(found):
-                return spelled
-        return f"[{kind}:{self._mark(found)}]"
+            return f"r0{self._mark(secret)}@redacted.invalid"
+        return f"[{kind}:{self._mark(secret)}]"
 
+    def _secret(self, value: Any) -> Any:
+        return value if value == "" or MARK.fullmatch(str(value)) else self._placeholder("secret", str(value))
 
-def _passes_luhn(digits: str) -> bool:
-    doubled = (int(digit) * (1 + at % 2) for at, digit in enumerate(reversed(digits)))
-    return sum(number - 9 * (number > 9) for number in doubled) % 10 == 0
+    def _own_mark(self, match: re.Match[str]) -> str:
+        return match[0] and self._placeholder("redacted", match[0])
