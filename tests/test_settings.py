@@ -54,3 +54,25 @@ def test_only_near_misses_of_variables_are_refused(monkeypatch):
     monkeypatch.setenv("TRACEKIT_GROUPBY", "agent")
     with pytest.raises(TracekitError, match="TRACEKIT_GROUP_BY"):
         config.load()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("checks.a.b = " + "[" * 5000 + "]" * 5000, id="lists"),
+        pytest.param("checks.a.b = " + "{a = " * 100 + "1" + "}" * 100, id="inline-tables"),
+        pytest.param("[checks" + ".a" * 2000 + "]", id="dotted-names"),
+        pytest.param("redact = ['" + "(" * 5000 + ")" * 5000 + "']", id="pattern"),
+    ],
+)
+def test_absurd_nesting_is_a_clear_error(text):
+    Path("tracekit.toml").write_text(text)
+    with pytest.raises(TracekitError, match=r"tracekit\.toml: .*nested"):
+        config.load()
+
+
+def test_an_argument_that_holds_itself_is_a_clear_error():
+    checks = {}
+    checks["a"] = checks["b"] = checks
+    with pytest.raises(TracekitError, match=r"arguments: .*nested"):
+        config.load(checks=checks)

@@ -37,7 +37,7 @@ class Receiver:
             line = self.process.stdout.readline()
             assert line, self.errors
             self.printed += line
-        ports = dict(re.findall(r"OTLP/(\w+) on http://127\.0\.0\.1:(\d+)", self.printed))
+        ports = dict(re.findall(r"OTLP/(\w+) on https?://127\.0\.0\.1:(\d+)", self.printed))
         self.port, self.grpc_address = int(ports["HTTP"]), f"127.0.0.1:{ports.get('gRPC')}"
 
     def __enter__(self):

@@ -112,6 +112,27 @@ def test_a_chunked_body_has_the_same_limit(receiver):
     assert receiver.request(iter([b"{}", b" " * (MB - 1)])).status == 413
 
 
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_sender_that_reads_only_after_sending_gets_its_413(receiver, connection, is_chunked):
+    body = iter([bytes(MB)] * 40) if is_chunked else bytes(40 * MB)
+    response = receiver.request(body, JSON | {"Connection": connection})
+    assert (response.status, b"1 MB" in response.body) == (413, True)
+
+
+@pytest.mark.parametrize("connection", [b"close", b"keep-alive"])
+def test_a_refused_body_is_not_read_for_ever(tmp_path, connection):
+    head = b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nConnection: %s\r\n"
+    with (
+        Receiver(tmp_path, "--no-drain", "--client-timeout", "0.5") as receiver,
+        socket.create_connection(("127.0.0.1", receiver.port), timeout=60) as sender,
+    ):
+        sender.sendall(head % connection + b"Content-Length: %d\r\n\r\n" % 2**50)
+        assert sender.recv(12) == b"HTTP/1.1 413"
+        with pytest.raises(ConnectionError):
+            eventually(lambda: sender.sendall(bytes(1000)))
+
+
 def test_a_large_resource_cannot_be_multiplied_onto_the_disk(receiver):
     trace = a_run()
     request = otlp(trace.spans * 10)

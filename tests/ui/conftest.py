@@ -46,7 +46,7 @@ def command():
         words = [sys.executable, "-m", "tracekit", "ui", "--no-browser", "--port", "0", *map(str, arguments)]
         with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
             try:
-                yield re.search(r"http://[\d.:]+", process.stdout.readline())[0]
+                yield re.search(r"https?://[\d.:]+", process.stdout.readline())[0]
             finally:
                 process.send_signal(signal.SIGTERM)
             assert process.wait(60) == 0

@@ -73,6 +73,12 @@ GroupBy = Annotated[
     ),
 ]
 
+TlsCert = Annotated[
+    str | None, typer.Option("--tls-cert", metavar="FILE", help="Speak TLS with this PEM certificate chain.")
+]
+TlsKey = Annotated[
+    str | None, typer.Option("--tls-key", metavar="FILE", help="The certificate's private key, as PEM.")
+]
 Workers = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Processes for large jobs. [default: one per core, up to 4]"),

@@ -38,6 +38,8 @@ def command(
     allow_unauthenticated: Annotated[
         bool, typer.Option("--allow-unauthenticated", help="Listen beyond this machine without a token.")
     ] = False,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
     no_drain: Annotated[
         bool,
         typer.Option(
@@ -78,6 +80,8 @@ def command(
         ready=_announce,
         config_file=config,
         group_by=group_by,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
         drain=False if no_drain else None,
     )
     output.say(

@@ -38,6 +38,8 @@ def command(
     allow_host: Annotated[
         list[str] | None, typer.Option("--allow-host", metavar="NAME", help="Also answer to this host name.")
     ] = None,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
     read_only: Annotated[
         bool, typer.Option("--read-only", help="Never write to the store, not even labels.")
     ] = False,
@@ -58,12 +60,13 @@ def command(
     import msgspec
 
     from tracekit.core.config import load
+    from tracekit.receive import tls
     from tracekit.receive.access import usable_token
     from tracekit.ui import server
     from tracekit.ui.explorer import Explorer
 
-    settings = load(config, db=db, group_by=group_by)
-    token = usable_token(settings.token)
+    settings = load(config, db=db, group_by=group_by, tls_cert=tls_cert, tls_key=tls_key)
+    token, certificate = usable_token(settings.token), tls.load(settings)
     with (
         server.listen(host, port, token) as listener,
         options.store(db, config, scratch=bool(paths), reads=paths, group_by=group_by) as store,
@@ -83,7 +86,7 @@ def command(
                 threading.Thread(target=_open, args=(address, token), daemon=True).start()
 
         explorer = Explorer.of(settings, name, read_only, is_temporary=bool(paths))
-        server.serve(explorer, listener, token, [host, *(allow_host or ())], ready)
+        server.serve(explorer, listener, token, [host, *(allow_host or ())], ready, certificate)
 
 
 def _open(address: str, token: str | None) -> None:

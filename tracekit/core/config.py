@@ -20,6 +20,8 @@ Positive = Annotated[int, Meta(ge=1)]
 Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]  # Bounded, since TOML has inf.
 
+_MAX_DEPTH = 32
+
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     pass
@@ -67,6 +69,8 @@ def check_patterns(patterns: list[str]) -> None:
             re.compile(pattern)
         except re.error as error:
             raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
+        except (RecursionError, OverflowError):
+            raise ValueError(f"the pattern {pattern[:20]!r}... is too large or nested too deeply") from None
 
 
 class Budget(Section):
@@ -251,6 +255,11 @@ class Config(Section):
     token: Annotated[
         str | None, Meta(description="The bearer token that senders to [serve](serve.md) must give.")
     ] = None
+    tls_cert: Annotated[
+        str | None,
+        Meta(description="A PEM certificate chain, with which `serve` and `ui` speak [TLS](serve.md#tls)."),
+    ] = None
+    tls_key: Annotated[str | None, Meta(description="The PEM file of that certificate's private key.")] = None
     alert_to: Annotated[
         str | list[str] | None,
         Meta(description="Where [alerts](alerts.md) go: a list of URLs, or URLs with spaces between them."),
@@ -320,7 +329,7 @@ def load(file: str | os.PathLike[str] | None = None, /, **flags: Any) -> Setting
     path = Path(file) if file else find_file()
     values = _read(path) if path else {}
     _convert(values, str(path))
-    for key in ("db", "shards"):
+    for key in ("db", "shards", "tls_cert", "tls_key"):
         if path and key in values:
             values[key] = str(path.parent / Path(values[key]).expanduser())
     for variable, text in os.environ.items():
@@ -347,15 +356,34 @@ def _read(path: Path) -> dict[str, Any]:
         raise TracekitError(f"{path}: {error.strerror}.", "check the path of the settings file.") from None
     except ValueError as error:
         raise TracekitError(f"{path}: {error}.", "the file must be TOML, saved as UTF-8.") from None
+    except RecursionError:
+        raise _too_deep(str(path)) from None
     return dict(values.get("tool", {}).get("tracekit", {})) if path.name == "pyproject.toml" else values
 
 
 def _convert(values: dict[str, Any], origin: str) -> Config:
+    if _is_too_deep(values):
+        raise _too_deep(origin)
     try:
         return msgspec.convert(values, Config, strict=False)
     except msgspec.ValidationError as error:
         _refuse_unknown(values, msgspec.inspect.type_info(Config), origin, "")
         raise TracekitError(f"{origin}: {error}.", "docs/settings.md lists the settings.") from None
+
+
+def _is_too_deep(values: dict[str, Any]) -> bool:
+    level: list[Any] = [values]
+    for _ in range(_MAX_DEPTH):
+        inner = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = list({id(item): item for item in inner if isinstance(item, dict | list | tuple)}.values())
+    return bool(level)
+
+
+def _too_deep(origin: str) -> TracekitError:
+    return TracekitError(
+        f"{origin}: tables or lists are nested more than {_MAX_DEPTH} deep.",
+        "no setting needs that; docs/settings.md gives their forms.",
+    )
 
 
 def _refuse_unknown(value: Any, shape: msgspec.inspect.Type, origin: str, prefix: str) -> None:

@@ -14,6 +14,7 @@ from tracekit.receive import access
 from tracekit.receive.intake import BUSY, Intake
 from tracekit.receive.limits import GRPC_READERS
 from tracekit.receive.replies import PROTOBUF, Refusal, Signal, too_large
+from tracekit.receive.tls import Tls
 
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -24,7 +25,7 @@ _QUEUE_SECONDS = 2
 _DEADLINE_SLACK_SECONDS = 0.1
 
 
-def server(intake: Intake, host: str, port: int) -> tuple[grpc.aio.Server, int]:
+def server(intake: Intake, host: str, port: int, tls: Tls | None) -> tuple[grpc.aio.Server, int]:
     """A server that is bound but not started, and its port."""
     access.listen(host, port, "--grpc-port").close()  # gRPC does not say why it cannot bind.
     options = {
@@ -41,11 +42,18 @@ def server(intake: Intake, host: str, port: int) -> tuple[grpc.aio.Server, int]:
         for signal, name in _SERVICES.items()
     ]
     made = grpc.aio.server(handlers=handlers, options=list(options.items()))
+    address = access.address(host, port)
     try:
-        return made, made.add_insecure_port(access.address(host, port))
+        if tls:
+            return made, made.add_secure_port(address, grpc.ssl_server_credentials([(tls.key, tls.cert)]))
+        return made, made.add_insecure_port(address)
     except RuntimeError:
-        message = f"cannot listen on {access.address(host, port)}."
-        raise TracekitError(message, "choose another --grpc-port.") from None
+        hint = (
+            "gRPC takes fewer kinds of key than HTTP; use RSA or P-256."
+            if tls
+            else "choose another --grpc-port."
+        )
+        raise TracekitError(f"cannot listen on {address}.", hint) from None
 
 
 class _Service:

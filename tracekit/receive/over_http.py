@@ -20,16 +20,18 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from tracekit.receive import compression
 from tracekit.receive.intake import Intake
 from tracekit.receive.limits import GRACE_SECONDS, RETRY_AFTER_SECONDS
+from tracekit.receive.lingering import Lingering
 from tracekit.receive.replies import JSON, PROTOBUF, Refusal, Signal, too_large
+from tracekit.receive.tls import Tls
 
 _MEDIA_TYPES = {JSON: JSON, PROTOBUF: PROTOBUF, "application/protobuf": PROTOBUF}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_AFTER_SECONDS)}}
 _ROUTES = "POST to /v1/traces or /v1/logs"
 
 
-def server(intake: Intake) -> uvicorn.Server:
+def server(intake: Intake, tls: Tls | None) -> uvicorn.Server:
     config = uvicorn.Config(
-        application(intake),
+        Lingering(application(intake), intake.limits.client_timeout),
         http=_Connection,
         ws="none",
         lifespan="off",
@@ -39,6 +41,8 @@ def server(intake: Intake) -> uvicorn.Server:
         proxy_headers=False,
         timeout_keep_alive=math.ceil(intake.limits.client_timeout),
         timeout_graceful_shutdown=GRACE_SECONDS,
+        ssl_certfile=tls.cert_file if tls else None,
+        ssl_keyfile=tls.key_file if tls else None,
     )
     return _Server(config)
 

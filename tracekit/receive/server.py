@@ -16,7 +16,7 @@ from typing import Any
 
 from tracekit.core import config
 from tracekit.core.errors import TracekitError
-from tracekit.receive import access, over_http
+from tracekit.receive import access, over_http, tls
 from tracekit.receive.alerting import AlertSchedule
 from tracekit.receive.intake import Intake
 from tracekit.receive.limits import CLIENT_TIMEOUT_SECONDS, GRACE_SECONDS, MAX_REQUEST_MB, Limits
@@ -66,14 +66,14 @@ def serve(
         ready: Called with the listening addresses once requests are accepted.
         stop: Set this event to stop the receiver.
         config_file: The settings file; by default tracekit.toml.
-        **settings: Overrides for settings, such as `drain=False`.
+        **settings: Overrides for settings, such as `drain=False`, or `tls_cert` and `tls_key` to speak TLS.
 
     Example:
         tracekit.serve("agents.duckdb", port=0, ready=lambda listening: print(listening.http))
     """
     loaded = config.load(config_file, db=db, **settings)
     host = access.permitted_host(host, access.usable_token(loaded.token), allow_unauthenticated)
-    limits = Limits(max_request_mb, client_timeout)
+    limits, certificate = Limits(max_request_mb, client_timeout), tls.load(loaded)
     if grpc_port is not None and importlib.util.find_spec("grpc") is None:
         raise TracekitError("OTLP/gRPC needs the grpc extra.", "pip install 'tracekit-agents[grpc]'")
     with contextlib.ExitStack() as stack:
@@ -99,7 +99,7 @@ def serve(
                 alerts.look_if_due()
             return not signals and not (stop and stop.is_set())
 
-        asyncio.run(_receive(intake, listener, grpc_port, ready, keep_running))
+        asyncio.run(_receive(intake, listener, grpc_port, certificate, ready, keep_running))
     return intake.tally.received
 
 
@@ -117,24 +117,26 @@ async def _receive(
     intake: Intake,
     listener: socket.socket,
     grpc_port: int | None,
+    certificate: tls.Tls | None,
     ready: Callable[[Listening], object] | None,
     keep_running: Callable[[], bool],
 ) -> None:
     host, port = listener.getsockname()[:2]  # gRPC gets the very address that HTTP got.
+    scheme = tls.scheme(certificate)
     grpc_server = grpc_url = None
     if grpc_port is not None:
         from tracekit.receive import over_grpc
 
-        grpc_server, grpc_port = over_grpc.server(intake, host, grpc_port)
-        grpc_url = f"http://{access.address(host, grpc_port)}"
+        grpc_server, grpc_port = over_grpc.server(intake, host, grpc_port, certificate)
+        grpc_url = f"{scheme}://{access.address(host, grpc_port)}"
         await grpc_server.start()
-    http_server = over_http.server(intake)
+    http_server = over_http.server(intake, certificate)
     serving = asyncio.create_task(http_server.serve([listener]))
     try:
         while not http_server.started and not serving.done():
             await asyncio.sleep(0.005)
         if ready and http_server.started:
-            ready(Listening(f"http://{access.address(host, port)}", grpc_url, intake.inbox.db))
+            ready(Listening(f"{scheme}://{access.address(host, port)}", grpc_url, intake.inbox.db))
         while keep_running() and not serving.done():
             await asyncio.sleep(_TICK_SECONDS)
     finally:

@@ -56,7 +56,8 @@ class Guard:
                 response = RedirectResponse(
                     f"/{rest.path.lstrip('/' + chr(92))}?{rest.query}".removesuffix("?"), 303
                 )
-                response.set_cookie(_COOKIE, self._pass, httponly=True, samesite="lax")
+                is_tls = request.url.scheme == "https"
+                response.set_cookie(_COOKIE, self._pass, secure=is_tls, httponly=True, samesite="lax")
                 return response
             has_pass = _same(request.cookies.get(_COOKIE, ""), self._pass)
             if not (has_pass or _same(request.headers.get("authorization", ""), f"Bearer {self._token}")):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 import uvicorn
 
 from tracekit.core.errors import TracekitError
-from tracekit.receive import access
+from tracekit.receive import access, tls
 from tracekit.ui import app
 from tracekit.ui.explorer import Explorer
 
@@ -39,6 +39,7 @@ def serve(
     token: str | None,
     hosts: Collection[str],
     ready: Callable[[str], None],
+    certificate: tls.Tls | None = None,
 ) -> None:
     """`ready` is given the address. The socket already listens, so a browser's request waits its turn."""
     host, port = listener.getsockname()[:2]
@@ -50,11 +51,13 @@ def serve(
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=2,
+        ssl_certfile=certificate.cert_file if certificate else None,
+        ssl_keyfile=certificate.key_file if certificate else None,
     )
     # Uvicorn raises the signal again once it has stopped. As an exception, it lets a temporary store be deleted.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.closing(explorer.analyst), contextlib.suppress(KeyboardInterrupt):
         with contextlib.suppress(TracekitError):  # The pages say what is wrong with the store.
             explorer.analyst.get()
-        ready(f"http://{access.address(shown, port)}/")
+        ready(f"{tls.scheme(certificate)}://{access.address(shown, port)}/")
         uvicorn.Server(config).run([listener])
