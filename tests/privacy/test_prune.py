@@ -1,3 +1,4 @@
+import os
 import random
 import shutil
 
@@ -97,3 +98,20 @@ def test_the_space_is_given_back(content_only):
     store.ingest(write_lines([talk(number, 1, noise.randbytes(20_000).hex()) for number in range(60)]))
     done = store.prune(everything=True, content_only=content_only)
     assert done.bytes_after == store.path.stat().st_size < done.bytes_before / 2
+
+
+def test_damaged_inbox_lines_go_with_their_runs_or_by_age(store):
+    folder = store._database.inbox.folder
+    folder.mkdir(exist_ok=True)
+    sales, support = (store.runs(agent=agent)["trace_id"][0] for agent in ("sales", "support"))
+    old, new = folder / "1.damaged", folder / "2.damaged"
+    old.write_text("cut off")
+    os.utime(old, (0, 0))
+    new.write_text(f'{{"trace_id":"{sales}","na\n{{"trace_id":"{support}","na')
+    store.prune(everything=True, dry_run=True)
+    store.prune(agent="sales")
+    assert old.exists() and sales not in new.read_text() and support in new.read_text()
+    store.prune(until="2020-01-01")
+    assert not old.exists() and new.exists()
+    store.prune(everything=True)
+    assert not new.exists()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
 
@@ -12,12 +13,14 @@ from tracekit.core.config import Settings
 from tracekit.core.formatting import clip
 from tracekit.core.jsontext import as_dict, as_text
 from tracekit.explain.wording import Quoting
+from tracekit.privacy.plain_names import is_argument_name, is_label
 from tracekit.privacy.policy import masker
 
 _CUT_WORD = re.compile(r"(?<![!#-~])[!#-~]++(?=…)")  # ASCII only, or it would take a whole Chinese sentence
 _MAY_BE_SECRET = re.compile(r"[\d@]")
 _PLACEHOLDER = re.compile(r"\{(trace_id|run_id|conversation_id)\}")
 _FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Za-z]:)?(?:[/\\]+[^\s'"/\\]+)+[/\\]+""")
+_LEFT_OUT = "[left out]"
 _BEYOND_THE_CUT = 4000  # Masked too, so that cutting a secret short cannot hide it from the patterns.
 
 
@@ -42,6 +45,10 @@ class Screen:
         """The text with secrets masked, and with ~ for the home folder of whoever makes the page."""
         return self._mask(self._home.sub("~", text) if self._home else text)
 
+    def person(self, name: str) -> str:
+        """A user's name, which is content."""
+        return self.name(name) if self.has_content else ""
+
     def value(self, key: str, value: Any) -> Any:
         """A JSON value with secrets masked, also those that only their key gives away."""
         return self._masker.value(value, key)
@@ -53,15 +60,26 @@ class Screen:
         masked = self.name(text[: length + _BEYOND_THE_CUT]).strip()
         return masked if len(masked) <= length else f"{masked[:length]}…"
 
-    def quoting(self) -> Quoting:
-        """How reasons for failure quote runs. What they are given may have been cut short already."""
+    def quoting(self, tools: Collection[str] | None = None) -> Quoting:
+        """How reasons for failure quote runs. What they are given may have been cut short already.
+
+        With `tools`, any other name is shown only if it is plain, since an argument's name can be data.
+        So can the value in "tag = value".
+        """
+
+        def name(text: str) -> str:
+            if tools is not None and text and text not in tools:
+                key, equals, value = text.partition(" = ")
+                value = value if not value or is_label(key, value) else _LEFT_OUT
+                text = f"{key if is_argument_name(key) else _LEFT_OUT}{equals}{value}"
+            return without_cut_words(self.name(text))
 
         def content(text: str | None, length: int) -> str:
             return clip(
                 self.content(text and without_cut_words(text[: length + _BEYOND_THE_CUT]), length), length
             )
 
-        return Quoting(content=content, name=lambda text: without_cut_words(self.name(text)))
+        return Quoting(content=content, name=name)
 
     def message(self, text: str, check_id: str, is_about_one_run: bool, tool: str | None = None) -> str:
         """A finding's message. Without content, the check's title stands in for one that may quote a run."""

@@ -5,6 +5,7 @@ A model's API calls every input a "user" message, whether a person, another agen
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,10 @@ class Speaker:
     agent: str | None = None  # the agent that speaks or calls the tool
 
 
-def of_steps(steps: pl.DataFrame, invocations: pl.DataFrame) -> dict[int, Speaker]:
+def of_steps(
+    steps: pl.DataFrame, invocations: pl.DataFrame, person: Callable[[str], str] = str
+) -> dict[int, Speaker]:
+    """`person` gives what may be shown of a user's name, which is often an address."""
     works = {row["invocation"]: row for row in invocations.iter_rows(named=True)}
     agents = set(invocations["agent"])
     turns = steps.filter(kind="model").group_by("invocation").agg(pl.col("step").max())
@@ -42,7 +46,7 @@ def of_steps(steps: pl.DataFrame, invocations: pl.DataFrame) -> dict[int, Speake
         elif step["name"] in agents:
             speaker = _message(step["name"], work)
         elif step["name"]:
-            speaker = Speaker("user", clip(step["name"], 40))
+            speaker = Speaker("user", clip(person(step["name"]), 40) or "User")
         else:
             before = last_kinds.get(step["invocation"])
             is_answered = step["step"] < last_turns.get(step["invocation"], 0)

@@ -53,7 +53,7 @@ class Excerpt:
 
 def excerpt(detail: RunDetail, screen: Screen, most_steps: int, linked: Sequence[Example] = ()) -> Excerpt:
     """Choose the steps nearest to the faults and to the run's ends. The `linked` examples are always shown."""
-    who = speakers.of_steps(detail.steps, detail.invocations)
+    who = speakers.of_steps(detail.steps, detail.invocations, screen.person)
     faults: dict[int, list[Example]] = {}
     part_of: dict[int, list[str]] = {}
     wanted = {each.anchor for each in linked}

@@ -32,7 +32,7 @@ from tracekit.report.periods import Period
 from tracekit.report.screening import Screen
 from tracekit.spending import runner as spending
 from tracekit.spending.result import Cost
-from tracekit.store.connection import frame
+from tracekit.store.connection import column, frame
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection, parse_condition
 
@@ -209,9 +209,10 @@ def gather(
     before, analysis = [analyse(each) for each in past], analyse(period)
     diagnosis, diagnoses = analysis.diagnosis, [each.diagnosis for each in (*before, analysis)]
     earlier = [(each.label, found) for each, found in zip(past, before, strict=True)]
-    explained = reason_trends.explain(database, analysis, screen.quoting())
+    quoting = screen.quoting(None if screen.has_content else _tool_names(database))
+    explained = reason_trends.explain(database, analysis, quoting)
     followed = (
-        reason_trends.follow(database, [*before, analysis], explained, screen.quoting())
+        reason_trends.follow(database, [*before, analysis], explained, quoting)
         if explained and before
         else []
     )
@@ -331,3 +332,13 @@ def quotes(diagnosis: Diagnosis) -> pl.DataFrame:
         ["agent", "message"], keep="first", maintain_order=True
     )
     return found.filter(pl.int_range(pl.len()).over("agent") < QUOTES_PER_AGENT)
+
+
+def _tool_names(database: Database) -> set[str]:
+    """Every tool that was called or is expected."""
+    sql = """
+        SELECT unnest(tool_sequence) FROM runs
+        UNION SELECT unnest(json_extract_string(expected, '$[*].tool')) FROM runs WHERE expected IS NOT NULL
+    """
+    with database.reading() as connection:
+        return set(column(connection, sql))

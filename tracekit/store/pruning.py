@@ -10,12 +10,14 @@ import contextlib
 import dataclasses
 import os
 from dataclasses import dataclass
+from datetime import datetime
 
 import polars as pl
 
 from tracekit.core.jsontext import dumps, loads
 from tracekit.core.progress import Progress
 from tracekit.privacy.policy import Privacy
+from tracekit.record import inbox
 from tracekit.spans import attrs
 from tracekit.store import frames, label_privacy, migrations, refresh, shards
 from tracekit.store.connection import (
@@ -28,7 +30,7 @@ from tracekit.store.connection import (
     literal,
 )
 from tracekit.store.database import Database
-from tracekit.store.drain import once
+from tracekit.store.drain import damaged, once
 from tracekit.store.selection import Selection, moment, pruned_agent_key
 
 # Evidence that is text, but is not content.
@@ -38,6 +40,10 @@ _DOOMED_EXPECTED = f"kind = 'value' AND key = '{attrs.EXPECTED}' AND trace_id IN
 _PRUNED_AGENTS = """
     SELECT agent FROM runs WHERE run_id IN (FROM runs_to_prune)
     UNION SELECT agent FROM invocations WHERE run_id IN (FROM runs_to_prune)
+"""
+# The exception of a check that crashed may quote the run.
+_NOTES_WITHOUT_ERRORS = """
+    * REPLACE (if(kind = 'crashed' AND run_id IN (FROM runs_to_prune), 'the check crashed', subject) AS subject)
 """
 _BY_TRACE = ("spans", "labels", "stale_traces", "sharded")
 
@@ -65,6 +71,9 @@ def prune(
             shards.sweep(connection, path)
         runs, spans = _choose(connection, selection, content_only)
         result = Pruned(runs, spans, content_only, path.stat().st_size, path.stat().st_size)
+        if not dry_run and database.inbox.files(inbox.DAMAGED_SUFFIX):
+            trace_ids = set(column(connection, "FROM to_prune"))
+            damaged.prune(database.inbox, trace_ids, _age_alone(selection), selection == Selection())
         if dry_run or not spans:
             return result
         try:
@@ -97,6 +106,12 @@ def prune(
     return dataclasses.replace(result, bytes_after=path.stat().st_size)
 
 
+def _age_alone(selection: Selection) -> datetime | None:
+    """The time before which everything goes, if there is no other filter."""
+    until = selection.until
+    return moment(until) if until is not None and selection == Selection(until=until) else None
+
+
 def _choose(connection: Connection, selection: Selection, content_only: bool) -> tuple[int, int]:
     """Make the temporary tables `to_prune` (traces) and `runs_to_prune`."""
     where, parameters = selection.sql(connection)
@@ -106,15 +121,16 @@ def _choose(connection: Connection, selection: Selection, content_only: bool) ->
         f"CREATE TEMP TABLE to_prune AS SELECT id FROM ({members}) GROUP BY id HAVING bool_and(chosen)",
         parameters,
     )
-    if selection.until is not None and selection == Selection(
-        until=selection.until
-    ):  # Pruning by age alone also deletes traces that are not runs.
+    # Pruning everything, or by age alone, also takes the traces that are not runs.
+    if selection == Selection():
+        connection.execute("INSERT INTO to_prune SELECT trace_id FROM spans EXCEPT FROM to_prune")
+    elif before := _age_alone(selection):
         connection.execute(
             """
             INSERT INTO to_prune SELECT trace_id FROM spans WHERE trace_id NOT IN (SELECT unnest(trace_ids) FROM runs)
             GROUP BY ALL HAVING coalesce(max(start_ns), max((events ->> '$[0].time_ns')::BIGINT)) < epoch_ns(?)
             """,
-            [moment(selection.until)],
+            [before],
         )
     if content_only:
         connection.execute("DELETE FROM to_prune WHERE id IN (SELECT trace_id FROM pruned)")
@@ -143,7 +159,8 @@ def _copy(connection: Connection, privacy: Privacy | None, progress: Progress) -
             kept = f"NOT ({_DOOMED_VERDICTS}) AND NOT ({_DOOMED_EXPECTED})"
         if table == "meta":
             connection.execute("DELETE FROM fresh.meta")
-        connection.execute(f"INSERT INTO fresh.{table} FROM store.{table} WHERE {kept}")
+        columns = _NOTES_WITHOUT_ERRORS if table == "check_notes" and privacy else "*"
+        connection.execute(f"INSERT INTO fresh.{table} SELECT {columns} FROM store.{table} WHERE {kept}")
     last = column(connection, "SELECT nextval('batches')")[0]
     connection.execute(f"DROP SEQUENCE fresh.batches; CREATE SEQUENCE fresh.batches START {last + 1:d}")
     connection.execute(
