@@ -47,6 +47,17 @@ def test_http_and_grpc_speak_only_tls(tmp_path):
     assert "Traceback" not in receiver.errors
 
 
+def test_an_idle_connection_does_not_hold_up_the_stop(tmp_path):
+    cert, key = certificate()
+    trusted = ssl.create_default_context(cafile=cert)
+    with (
+        Receiver(tmp_path, "--no-drain", "--tls-cert", cert, "--tls-key", key) as receiver,
+        httpx.Client(verify=trusted, trust_env=False, timeout=60) as client,
+    ):
+        client.get(f"https://127.0.0.1:{receiver.port}/health")
+        assert (receiver.stop(), receiver.errors) == (0, "")
+
+
 def test_files_named_in_the_settings_are_beside_them(monkeypatch):
     certificate()
     Path("tracekit.toml").write_text('tls_cert = "server.crt"\ntls_key = "server.key"')

@@ -26,6 +26,7 @@ from tracekit.receive.tls import Tls
 
 _MEDIA_TYPES = {JSON: JSON, PROTOBUF: PROTOBUF, "application/protobuf": PROTOBUF}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_AFTER_SECONDS)}}
+_CLOSING_SECONDS = 1
 _ROUTES = "POST to /v1/traces or /v1/logs"
 
 
@@ -116,6 +117,7 @@ class _Connection(H11Protocol):
     """Closes stalled connections. uvicorn alone waits forever for headers, or for the rest of a refused body."""
 
     _watch: asyncio.TimerHandle | None = None
+    _is_stopping = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -125,6 +127,12 @@ class _Connection(H11Protocol):
         self._start_watch()
         super().on_response_complete()
 
+    def shutdown(self) -> None:
+        """Closing a TLS connection waits for the client's answer, which an idle exporter never gives."""
+        self._is_stopping = True
+        self._start_watch()
+        super().shutdown()
+
     def connection_lost(self, exc: Exception | None) -> None:
         if self._watch:
             self._watch.cancel()
@@ -133,7 +141,8 @@ class _Connection(H11Protocol):
     def _start_watch(self) -> None:
         if self._watch:
             self._watch.cancel()
-        self._watch = self.loop.call_later(self.config.timeout_keep_alive, self._close_if_stalled)
+        seconds = _CLOSING_SECONDS if self._is_stopping else self.config.timeout_keep_alive
+        self._watch = self.loop.call_later(seconds, self._close_if_stalled)
 
     def _close_if_stalled(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
