@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
-from builders import Trace, otlp
+from builders import Trace, chat, otlp, says, user
 
 import tracekit
+from tracekit.core.workers import Workers
 from tracekit.ingest import batches, local, ranges, sources
 from tracekit.ingest.sources import Source
 from tracekit.read.base import Reading
@@ -83,3 +84,17 @@ def test_a_cut_at_or_beside_a_line_end_reads_each_line_once():
             for span in ranges.spans(part, reading)
         ]
         assert (len(found), sum(each.memory["lines"] for each in readings)) == (36, 40)
+
+
+def test_workers_store_what_one_process_reads_of_chat_logs(monkeypatch):
+    Path("logs").mkdir()
+    for name in "ab":
+        talks = [chat([user(f"{name} {number % 5}"), says("Done")]) for number in range(12)]
+        Path(f"logs/{name}.jsonl").write_text("".join(json.dumps(talk) + "\n" for talk in talks))
+    alone = loaded("alone.duckdb", "logs")
+    monkeypatch.setattr(batches, "SPANS", 13)
+    given, submit = [], Workers.submit
+    monkeypatch.setattr(Workers, "submit", lambda *arguments: given.append(1) or submit(*arguments))
+    assert loaded("shared.duckdb", "logs", 2) == alone
+    assert given
+    assert loaded("shared.duckdb", "logs", 2)[0].unchanged_files == 2

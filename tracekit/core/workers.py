@@ -58,6 +58,10 @@ class Workers:
         for _ in range(self.count - 1):
             _submit(self._started(), _load, modules)
 
+    def submit(self, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
+        """Give one item to a worker. Call this, and wait for the answer, inside `reporting_kills`."""
+        return _submit(self._started(), work, item)
+
     def map(
         self,
         work: Callable[[Item], Answer],
@@ -76,16 +80,12 @@ class Workers:
 
         def in_order(own: tuple[Item, Future[Answer]] | None) -> Iterator[Answer]:
             try:
-                for answer in answers:
-                    while not answer.done() and (own := own or _take(waiting)):
-                        own[1].set_result((here or work)(own[0]))
-                        own = None
-                    yield answer.result()
-            except BrokenProcessPool:
-                hint = "run the command again, perhaps with fewer workers. What was done so far is kept."
-                raise TracekitError(
-                    "a worker process was killed, perhaps because memory ran out.", hint
-                ) from None
+                with reporting_kills():
+                    for answer in answers:
+                        while not answer.done() and (own := own or _take(waiting)):
+                            own[1].set_result((here or work)(own[0]))
+                            own = None
+                        yield answer.result()
             finally:
                 waiting.clear()
 
@@ -101,6 +101,15 @@ class Workers:
                     self.count - 1, context, _prepare, (theirs, gc.get_threshold())
                 )
             return self._executor
+
+
+@contextlib.contextmanager
+def reporting_kills() -> Iterator[None]:
+    try:
+        yield
+    except BrokenProcessPool:
+        hint = "run the command again, perhaps with fewer workers. What was done so far is kept."
+        raise TracekitError("a worker process was killed, perhaps because memory ran out.", hint) from None
 
 
 def _submit(executor: Executor, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:

@@ -4,49 +4,18 @@ from __future__ import annotations
 
 import functools
 
-from tracekit.core.workers import rare_collection
 from tracekit.derive.rules import Rules
-from tracekit.ingest import history, ranges
+from tracekit.ingest import ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.reader import Advance, FileRead, Reader
 from tracekit.ingest.sources import Source
+from tracekit.ingest.writers import SharedWriter, Writer
 from tracekit.read.base import Reading
-from tracekit.spans.span import Span
-from tracekit.store import refresh, staging, writing
-from tracekit.store.connection import Connection, engine
 from tracekit.store.database import Database
 from tracekit.store.writing import Written
 
 SHARED_FROM = 64 * 2**20  # bytes. Smaller inputs are read before a worker could start.
 GROUP_BYTES = 2**30  # Files are marked as read a group at a time, so an interruption repeats at most this.
-
-
-class Writer:
-    """Writes batches to the store."""
-
-    def __init__(self, database: Database, rules: Rules, labels: dict[str, str]) -> None:
-        self._database, self._rules, self._labels = database, rules, labels
-        self._engine: Connection | None = None
-        self.written = Written()
-
-    def __enter__(self) -> Writer:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._engine:
-            self._engine.close()
-
-    def __call__(self, spans: list[Span], files: list[history.FileRow]) -> None:
-        with rare_collection():
-            staged = staging.stage(spans, self._rules, self._labels)
-            spans.clear()
-        self._engine = self._engine or engine(self._database.path, threads=1, write_buffer_row_group_count=1)
-        with self._database.writing(engine=self._engine) as connection:
-            self.written.add(writing.write(connection, staged, self._database.privacy))
-            history.save(connection, files)
-            # An empty batch comes after the workers are done: derive the few traces that they shared.
-            if staged.spans.is_empty():
-                refresh.one_round(connection)
 
 
 def load(
@@ -58,7 +27,9 @@ def load(
     with Writer(database, rules, labels) as writer:
         shareable = [rest for rest in unread.values() if rest and not rest.source.opener]
         shared = _load_in_parallel(database, rules, labels, shareable, writer.written, advance)
-        batches = Batches(database.privacy, writer)
+        size = sum(source.size or 0 for source in sources if source.key not in shared)
+        writers = SharedWriter(writer, is_large=size >= SHARED_FROM)
+        batches = Batches(database.privacy, writers)
         for source in sources:
             if (rest := unread[source.key]) and source.key in shared:
                 advance(rest.start)
@@ -67,7 +38,7 @@ def load(
                 results.append(reader.read(source, rest, batches, advance))
             if source.fingerprint and (row := results[-1].row):
                 batches.finish(row)
-        batches.flush()
+        writers.finish(batches.flush)
     return writer.written, results
 
 

@@ -1,0 +1,108 @@
+"""Derive batches of spans and write them to the store, in this process or in workers."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from tracekit.core.workers import rare_collection, reporting_kills
+from tracekit.derive.rules import Rules
+from tracekit.ingest import history
+from tracekit.spans.span import Span
+from tracekit.store import refresh, staging, writing
+from tracekit.store.connection import Connection, engine
+from tracekit.store.database import Database
+from tracekit.store.writing import Written
+
+_BATCHES_PER_WORKER = 2  # one in hand and one waiting, so that it has work while this process writes its own
+
+
+class Writer:
+    """Writes batches to the store."""
+
+    def __init__(self, database: Database, rules: Rules, labels: dict[str, str]) -> None:
+        self.database, self.rules, self.labels = database, rules, labels
+        self._engine: Connection | None = None
+        self.written = Written()
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._engine:
+            self._engine.close()
+
+    def __call__(self, spans: list[Span], files: list[history.FileRow]) -> None:
+        with rare_collection():
+            staged = staging.stage(spans, self.rules, self.labels)
+            spans.clear()
+        self._engine = self._engine or engine(self.database.path, threads=1, write_buffer_row_group_count=1)
+        with self.database.writing(engine=self._engine) as connection:
+            self.written.add(writing.write(connection, staged, self.database.privacy))
+            history.save(connection, files)
+            # An empty batch comes after the workers are done: derive the few traces that they shared.
+            if staged.spans.is_empty():
+                refresh.one_round(connection)
+
+
+class SharedWriter:
+    """Gives batches to the workers, so that this process can go on reading. When they are busy it writes one itself.
+
+    This shares the work on files that only one process can read, since their records depend on earlier ones.
+    """
+
+    def __init__(self, own: Writer, is_large: bool) -> None:
+        self._own, self._workers = own, own.database.workers
+        self._work = functools.partial(_write, database=own.database, rules=own.rules, labels=own.labels)
+        # A compressed file or a pipe shows that it is large by filling a batch.
+        self._is_large, self._is_ending = is_large, False
+        self._given: list[Future[Written]] = []
+        self._files: list[history.FileRow] = []  # Each is marked as read only once all its spans are stored.
+
+    def __call__(self, spans: list[Span], files: list[history.FileRow]) -> None:
+        self._files += files
+        with reporting_kills():
+            self._collect([each for each in self._given if each.done()])
+            if not self._give(spans):
+                self._write_here(spans)
+        self._is_large = True
+
+    def finish(self, flush: Callable[[], None]) -> None:
+        """Write the batch that `flush` sends, here, and wait for the workers."""
+        self._is_ending = True
+        flush()
+        with reporting_kills():
+            self._collect(self._given.copy())
+        self._write_here([])
+
+    def _give(self, spans: list[Span]) -> bool:
+        has_room = len(self._given) < _BATCHES_PER_WORKER * (self._workers.count - 1)
+        if self._is_ending or not (spans and has_room and self._is_large):
+            return False
+        try:
+            packed = pickle.dumps(spans, pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, RecursionError, TypeError, AttributeError):
+            return False  # A value is nested very deeply, or is a plug-in's own object.
+        spans.clear()
+        self._given.append(self._workers.submit(self._work, packed))
+        return True
+
+    def _write_here(self, spans: list[Span]) -> None:
+        files = []
+        if not self._given:
+            files, self._files = self._files, []
+        if spans or files:
+            self._own(spans, files)
+
+    def _collect(self, answers: list[Future[Written]]) -> None:
+        for answer in answers:
+            self._own.written.add(answer.result())
+            self._given.remove(answer)
+
+
+def _write(packed: bytes, database: Database, rules: Rules, labels: dict[str, str]) -> Written:
+    with rare_collection(), Writer(database, rules, labels) as writer:
+        writer(pickle.loads(packed), [])
+    return writer.written
