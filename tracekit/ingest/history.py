@@ -76,6 +76,13 @@ class History:
             (row.read_bytes, row.read_lines or 0) if anchor(source, row.read_bytes) == row.anchor else (0, 0)
         )
 
+    def has_same_ids(self, source: Source, row: FileRow) -> bool:
+        """Whether the file was last read whole with the options of `row`, and its runs would get the same ids."""
+        last = self._by_path.get(row.path)
+        if not last or not last.fingerprint or last.options != row.options:
+            return False
+        return not last.sha256 or self.id_variant(source, row) == last.id_variant
+
     def id_variant(self, source: Source, row: FileRow) -> str:
         """The variant to make ids with. A file seen before keeps its ids, so a new variant relabels it."""
         if row.sha256 is None and source.fingerprint:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats
-from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Reading, Record
+from tracekit.read.base import MAX_PROBLEMS_KEPT, BadRecord, Format, Reading, Record
 from tracekit.read.io import compression, decoding, json_records
 from tracekit.spans.span import Span
 
@@ -34,6 +34,12 @@ class Range:
 
 def unread_range(source: Source, format_name: str | None, start: int = 0) -> Range | None:
     """The file from byte `start` on. None unless it is uncompressed and its lines are independent records."""
+    chosen = format_of_lines(source, format_name)
+    return Range(source, chosen.name, start, source.size or 0) if chosen and chosen.splittable else None
+
+
+def format_of_lines(source: Source, format_name: str | None) -> Format | None:
+    """The format of a file in which one can seek to a record: uncompressed JSON Lines in UTF-8."""
     if not source.size or not source.fingerprint:
         return None
     with source.open() as stream:
@@ -44,15 +50,12 @@ def unread_range(source: Source, format_name: str | None, start: int = 0) -> Ran
         head, content, recoded = decoding.as_utf8(content, Reading(source.name))
         if compressed or recoded or not head.startswith(b"{") or not json_records.is_json_lines(head):
             return None
+        if format_name:
+            return formats.named(format_name)
         try:
-            chosen = (
-                formats.named(format_name)
-                if format_name
-                else files.detect(next(json_records.lines(content, Reading(""))))
-            )
+            return files.detect(next(json_records.lines(content, Reading(""))))
         except (BadRecord, StopIteration):
             return None
-    return Range(source, chosen.name, start, source.size) if chosen and chosen.splittable else None
 
 
 def split(whole: list[Range], count: int) -> list[list[Range]]:

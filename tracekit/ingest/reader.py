@@ -5,25 +5,27 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import math
+import zlib
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from tracekit.core.errors import TracekitError
 from tracekit.core.jsontext import as_bool, as_float, as_text, canonical
-from tracekit.ingest import ranges
+from tracekit.ingest import growing, ranges
 from tracekit.ingest.batches import Batches
 from tracekit.ingest.history import FileRow, History, anchor
 from tracekit.ingest.notes import Note, notes_of
 from tracekit.ingest.sources import Source
 from tracekit.read import files, formats
 from tracekit.read.base import Problem, Reading
-from tracekit.read.chat import growth
-from tracekit.read.io import streams
+from tracekit.read.chat import growth, memory
+from tracekit.read.io import json_records, streams
 from tracekit.spans.span import Span
 
 Advance = Callable[[int], None]
+
+_CHATS = "messages"  # the format that can go on from a bookmark
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,43 @@ class Reader:
             reading = Reading(source.name)
             batches.add(ranges.spans(rest, reading, advance))
             return self.summarise(rest, [reading])
-        row, options = self._row(source), self.options
+        row = self._row(source)
+        chats, bookmark = self.history.chats.begin(source.key)
+        if bookmark and self._can_go_on(source, row, bookmark):
+            chats.skip_unchanged()
+            with contextlib.suppress(memory.NeedsWholeFile):
+                return self._read(source, row, chats, bookmark, batches, advance)
+            chats, _ = self.history.chats.begin(source.key)
+        return self._read(source, row, chats, None, batches, advance, can_resume=rest is not None)
+
+    def _can_go_on(self, source: Source, row: FileRow, bookmark: growing.Bookmark) -> bool:
+        """Whether a chat log has only gained lines since it was last read."""
+        with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+            return (
+                ranges.format_of_lines(source, self.options.format) is formats.named(_CHATS)
+                and growing.is_intact(source, bookmark)
+                and self.history.has_same_ids(source, row)
+            )
+        return False
+
+    def _read(
+        self,
+        source: Source,
+        row: FileRow,
+        chats: growth.Growth,
+        bookmark: growing.Bookmark | None,
+        batches: Batches,
+        advance: Advance,
+        can_resume: bool = False,
+    ) -> FileRead:
+        options = self.options
         variant_for_ids = functools.partial(self.history.id_variant, source, row)
         path = None if source.opener else source.path
         reading = Reading(source.name, variant_for_ids, options.format, path=path, mapping=options.mapping)
-        chats = reading.memory[growth.MEMORY_KEY] = self.history.chats.begin(source.key)
+        reading.memory[growth.MEMORY_KEY] = chats
+        content = _Content(source, advance)
         try:
-            with contextlib.closing(_spans(source, reading, advance)) as spans:
+            with contextlib.closing(content.spans(reading, bookmark)) as spans:
                 first = list(itertools.islice(spans, 1))  # The format is known from here on.
                 if not (first and self._was_loaded_otherwise(source, reading)):
                     batches.add(itertools.chain(first, spans))
@@ -95,8 +127,8 @@ class Reader:
         except OSError as error:
             reading.line = None
             reading.reject(error.strerror or str(error))
-        row.chats = self.history.chats.end(source.key, chats, is_whole=not reading.rejected)
-        return self._close(source, row, reading, can_resume=rest is not None)
+        row.chats = self.history.chats.end(source.key, chats, not reading.rejected, content.bookmark(reading))
+        return self._close(source, row, reading, can_resume)
 
     def summarise(self, rest: ranges.Range, of_ranges: list[Reading]) -> FileRead:
         """Combine the readings of a file's ranges into one result."""
@@ -139,16 +171,39 @@ class Reader:
         return FileRead(source.name, row, reading.rejected, reading.problems, notes_of(reading))
 
 
-def _spans(source: Source, reading: Reading, advance: Advance) -> Generator[Span, None, None]:
-    with source.open() as stream:
-        read = getattr(stream, "read1", stream.read)
-        left = source.size if source.size is not None else math.inf  # It may be growing.
+class _Content:
+    """One pass over a source's bytes."""
 
-        def counted(size: int) -> bytes:
-            nonlocal left
-            data = bytes(read(int(min(size, left))))
-            left -= len(data)
-            advance(len(data))
-            return data
+    def __init__(self, source: Source, advance: Advance) -> None:
+        self._source, self._advance = source, advance
+        self._size = self._checksum = 0
 
-        yield from files.read(streams.pulled(counted), reading)
+    def spans(self, reading: Reading, start: growing.Bookmark | None) -> Generator[Span, None, None]:
+        with self._source.open() as stream:
+            counted = streams.pulled(functools.partial(self._pull, getattr(stream, "read1", stream.read)))
+            if start is None:
+                yield from files.read(counted, reading)
+                return
+            stream.seek(start.size)
+            self._advance(start.size)
+            self._size, self._checksum = start.size, start.checksum
+            reading.memory[memory.MEMORY_KEY] = start.earlier
+            records = json_records.lines(counted, reading, after=start.lines)
+            yield from files.read_records(records, reading, formats.named(_CHATS))
+
+    def bookmark(self, reading: Reading) -> growing.Bookmark | None:
+        """Where to go on, if this was a large chat log and nothing in it may be read otherwise next time."""
+        earlier, lines = reading.memory.get(memory.MEMORY_KEY), reading.memory.get("lines")
+        if reading.format != _CHATS or reading.rejected or reading.mapping or not (earlier and lines):
+            return None
+        if self._size < growing.BOOKMARK_FROM or earlier.has_unread_dates:
+            return None
+        return growing.Bookmark(self._size, lines, self._checksum, earlier)
+
+    def _pull(self, read: Callable[[int], bytes], size: int) -> bytes:
+        if self._source.size is not None:  # It may be growing.
+            size = min(size, self._source.size - self._size)
+        data = bytes(read(size))
+        self._size, self._checksum = self._size + len(data), zlib.crc32(data, self._checksum)
+        self._advance(len(data))
+        return data

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from tracekit.lexicon.language import codes, language, words_of
 from tracekit.lexicon.names import nouns_of, split_name, unaccented
 
-_SHELL_WORDS = (
-    "bash sh zsh shell terminal cmd command commands powershell console ipython python repl interpreter exec cli"
-)
+_SHELL_WORDS = "bash sh zsh shell terminal cmd command commands powershell console ipython python repl interpreter exec cli"
 # In "email_search" and "order_status" these are nouns, though they could be verbs.
 _NOUN_WORDS = """email mail message text order file log record issue comment label tag link alert draft credit bill store
 process test plan note request use access schedule release return charge wire deposit can is has call page lock pull

@@ -89,6 +89,10 @@ class Growth:
             latest = self._index.latest.get(each.trace_id, each.messages_hash)
             self._by_hash.setdefault(latest, []).append(each)
 
+    def skip_unchanged(self) -> None:
+        """Say that the file still holds all that it held, and that only the lines after those will be added."""
+        self.seen |= self.before
+
     def add(self, version: Version) -> None:
         """Set the trace id, unless the rest of the file has to show it. Then `settle` does."""
         trace_id = self._index.traces.get(version.record_id, version.record_id)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from tracekit.core.jsontext import digest
 from tracekit.read.base import Reading
 from tracekit.read.chat import unread
+from tracekit.read.chat.memory import EarlierLines, NeedsWholeFile
 from tracekit.read.tables import cells, dates, keywords, numbers
 from tracekit.read.tables.mapping import Mapping
 from tracekit.read.times import to_ns
@@ -14,12 +16,16 @@ _MAP = "add --from messages --map"
 
 
 class FileSpelling:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, earlier: EarlierLines | None = None) -> None:
         mapping = Mapping.of(reading.mapping)
         self._reading, self._mark = reading, mapping.decimal
         self._is_order_given = bool(mapping.dates)
-        self._orders = {mapping.dates} if mapping.dates else {"dmy", "mdy", "ymd"}
-        self._names: dict[tuple[str, str], str] = {}
+        self._earlier = earlier or EarlierLines()
+        self._orders = self._earlier.date_orders
+        if mapping.dates:
+            self._orders &= {mapping.dates}
+        self._names: dict[str, str] = {}
+        self._spelled: dict[tuple[str, str], str] = {}
 
     def see_date(self, value: Any) -> bool:
         """Learn the order of day and month. True if this date cannot be read until a later one shows it."""
@@ -34,6 +40,7 @@ class FileSpelling:
         possible = dates.orders(value)
         fitting = possible & self._orders or possible
         if len(fitting) > 1:
+            self._earlier.has_unread_dates = True
             self._reading.note(
                 f"the dates in {unread.shown(key)} may have the day or the month first, so were not read; "
                 f"{_MAP} dates=dmy or dates=mdy"
@@ -61,7 +68,12 @@ class FileSpelling:
     def name(self, field: str, value: Any) -> str | None:
         """Names that differ only in case, spacing or Unicode form take the first spelling in the file."""
         text = cells.label(value).strip()
-        return self._names.setdefault((field, keywords.plain(text)), text) or None
+        if (field, text) not in self._spelled:
+            key, spelling = digest(field, keywords.plain(text)), digest(text)
+            if key not in self._names and self._earlier.spellings.setdefault(key, spelling) != spelling:
+                raise NeedsWholeFile
+            self._spelled[field, text] = self._names.setdefault(key, text)
+        return self._spelled[field, text] or None
 
     def note_unreadable(self, key: str, kind: str) -> None:
         expected = cells.EXPECTED.get(kind, "a word that tracekit knows")

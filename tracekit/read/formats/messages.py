@@ -8,7 +8,7 @@ from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_id, digest
 from tracekit.read.base import Format, Reading, Record, Unrecognised, uuid_hex
-from tracekit.read.chat import entries, growth, unread
+from tracekit.read.chat import entries, growth, memory, unread
 from tracekit.read.chat.conversation import Conversation, message_list, opens_a_conversation
 from tracekit.read.chat.run_fields import outcome as outcome
 from tracekit.read.chat.spelling import FileSpelling
@@ -48,10 +48,10 @@ def _detects_line(value: Any) -> bool:
 
 
 def _read(records: Iterable[Record], reading: Reading) -> Iterator[Span]:
-    spelling = FileSpelling(reading)
+    earlier: memory.EarlierLines = reading.memory.setdefault(memory.MEMORY_KEY, memory.EarlierLines())
+    spelling, answered = FileSpelling(reading, earlier), earlier.answered
     ids: growth.Growth = reading.memory.get(growth.MEMORY_KEY) or growth.Growth()
     held: list[tuple[Conversation, growth.Version]] = []
-    answered: set[str] = set()
     for record in records:
         reading.line = record.line
         with reading.attempt():
@@ -94,11 +94,12 @@ def _own_id(value: Any, messages: list[Any], reading: Reading) -> str | None:
     """The record's UUID. One that is repeated in a file counts only if the record continues that conversation."""
     fields = as_dict(value.get("metadata")) | value if isinstance(value, dict) else {}
     if own_id := uuid_hex(fields.get("id")):
-        length, known = reading.memory.get(own_id, (0, None))
+        own_ids = reading.memory[memory.MEMORY_KEY].own_ids
+        length, known = own_ids.get(own_id, (0, None))
         setting = [fields.get("variant"), fields.get("trial")]
         if known not in (None, digest(messages[:length], setting)):
             return None
-        reading.memory[own_id] = len(messages), digest(messages, setting)
+        own_ids[own_id] = len(messages), digest(messages, setting)
     return own_id
 
 

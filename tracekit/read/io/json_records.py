@@ -39,9 +39,12 @@ def is_json_lines(head: bytes) -> bool:
     return lines[-1].startswith(b'{"') and not lines[0].startswith(b"[")
 
 
-def lines(stream: IO[bytes], reading: Reading, limit: int | None = None) -> Iterator[Record]:
-    """A record for each line, up to about `limit` bytes. Leaves the number of lines in `reading.memory`."""
-    number = used = 0
+def lines(stream: IO[bytes], reading: Reading, limit: int | None = None, after: int = 0) -> Iterator[Record]:
+    """A record for each line, up to about `limit` bytes. Leaves the number of lines in `reading.memory`.
+
+    `after` is the number of lines that come before the stream.
+    """
+    number, used = after, 0
     while (limit is None or used < limit) and (raw := stream.readline(MAX_RECORD_BYTES + 1)):
         number += 1
         used += len(raw)
