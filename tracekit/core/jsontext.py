@@ -82,10 +82,14 @@ def dumps(value: Any) -> str:
 
 def canonical(value: Any) -> str:
     """JSON with sorted keys, so that equal values give equal text."""
+    return canonical_bytes(value).decode()
+
+
+def canonical_bytes(value: Any) -> bytes:
     try:
-        return _encode_sorted(value).decode()
+        return _encode_sorted(value)
     except (TypeError, ValueError, RecursionError):
-        return _encode_sorted(plain(value)).decode()
+        return _encode_sorted(plain(value))
 
 
 def as_text(value: Any) -> str | None:
@@ -145,4 +149,4 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
 
 def digest(*parts: Any, size: int = 8) -> str:
     """A stable hash of JSON values, as `2 * size` hex digits."""
-    return hashlib.blake2b(canonical(parts).encode(), digest_size=size).hexdigest()
+    return hashlib.blake2b(canonical_bytes(parts), digest_size=size).hexdigest()

@@ -16,7 +16,7 @@ from tracekit.derive.rows import Invocation, Step
 from tracekit.derive.rules import Rules
 from tracekit.derive.tool_calls import ToolCalls, shortened, timed
 from tracekit.derive.tree import Scope, head, is_agent
-from tracekit.spans import attrs, content, exits
+from tracekit.spans import attrs, content, exits, flattened
 from tracekit.spans.messages import Message, Request, read_messages, read_tools
 
 HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_over)_?(?:back_)?to", re.IGNORECASE)
@@ -50,6 +50,7 @@ class InvocationBuilder:
         self.tool_calls = ToolCalls()
         self.under: dict[Step, list[InvocationDraft]] = {}  # what each tool call delegated
         self.descriptions: dict[str, str] = {}
+        self._inputs = flattened.Inputs()
 
     def scope(self, scope: Scope, via: str, name: str | None = None) -> list[InvocationDraft]:
         """The invocations in one scope: one, or several where it holds a whole conversation."""
@@ -233,7 +234,7 @@ class InvocationBuilder:
             news = _new_messages(raw, draft)
             if news is not None:
                 return news
-        given = content.input_messages(node.span)
+        given = content.input_messages(node.span, self._inputs)
         for twin in node.twins:
             given = given or content.input_messages(twin.span)
         return given

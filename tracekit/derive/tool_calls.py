@@ -8,7 +8,7 @@ from tracekit.core.jsontext import canonical, digest
 from tracekit.derive.nested_calls import is_named
 from tracekit.derive.node import Node
 from tracekit.derive.rows import Step
-from tracekit.spans import content, result_states
+from tracekit.spans import attrs, content, result_states
 from tracekit.spans.messages import Request, Result
 from tracekit.spans.span import Span
 from tracekit.spans.tool_results import State
@@ -55,7 +55,7 @@ class ToolCalls:
     def note_saved_states(self, node: Node) -> None:
         """Call this before `reply` with the results in the node's messages."""
         for each in (node, *node.twins):
-            if not each.is_wordless:
+            if each.span.events or attrs.RESULT_STATES in each.span.attributes:
                 self._saved |= result_states.saved_on(each.span)
 
     def request(self, requests: list[Request], kind: str = "tool") -> list[Step]:

@@ -131,9 +131,9 @@ class Transcript:
                 request.id = request.id or f"call_{self.turns}_{position + 1}"
             values[attrs.AGENT_NAME] = reply.name
             values[attrs.OUTPUT_MESSAGES] = _as_genai_json([reply])
-        span = self._span(
-            span_id, f"chat {model or ''}".strip(), values | (usage.attributes() if usage else {})
-        )
+        if usage:
+            values |= usage.attributes()
+        span = self._span(span_id, f"chat {model}".strip() if model else "chat", values)
         span.start_ns, span.end_ns = start_ns, max(end_ns or 0, start_ns or 0) or None
         if error:
             span.status, span.status_message = ERROR, error
@@ -238,16 +238,15 @@ class Transcript:
             fitting = [each for each in newest if each.request.name == result.name] or newest
         if not fitting:
             return None
-        found = max(fitting, key=lambda each: each.turn)
+        found = fitting[0] if len(fitting) == 1 else max(fitting, key=lambda each: each.turn)
         self._awaited.remove(found)
         return found
 
     def _span(self, span_id: str, name: str, values: dict[str, Any]) -> Span:
         root = self.root
         self._events += 1
-        values = {key: value for key, value in values.items() if value is not None} | {
-            attrs.INDEX: self._events
-        }
+        values = {key: value for key, value in values.items() if value is not None}
+        values[attrs.INDEX] = self._events
         span = Span(root.trace_id, span_id, root.span_id, name, attributes=values, scope=root.scope)
         span.source = root.source
         self._spans.append(span)

@@ -9,6 +9,8 @@ from typing import Any
 
 from tracekit.core.jsontext import as_dict, as_list, as_text, first, parsed
 from tracekit.spans import attrs
+from tracekit.spans.flattened import HIDDEN as HIDDEN
+from tracekit.spans.flattened import Inputs, unflatten
 from tracekit.spans.messages import (
     Message,
     Request,
@@ -23,9 +25,6 @@ from tracekit.spans.messages import (
 from tracekit.spans.span import Event, Span
 
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
-_WRAPPERS = frozenset(("message", "message_content", "tool_call", "tool"))
-# What ADK and OpenInference write in place of content. Two hidden values are not equal values.
-HIDDEN = ("<elided>", "__REDACTED__")
 LITELLM_RAW = "raw_gen_ai_request"  # the span with a provider's request and response, as Python literals
 LITELLM_CALL = (
     "gen_ai.completion.0.function_call.name"  # LiteLLM leaves tool calls out of the output messages
@@ -77,15 +76,16 @@ def anywhere(span: Span, key: str) -> Any:
     return value
 
 
-def input_messages(span: Span) -> list[Message]:
-    """What a model or an agent was given."""
+def input_messages(span: Span, inputs: Inputs | None = None) -> list[Message]:
+    """What a model or an agent was given. Pass the same `inputs` for the calls of one run, to save time."""
     values = span.attributes
     if (standard := anywhere(span, attrs.INPUT_MESSAGES)) is not None:
         return read_messages(standard)
     if attrs.CONTENT_DROPPED in values:
         return read_messages(values.get(attrs.KEPT_INPUT)) or _event_messages(span)
-    if flat := _unflatten(values, "llm.input_messages.") or _unflatten(values, "gen_ai.prompt."):
-        return read_messages(flat)
+    inputs = inputs or Inputs()
+    if flat := inputs.read(values, "llm.input_messages.") or inputs.read(values, "gen_ai.prompt."):
+        return flat
     if from_events := _event_messages(span):
         return from_events
     if span.name == LITELLM_RAW:
@@ -108,8 +108,8 @@ def output_message(span: Span) -> Message | None:
     if raw is None:
         raw = (
             values.get(attrs.KEPT_OUTPUT)
-            or _unflatten(values, "llm.output_messages.")
-            or _unflatten(values, "gen_ai.completion.")
+            or unflatten(values, "llm.output_messages.")
+            or unflatten(values, "gen_ai.completion.")
         )
     if raw:
         found = read_messages(raw, "assistant")
@@ -227,9 +227,9 @@ def tool_catalogue(span: Span) -> Any:
     if found or attrs.CONTENT_DROPPED in values:
         return found
     if "llm.tools.0.tool.json_schema" in values:
-        return [item.get("json_schema") for item in _unflatten(values, "llm.tools.")]
+        return [item.get("json_schema") for item in unflatten(values, "llm.tools.")]
     if "llm.request.functions.0.name" in values:
-        return _unflatten(values, "llm.request.functions.")
+        return unflatten(values, "llm.request.functions.")
     if request := values.get("gcp.vertex.agent.llm_request"):
         return read_tools(as_dict(as_dict(request).get("config")).get("tools"))
     return first(values, "gen_ai.agent.tools", "smolagents.tools_names", "ai.prompt.tools")
@@ -246,7 +246,7 @@ def _is_workflow_context(value: Any) -> bool:
 
 
 def _numbered_calls(values: dict[str, Any]) -> list[Request]:
-    calls = (as_dict(item.get("function_call")) for item in _unflatten(values, "gen_ai.completion."))
+    calls = (as_dict(item.get("function_call")) for item in unflatten(values, "gen_ai.completion."))
     return [
         Request(str(call["name"]), None, parsed(call.get("arguments"))) for call in calls if "name" in call
     ]
@@ -307,34 +307,6 @@ def _event_body(fields: dict[str, Any], content: Any, role: str) -> list[Message
     block_keys = {"text", "toolUse", "toolResult", "type", "reasoningContent"}
     blocks = isinstance(value, list) and all(isinstance(b, dict) and b.keys() & block_keys for b in value)
     return read_messages(fields | {"role": role, "content": value if blocks else content})
-
-
-def _unflatten(values: dict[str, Any], prefix: str) -> list[Any]:
-    """Rebuild the list that was spread over attributes such as `prefix0.message.role`."""
-    if prefix not in "".join(values):
-        return []
-    tree: dict[str, Any] = {}
-    for key, value in values.items():
-        if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1].isdecimal():
-            path = [part for part in key[len(prefix) :].split(".")[:12] if part not in _WRAPPERS]
-            node: Any = tree
-            for part in path[:-1]:
-                node = node.setdefault(part, {}) if isinstance(node, dict) else None
-            if isinstance(node, dict) and value not in HIDDEN:
-                node[path[-1]] = value
-    rebuilt = _listed(tree)
-    return [item for item in rebuilt if isinstance(item, dict)] if isinstance(rebuilt, list) else []
-
-
-def _listed(node: Any) -> Any:
-    if not isinstance(node, dict) or not node:
-        return node
-    if all(key.isdecimal() and len(key) < 10 for key in node):
-        return [_listed(node[key]) for key in sorted(node, key=int)]
-    if "function_call_name" in node:
-        call = {"name": node["function_call_name"], "arguments": node.get("function_call_arguments_json")}
-        node = node | {"function_call": call}
-    return {key: _listed(value) for key, value in node.items()}
 
 
 def _literal(text: Any, limit: int = 20_000) -> Any:

@@ -221,9 +221,10 @@ def _denies(fields: dict[Any, Any], call: _Call) -> bool:
 
 def _holds_nothing(fields: dict[Any, Any]) -> bool:
     """As {"results": [], "total": 0} does."""
-    own = [
-        value
-        for key, value in fields.items()
-        if isinstance(value, list | dict) or not _PAGING.search(str(key))
-    ]
-    return bool(own) and all(value in ([], {}, None) for value in own) and (len(own) == 1 or [] in own)
+    own = []
+    for key, value in fields.items():
+        if isinstance(value, (list, dict)) or not _PAGING.search(str(key)):
+            if value not in ([], {}, None):
+                return False
+            own.append(value)
+    return len(own) == 1 or [] in own

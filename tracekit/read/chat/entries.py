@@ -54,6 +54,7 @@ _READ_KEYS = _CONTENT_KEYS | {
     *["tool_responses", "tool_call_error", "tool_args", "toolCallStates"],
 }
 _PLAIN_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id", "name"))
+_PLAIN_ROLES = ("system", "user", "assistant", "tool")
 _READ_OBJECTS = frozenset(("kwargs", "data", "additional_kwargs", "metadata", "meta", "feedback"))
 _TIME_KEYS = ("timestamp", "created_at", "created", "time", "createTime", "create_time")
 # What an application shows or keeps between the messages. So is any role that starts with an underscore.
@@ -132,14 +133,15 @@ def _is_notice(role: Any) -> bool:
 
 def _plain(raw: dict[str, Any]) -> Message | None:
     """A fast path for OpenAI's usual messages, in which there is nothing to report."""
-    if raw.get("role") not in ("system", "user", "assistant", "tool") or isinstance(
-        raw.get("content"), list | dict
-    ):
+    if raw.get("role") not in _PLAIN_ROLES or isinstance(raw.get("content"), (list, dict)):
         return None
     message = read_message(raw)
     if message is None or (raw.get("tool_calls") and not message.requests):
         return None
-    return None if any(request.name == "unknown" for request in message.requests) else message
+    for request in message.requests:
+        if request.name == "unknown":
+            return None
+    return message
 
 
 def _entries(raw: dict[str, Any], number: int, reading: Reading, note: Note) -> Iterator[Entry]:

@@ -7,6 +7,7 @@ it as it was, and the record repeats all of its messages. Opening alike is not e
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from tracekit.core.jsontext import canonical
+from tracekit.core.jsontext import canonical_bytes
 
 MEMORY_KEY = "growth"  # in `Reading.memory`
 _CLOCK = re.compile(r"\d(?:\d{3}-\d\d-\d\d|\d?:\d\d[\d:.]*(?: ?[AP]M)?)")
@@ -61,15 +62,16 @@ class GrownIndex:
         self.latest[grown.trace_id] = grown.messages_hash
 
 
+@functools.lru_cache(maxsize=64)
 def without_clock(prompt: str | None) -> str:
     """An application may write the time into its system prompt anew for each turn."""
     return _CLOCK.sub("", prompt or "")
 
 
 def hashes(identity: Any, messages: Iterable[Any]) -> list[str]:
-    running, found = hashlib.blake2b(canonical(identity).encode(), digest_size=12), []
+    running, found = hashlib.blake2b(canonical_bytes(identity), digest_size=12), []
     for message in messages:
-        running.update(canonical(message).encode())
+        running.update(canonical_bytes(message))
         found.append(running.hexdigest())
     return found or [running.hexdigest()]
 

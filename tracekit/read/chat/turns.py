@@ -15,6 +15,8 @@ from tracekit.spans import usage
 from tracekit.spans.messages import Message, as_one, bodies
 from tracekit.spans.messages.model import unanswered
 
+_ONLY_THE_MESSAGE = frozenset(("role", "content", "tool_calls", "from", "value"))
+
 
 def feed(
     transcript: Transcript, found: list[Entry], model: str | None, reading: Reading, spelling: FileSpelling
@@ -59,6 +61,9 @@ def _turn(
     message, fields = as_one(pieces), reply[-1].fields
     if message and message.name:
         message.name = spelling.name("agent", message.name)
+    if fields.keys() <= _ONLY_THE_MESSAGE:
+        transcript.turn(message, model=model)
+        return
     named = bodies.model_of(fields) or bodies.model_of(as_dict(fields.get("response_metadata")))
     transcript.turn(
         message,
@@ -71,8 +76,6 @@ def _turn(
 
 
 def _usage(fields: dict[str, Any], reading: Reading) -> usage.Usage | None:
-    if fields.keys() <= {"role", "content", "tool_calls", "from", "value"}:
-        return None
     about = as_dict(fields.get("metadata"))
     found = usage.from_body(fields) or (usage.from_body(about) if about else None)
     if found is None:
@@ -84,8 +87,7 @@ def _usage(fields: dict[str, Any], reading: Reading) -> usage.Usage | None:
 
 
 def _time(entry: Entry, spelling: FileSpelling) -> int | None:
-    value = entry.time
-    if value is None or entry.time_key is None:
+    if entry.time_key is None or (value := entry.time) is None:
         return None
     # A message's number may count from the start of the run, so it is never a spreadsheet's date.
     return to_ns(value) if as_float(value) is not None else spelling.time(entry.time_key, value)

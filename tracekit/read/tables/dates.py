@@ -22,6 +22,7 @@ _NUMERIC_DATE = re.compile(
 # dateutil reads "GMT+2" as POSIX does, two hours behind UTC. Logs mean two hours ahead.
 _ZONE_NAME_BESIDE_OFFSET = re.compile(r"(?:utc|gmt) ?(?=[+-]\d)|(?<=\d) \(.*\)$")
 _MONTH_NAMES = parser.parserinfo()
+_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)?", re.ASCII)
 _SERIAL = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?")  # days since 1899-12-30: 1982 to 2119
 _SERIAL_OF_1970 = 25569
 _UNIX = re.compile(r"\d{9,19}(?:[.,]\d+)?")
@@ -54,6 +55,8 @@ def orders(value: Any) -> set[str]:
 
 def read(value: Any, order: str | None) -> int:
     """Unix nanoseconds. `order` is "dmy", "mdy" or "ymd". A time without a zone is UTC. Raises ValueError."""
+    if isinstance(value, str) and _ISO.fullmatch(value) and (standard := to_ns(value)):
+        return standard
     text, found = _normalised(value), None
     if _SERIAL.fullmatch(text):
         # A spreadsheet's serial date has too few digits to hold less than a second.

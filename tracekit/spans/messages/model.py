@@ -78,13 +78,22 @@ class Message(msgspec.Struct, gc=False):
         if self.text is not None:
             parts.append({"type": "text", "content": self.text})
         for request in self.requests:
-            fields = {"id": request.id, "name": request.name, "arguments": request.arguments}
-            parts.append({"type": "tool_call"} | _present(fields))
+            fields = {
+                "type": "tool_call",
+                "id": request.id,
+                "name": request.name,
+                "arguments": request.arguments,
+            }
+            parts.append(fields if request.id and request.arguments is not None else _present(fields))
         for result in self.results:
             fields = {"id": result.id, "name": result.name, "response": result.text}
             parts.append({"type": "tool_call_response"} | _present(fields | {"is_error": result.failed}))
-        extras = {"name": self.name, "finish_reason": self.finish_reason}
-        return {"role": self.role, "parts": parts} | _present(extras)
+        message = {"role": self.role, "parts": parts}
+        if self.name is not None:
+            message["name"] = self.name
+        if self.finish_reason is not None:
+            message["finish_reason"] = self.finish_reason
+        return message
 
 
 _ROLES = {

@@ -75,8 +75,9 @@ def _read_fields(raw: dict[str, Any], message: Message) -> None:
     calls = raw.get("tool_calls") or raw.get("toolCalls")
     if calls and not (message.requests and unanswered(message)):
         ran = {request.id for request in message.requests}
-        found = (blocks.request(call) for call in as_list(calls) if isinstance(call, dict))
-        message.requests += [request for request in found if request.id not in ran]
+        for call in as_list(calls):
+            if isinstance(call, dict) and (request := blocks.request(call)).id not in ran:
+                message.requests.append(request)
     if isinstance(raw.get("function_call"), dict) and not message.requests:
         message.requests.append(blocks.request(raw["function_call"]))
     if isinstance(name := raw.get("name"), str) and message.role != "tool":
