@@ -110,7 +110,7 @@ def otlp_request(place):
     root = trace.agent(
         attributes={"session.id": secret(f"{place}session"), "tracekit.tag.mood": text(f"{place}tag")},
         error=f"ValueError: {text(f'{place}status')}",
-        traceState=f"ot=th:8,vendor={PROSE}_{place}state",
+        traceState=f"ot=th:8,vendor={text(f'{place}state')}",
         links=[{"traceId": "ab" * 16, "spanId": "cd" * 8, "attributes": extras("link")}],
         events=[
             {"name": text(f"{place}eventname"), "attributes": extras("event")},

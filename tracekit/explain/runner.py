@@ -88,7 +88,7 @@ def of(evidence: Evidence, quoting: Quoting, to_rank: tuple[Database, RunData] |
         explained = reasons.explain(evidence, quoting)
         shown_by = members(evidence, explained.traits)
     model = learning.result() if learning else None
-    review = _review(model, evidence, explained, shown_by) if model else frames.of_rows([], Review)
+    review = _review(model, evidence, explained, shown_by, quoting) if model else frames.of_rows([], Review)
     ranking = model.ranking if model else None
     return Why(explained.agents, review, ranking, [], shown_by, explained.traits, explained.unexplained)
 
@@ -113,7 +113,7 @@ def _learn(database: Database, data: RunData, evidence: Evidence) -> Model:
 
 
 def _review(
-    model: Model, evidence: Evidence, explained: reasons.Explained, shown_by: pl.DataFrame
+    model: Model, evidence: Evidence, explained: reasons.Explained, shown_by: pl.DataFrame, quoting: Quoting
 ) -> pl.DataFrame:
     ids = [reason.id for agent in explained.agents for reason in agent.reasons]
     listed = pl.DataFrame({"id": ids}, {"id": pl.String}).join(shown_by, on="id", maintain_order="left")
@@ -123,8 +123,8 @@ def _review(
 
     def words(number: int) -> str:
         trait = Trait(*keys.row(number))
-        part = f": {wording.part_name(trait, Quoting())}" if trait.kind in expectations.KINDS else ""
-        return wording.clause(trait, Quoting()) + part
+        part = f": {wording.part_name(trait, quoting)}" if trait.kind in expectations.KINDS else ""
+        return wording.clause(trait, quoting) + part
 
     return (
         model.rank(unlike["row"], words)

@@ -39,6 +39,7 @@ class Redactor:
             span,
             name=self._name(span.name),
             status_message=span.status_message and self.text(span.status_message),
+            trace_state=span.trace_state and self.text(span.trace_state),
             attributes=self._mapping(span.attributes, 1),
             resource=self._mapping(span.resource, 1),
             links=[link | {"attributes": self.value(link.get("attributes", {}))} for link in span.links],
