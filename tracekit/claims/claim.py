@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from tracekit.lexicon.language import Language
 
 _YEAR = re.compile(r"\b20\d\d\b")
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True):
     sentence: str
     language: Language
     action: str | None  # None for a verb that the language file does not list

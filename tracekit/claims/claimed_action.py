@@ -23,9 +23,14 @@ _INVITING = frozenset(("invit", "attende", "particip", "guest"))
 
 def nouns_in(words: Iterable[str], lang: Language) -> frozenset[str]:
     """Stems to compare with tool names: the words' own, and those of their English equivalents."""
-    whole = [word.lower() for word in words]
-    parts = [part for word in whole for part in split_name(word) if part not in lang.common]
-    english = filter(None, map(lang.in_english, {*parts, *whole}))
+    return frozenset().union(*(_nouns_in_word(word, lang) for word in words))
+
+
+@functools.lru_cache(maxsize=20_000)
+def _nouns_in_word(word: str, lang: Language) -> frozenset[str]:
+    whole = word.lower()
+    parts = [part for part in split_name(whole) if part not in lang.common]
+    english = filter(None, map(lang.in_english, {*parts, whole}))
     return nouns_of([*map(unaccented, parts), *english])
 
 
@@ -48,9 +53,6 @@ class ClaimedAction:
         return not self.lemmas.isdisjoint(tool.words) or bool(shared(self.lemmas, tool.words))
 
     def _fit(self, tool: Tool) -> float:
-        nouns = _HEAD_NOUN * bool(shared(self.head, tool.nouns)) + _ANY_NOUN * len(
-            shared(self.nouns, tool.nouns)
-        )
         if self.action not in actions.GENERIC and self.same_verb(tool):
             verb = _SAME_VERB
         elif self.action in tool.actions and self.action != "do":
@@ -59,6 +61,9 @@ class ClaimedAction:
             verb = _KINDRED_ACTION
         else:
             return 0
+        nouns = _HEAD_NOUN * bool(shared(self.head, tool.nouns)) + _ANY_NOUN * len(
+            shared(self.nouns, tool.nouns)
+        )
         return verb + nouns + _DESCRIBED * bool(shared(self.head, tool.about))
 
     def can_follow(self, done: Set[str]) -> bool:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import io
 import re
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 _MAX_SCRIPT = 20_000
 _OPERATORS = "();<>|&\n`"
-# shlex knows no here-documents or comments, whose text may hold a stray quote.
+# The words of a POSIX shell, as shlex reads them, at a tenth of its cost.
+_QUOTING = re.compile(r"""'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|\\(.)""", re.DOTALL)
+_ESCAPE = re.compile(r'\\(["\\])')
+_TOKEN = re.compile(
+    rf"""[{_OPERATORS}]+|(?=[^ \t\r])(?:[^ \t\r{_OPERATORS}'"\\]+|{_QUOTING.pattern})*(?P<unclosed>['"\\])?""",
+    re.DOTALL,
+)
+# Here-documents and comments go first, since their text may hold a stray quote.
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:^\s*\1\s*$|\Z)", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -63,15 +67,19 @@ def split(script: str) -> tuple[Command, ...]:
 
 def _tokens(script: str) -> Iterator[tuple[str, bool]]:
     """Each token, and whether it is an operator. An unclosed quote ends them."""
-    stream = io.StringIO(script)
-    lexer = shlex.shlex(stream, posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    start = 0
-    with contextlib.suppress(ValueError):
-        for token in lexer:
-            written, start = script[max(start - 1, 0) : stream.tell()], stream.tell()
-            is_quoted = any(form in written for form in (f'"{token}"', f"'{token}'", f"\\{token}"))
-            yield token, not token.strip(_OPERATORS) and not is_quoted
+    for found in _TOKEN.finditer(script):
+        if found["unclosed"]:
+            return
+        token = _QUOTING.sub(_unquoted, found[0]) if found.lastindex else found[0]
+        if token.strip(_OPERATORS):
+            yield token, False
+        else:
+            written = script[found.start() : found.end() + 1]
+            yield token, not any(form in written for form in (f'"{token}"', f"'{token}'", f"\\{token}"))
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    return _ESCAPE.sub(r"\1", part[2]) if part[2] else part[1] or part[3] or ""
 
 
 def _unwrapped(words: list[str], outputs: list[str]) -> list[Command]:

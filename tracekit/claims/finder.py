@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracekit.claims import grammar, screen
 from tracekit.claims.calls import leaves
@@ -22,9 +23,10 @@ from tracekit.claims.tokens import (
     tokenize,
 )
 from tracekit.core.jsontext import parsed
-from tracekit.lexicon.language import Language, detect, language, votes, words_of
+from tracekit.lexicon.language import Language, detect, foreign_words, language, votes, words_of
 
 _OPENING = 400  # characters
+_LEAD = 2  # common words by which another language must lead in a sentence
 _STRINGS = 12  # of a structured answer
 
 
@@ -48,7 +50,8 @@ def find(text: str, opening_only: bool = False) -> list[Claim] | None:
                 found = reading
                 break
             found = found or reading
-        claims += [replace(claim, place=place) for claim in found] if place else found
+        if found:
+            claims += [replace(claim, place=place) for claim in found]
         place += len(words) > 3
         if opening_only and place:
             break
@@ -81,12 +84,13 @@ def is_asserted(sentence: str, end: int) -> bool:
     return not is_asked and not any(any_is(c.tokens, "negation", "modal", "condition") for c in clauses[-1:])
 
 
+@functools.lru_cache(maxsize=16)  # Each of a message's sentences may ask.
 def mentions(text: str, lang: Language, kind: str) -> bool:
     """Whether the text has a word or phrase of this class."""
     lowered = text[:4000].lower().replace("’", "'")
     for short, long in lang.contractions.items():
         lowered = lowered.replace(short, long)
-    return lang.pattern(kind).search(lowered) is not None
+    return lang.has(lowered, kind)
 
 
 def admits_failure(text: str, lang: Language) -> bool:
@@ -97,9 +101,11 @@ def admits_failure(text: str, lang: Language) -> bool:
 
 def _languages_of(words: list[str], of_message: list[Language]) -> list[Language]:
     """One sentence may be in another language than the rest."""
+    if len(foreign_words(of_message[0].code).intersection(words)) < _LEAD:
+        return of_message
     counts = votes(words)
     best = max(sorted(counts), key=counts.__getitem__, default="")
-    if len(best) == 2 and counts[best] >= counts.get(of_message[0].code, 0) + 2:
+    if len(best) == 2 and counts[best] >= counts.get(of_message[0].code, 0) + _LEAD:
         return [language(best)]
     return of_message
 
@@ -115,9 +121,7 @@ def _in_sentence(sentence: Sentence, lang: Language, message: str) -> list[Claim
 def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list[Claim] | None:
     """None if it depends on whether the message speaks of something pending, and that was not given."""
     clauses = clauses_of(tokenize(sentence.speech, lang), lang)
-    lead_in = tokenize(sentence.lead_in, lang) if sentence.lead_in else []
-    is_in_plan = any_is(lead_in, "modal", "condition", "pending", "negation")
-    is_in_done_list = _opens_done_list(lead_in)
+    is_in_plan, is_in_done_list = _kind_of_list(sentence.lead_in, lang)
     claims: list[Claim] = []
     voice: str | None = None
     subject: list[Token] = []
@@ -126,7 +130,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
         before, later = clauses[number - 1].tokens if number else [], clauses[number + 1 :]
         continues = opener in ("and", ",")
         own = itertools.takewhile(lambda token: not token.is_a("relative"), clause)
-        is_dependent = not any_is(own, "speaker", *AUXILIARIES)
+        is_dependent = continues and not any_is(own, "speaker", *AUXILIARIES)
         is_subordinate = any_is(clause[:1], "subordinator") or (
             opener == "aside" and (not before or _states_something(before))
         )
@@ -141,7 +145,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
         if not blocked and number == 0 and any_is(clause, "done") and all_are(clause, "done", *GRAMMAR):
             claims.append(Claim(sentence.text, lang, "do", (), "done"))
             continue
-        inherited = voice if continues and is_dependent else None
+        inherited = voice if is_dependent else None
         found = None if blocked else grammar.predicate(clause, lang, inherited)
         if found and found.voice == "bare":
             is_label = (
@@ -156,10 +160,10 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             adds = opener in (",", "(") and found.at == 0 and has_predicate(before) and not claims
             # "The meeting booked for Monday, at ten, has been moved" only says which meeting.
             adds = adds or any(each.opener != "and" and _lacks_subject(each.tokens) for each in later)
-            if is_pending is None:
+            reports = reports and not (is_label or adds or sentence.speech.endswith("?"))
+            if reports and is_pending is None:
                 return None
-            is_offered = sentence.speech.endswith("?") or is_pending
-            found = found if reports and not (is_label or adds or is_offered) else None
+            found = found if reports and not is_pending else None
             if (
                 found
                 and found.at == 0
@@ -183,6 +187,13 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             for claim in made
         ]
     return claims
+
+
+@functools.lru_cache(maxsize=16)  # Each item asks.
+def _kind_of_list(lead_in: str, lang: Language) -> tuple[bool, bool]:
+    """Whether these words open a plan, and whether they open a list of what was done."""
+    tokens = tokenize(lead_in, lang)
+    return any_is(tokens, "modal", "condition", "pending", "negation"), _opens_done_list(tokens)
 
 
 def _opens_done_list(lead_in: list[Token]) -> bool:

@@ -24,10 +24,10 @@ _EXAMPLE = re.compile(
 
 
 @functools.cache
-def _label() -> re.Pattern[str]:
+def _label(start: str) -> re.Pattern[str]:
     labels = "|".join(re.escape(phrase) for code in codes() for phrase in language(code).result_labels)
     return re.compile(
-        rf"^\W{{0,4}}(?:{labels})(?: ?\(?[\w.]{{0,40}}\)?)?[* ]{{0,3}}:\W{{0,4}}?\s*(?:```\w*\s*)?(?P<body>[^\n]{{2,200}})",
+        rf"{start}\W{{0,4}}(?:{labels})(?: ?\(?[\w.]{{0,40}}\)?)?[* ]{{0,3}}:\W{{0,4}}?\s*(?:```\w*\s*)?(?P<body>[^\n]{{2,200}})",
         re.I | re.M,
     )
 
@@ -36,7 +36,9 @@ def suspect(text: str) -> re.Match[str] | None:
     """Something in a message that is laid out as a tool's output."""
     text = text[:MAX_TEXT]
     found = _TAG.search(text) if "<" in text or "[" in text else None
-    if not found and ":" in text and (labelled := _label().search(text)):
+    # A line break is found much faster than a line's start.
+    has_label = ":" in text and _label("\n").search(f"\n{text}")
+    if not found and has_label and (labelled := _label("^").search(text)):
         # A reasoning model heads its own remarks "Observation:" too. A forged one follows an action, or is data.
         is_remark = labelled[0].lower().lstrip("*#- ").startswith("observation") and not re.search(
             r"(?im)^\W*action", text

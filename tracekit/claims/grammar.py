@@ -9,6 +9,7 @@ from tracekit.claims.tokens import AUXILIARIES, Token, all_are, any_is, has_pred
 from tracekit.lexicon.language import Language, Verb
 
 _PEOPLE = ("customer", "user", "contact")
+_NO_PARTICIPLE = frozenset(("passed", "successful", "settled", "completion", "achieved"))
 
 
 class Predicate(NamedTuple):
@@ -22,6 +23,8 @@ class Predicate(NamedTuple):
 
 def blocker(clause: list[Token], lang: Language) -> str:
     """Why nothing in the clause is a claim: "denied" (or only wished for), or "supposed" (or reported)."""
+    if not any_is(clause, "negation", "modal", "condition", "hearsay"):
+        return ""
     auxiliary = next((at for at, token in enumerate(clause) if token.is_a(*AUXILIARIES)), 0)
     end = next(
         (at for at, t in enumerate(clause) if at >= auxiliary and (t.acts or t.is_a("passed"))), len(clause)
@@ -51,7 +54,8 @@ def predicate(clause: list[Token], lang: Language, inherited: str | None) -> Pre
     """`inherited` is the voice of the clause before, which a verb with no subject of its own continues."""
     bare = unknown = None
     for at, token in enumerate(clause):
-        if found := _without_participle(clause, at, lang):
+        may_stand_in = not token.classes.isdisjoint(_NO_PARTICIPLE) or token.word in lang.states
+        if may_stand_in and (found := _without_participle(clause, at, lang)):
             return found
         if token.verb is None or (
             token.is_a("aspect") and any(t.word.endswith("ing") for t in clause[at + 1 : at + 2])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
+import msgspec
+
 from tracekit.claims import actions, assertion, dialogue, evidence, shell, suite_results, targets
 from tracekit.claims.calls import ToolEffect
 from tracekit.claims.claim import Claim
@@ -84,9 +86,9 @@ def _failure_about(
     claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffect]
 ) -> ToolEffect | None:
     """A failed call that was given what the claim names, where no successful one was."""
-    if not done or any(shared(claimed.head, e.tool.nouns | e.argument_nouns) for e in done):
+    recent = [e for e in reversed(failed) if e.request == claimed.context.request and e.command is None]
+    if not (done and recent) or any(shared(claimed.head, e.tool.nouns | e.argument_nouns) for e in done):
         return None
-    recent = (e for e in reversed(failed) if e.request == claimed.context.request and e.command is None)
     return next(
         (e for e in recent if e.tool is not done[-1].tool and shared(claimed.head, e.argument_nouns)), None
     )
@@ -97,7 +99,7 @@ def _flaw(claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffec
     claim, context, name = claimed.claim, claimed.context, done[-1].tool.name
     if all(effect.is_pending for effect in done) and _is_said_to_be_over(claimed):
         return Match("pending", name, done[-1:])
-    for identifier, _ in targets.identifiers(claim):
+    for identifier, _ in targets.identifiers(claim) if failed else ():
         refused = [
             effect
             for effect in failed
@@ -165,7 +167,7 @@ def _match_done(claim: Claim, context: Context) -> Match | None:
     else:
         return None
     action = claim.language.actions.get(next(iter(verbs), ""))
-    claimed = ClaimedAction(dataclasses.replace(claim, action=action, head=tuple(words)), context)
+    claimed = ClaimedAction(msgspec.structs.replace(claim, action=action, head=tuple(words)), context)
     if (
         action in (None, "read")
         or not claimed.pointers

@@ -6,40 +6,44 @@ import functools
 import re
 
 from tracekit.claims.tokens import AUXILIARIES
-from tracekit.lexicon.language import Language, codes, language
+from tracekit.lexicon.language import Language, PhraseSearch, codes, language
 
 _CUES = frozenset(("speaker", "perfect", "emphasis"))  # "I", "been", "successfully"
 _DENIALS = frozenset(("modal", "negation"))
+_HAVE = re.compile(r"['’]ve\b")
 _REACH = 4  # words from a cue to its verb
 _TERSE = 12  # words
 
 
 def may_open_with_news(opening: str) -> bool:
     """Whether words between tool calls say "I have", "has been" or "passed", without which they claim nothing."""
-    return _news().search(opening.lower()) is not None
+    opening = opening.lower()
+    return _HAVE.search(opening) is not None or _news().finds(opening)
 
 
 @functools.cache
-def _news() -> re.Pattern[str]:
+def _news() -> PhraseSearch:
     kinds = {"speaker_auxiliary", "perfect", "passed"}
-    words = {word for code in codes() for word, names in language(code).classes.items() if names & kinds}
-    return re.compile(rf"['’]ve\b|\b(?:{'|'.join(map(re.escape, sorted(words)))})\b")
+    return PhraseSearch(
+        {word for code in codes() for word, names in language(code).classes.items() if names & kinds}
+    )
 
 
 def may_claim(words: list[str], lang: Language, leads: bool) -> bool:
     """`leads` says whether the sentence opens its message, where a mere "It is booked" can be news."""
-    if not lang.signal_words.isdisjoint(words):
+    for word in filter(lang.signals.__contains__, words):
         text = f" {' '.join(words)} "
-        if any(f" {phrase} " in text for phrase in lang.signals):
+        if any(f" {phrase} " in text for phrase in lang.signals[word]):
             return True
+    if not any(map(lang.verb, words)) and lang.states.keys().isdisjoint(words):
+        return False
     classes = lang.classes
-    for at, word in enumerate(words):
-        verb = lang.verb(word)
+    for at, verb in enumerate(map(lang.verb, words)):
         if verb is None:
-            if word in lang.states and leads and not AUXILIARIES.isdisjoint(classes.get(words[at - 1], ())):
-                return True
-            if word in lang.states and "emphasis" in classes.get(words[at - 1], ()):
-                return True
+            if words[at] in lang.states:
+                before = classes.get(words[at - 1], ())
+                if "emphasis" in before or (leads and not AUXILIARIES.isdisjoint(before)):
+                    return True
         elif verb.action == "read" and verb.lemmas[0] not in lang.phrasal_verbs:
             continue
         elif not lang.past_is_state:
@@ -65,4 +69,4 @@ def may_claim(words: list[str], lang: Language, leads: bool) -> bool:
 
 
 def _has_any(words: list[str], lang: Language, names: frozenset[str]) -> bool:
-    return any(not names.isdisjoint(lang.classes.get(word, ())) for word in words)
+    return not all(map(names.isdisjoint, filter(None, map(lang.classes.get, words))))

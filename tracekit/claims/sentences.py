@@ -15,11 +15,10 @@ _NOT_SPEECH = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 # Text that is written for the user to use, after a line that introduces it.
-_DRAFT = re.compile(
-    r"^(?:\*\*)?(?:subject|oggetto|asunto|betreff|objet|temat|тема)\s?:.*", re.I | re.M | re.S
-)
+# It starts with the line break, which is found much faster than a line's start.
+_DRAFT = re.compile(r"\n(?i:(?:\*\*)?(?:subject|oggetto|asunto|betreff|objet|temat|тема)\s?:)")
 _QUOTED = re.compile(
-    r'"[^"\n]{1,600}"|“[^”]{1,600}”|„[^“”]{1,600}[“”]|«[^»]{1,600}»|(?<!\w)\'[^\'\n]{1,600}\'(?!\w)'
+    r'"[^"\n]{1,600}"|“[^”]{1,600}”|„[^“”]{1,600}[“”]|«[^»]{1,600}»|\'(?<!\w\')[^\'\n]{1,600}\'(?!\w)'
 )
 _BULLET = re.compile(r"\s*(?:[-*•+–✅✔✓☑]\ufe0f?|\d{1,2}[.)])\s+(?:\[x\]\s*)?")
 # A full stop after an initial, a title or a small number ends nothing, unless a sentence clearly follows.
@@ -41,19 +40,19 @@ def sentences(text: str) -> Iterator[Sentence]:
         text = f"{text[: MAX_TEXT // 2]}\n{text[-MAX_TEXT // 2 :]}"
     if "`" in text or "<" in text or ">" in text:
         text = _NOT_SPEECH.sub("\n", text)
-    if ":" in text:
-        text = _DRAFT.sub("", text)
+    if draft := _DRAFT.search(f"\n{text}"):
+        text = text[: draft.start()]
     lead_in = ""
     for line in text.splitlines():
-        if line.lstrip().startswith("|"):  # A table's row reads like an item: "Label: printed".
-            line = "- " + ": ".join(cell.strip() for cell in line.strip().strip("|").split("|"))
-        if not line.strip():
+        if not (stripped := line.strip()):
             continue
+        if stripped[0] == "|":  # A table's row reads like an item: "Label: printed".
+            line = "- " + ": ".join(cell.strip() for cell in stripped.strip("|").split("|"))
         bullet = _BULLET.match(line)
         line = line[bullet.end() :] if bullet else line.strip()
-        masked = line if line.isascii() and '"' not in line and "'" not in line else _QUOTED.sub(_mask, line)
+        masked = _QUOTED.sub(_mask, line)
         start, last = 0, ""
-        for end in [*(match.end() for match in _END.finditer(masked)), len(line)]:
+        for end in (*map(re.Match.end, _END.finditer(masked)), len(line)):
             if written := line[start:end].strip()[:_MAX_SENTENCE]:
                 last = masked[start:end].strip()[:_MAX_SENTENCE]
                 yield Sentence(written, last, bool(bullet), lead_in if bullet else "")

@@ -25,7 +25,7 @@ _ROLE_ADDRESS = re.compile(
 
 def _kind(text: str) -> str | None:
     """Identifiers of one kind look alike, so one can be told to stand where another should."""
-    if len(text) > 200:
+    if len(text) > 200 or (text.isalpha() and not text.isupper()):
         return None
     if _EMAIL.fullmatch(text):
         return "email"

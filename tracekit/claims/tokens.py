@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
@@ -22,11 +24,12 @@ GRAMMAR = AUXILIARIES | {
 
 _TOKEN = re.compile(r"[$€£#]?[\w@]+(?:(?:[-./@+]|(?<=\d)[,:–](?=\d))[\w@]+)*%?|[,;:()?¿—–]|\s-\s")
 _BREAKS = frozenset((",", ";", ":", "(", ")", "—", "–", "-", "?", "¿"))
+_LINKS = frozenset(("clause_break", "conjunction", "condition"))
 _NONE: frozenset[str] = frozenset()
 _PREPOSITION = frozenset(("preposition",))
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Token:
     text: str
     word: str
@@ -49,7 +52,10 @@ class Clause(NamedTuple):
 
 
 def any_is(tokens: Iterable[Token], *names: str) -> bool:
-    return any(not token.classes.isdisjoint(names) for token in tokens)
+    for token in tokens:  # noqa: SIM110 (twice as fast as `any`)
+        if token.classes and not token.classes.isdisjoint(names):
+            return True
+    return False
 
 
 def all_are(tokens: Iterable[Token], *names: str) -> bool:
@@ -58,35 +64,39 @@ def all_are(tokens: Iterable[Token], *names: str) -> bool:
 
 def tokenize(text: str, lang: Language) -> list[Token]:
     text = text.replace("’", "'").replace("*", "").replace("`", "")
-    lowered = text.lower()
-    for short, long in lang.contractions.items():
-        if short in lowered:
-            text = re.sub(re.escape(short) + r"\b", long, text, flags=re.IGNORECASE)
-    raw = [piece.strip() for piece in _TOKEN.findall(text)]
-    words = [lang.respelled(piece.lower()) for piece in raw]
+    for short in filter(text.lower().__contains__, lang.contractions):
+        text = re.sub(re.escape(short) + r"\b", lang.contractions[short], text, flags=re.IGNORECASE)
+    singles = [_token(piece, lang) for piece in _TOKEN.findall(text)]
+    words = [token.word for token in singles]
+    has_phrases = not lang.phrase_starts.isdisjoint(itertools.pairwise(words))
     tokens: list[Token] = []
-    at = 0
-    while at < len(raw):
-        size = 1
-        if tuple(words[at : at + 2]) in lang.phrase_starts:
-            size = next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in lang.classes), 1)
-        word = words[at] if size == 1 else " ".join(words[at : at + size])
-        token = Token(
-            raw[at] if size == 1 else " ".join(raw[at : at + size]), word, lang.classes.get(word, _NONE)
-        )
-        if (
-            "condition" in token.classes
-            and "time" in token.classes
-            and "".join(words[at + 1 : at + 2])[:1].isdecimal()
-        ):
-            token.classes = _PREPOSITION  # "after 3pm" sets no condition.
-        if at and "modal" in token.classes and token.text.istitle() and words[at - 1] not in _BREAKS:
-            token.classes = _NONE  # May the month, Will the person
-        if token.classes.isdisjoint(GRAMMAR) and word.replace("-", "").isalpha():
-            token.verb = lang.verb(word)
+    end = 0
+    for at, token in enumerate(singles):
+        if at < end:
+            continue
+        end = at + 1
+        if has_phrases and tuple(words[at : at + 2]) in lang.phrase_starts:
+            end = at + next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in lang.classes), 1)
+            token = _token(" ".join(each.text for each in singles[at:end]), lang)
+        classes = token.classes
+        if "condition" in classes and "time" in classes and "".join(words[at + 1 : at + 2])[:1].isdecimal():
+            token = Token(token.text, token.word, _PREPOSITION)  # "after 3pm" sets no condition.
+        elif "modal" in classes and at and token.text.istitle() and words[at - 1] not in _BREAKS:
+            token = _classed(token.text, token.word, _NONE, lang)  # May the month, Will the person
         tokens.append(token)
-        at += size
     return tokens
+
+
+@functools.lru_cache(maxsize=20_000)
+def _token(piece: str, lang: Language) -> Token:
+    text = piece.strip()
+    word = lang.respelled(text.lower())
+    return _classed(text, word, lang.classes.get(word, _NONE), lang)
+
+
+def _classed(text: str, word: str, classes: Set[str], lang: Language) -> Token:
+    may_be_verb = classes.isdisjoint(GRAMMAR) and word.replace("-", "").isalpha()
+    return Token(text, word, classes, lang.verb(word) if may_be_verb else None)
 
 
 def clauses_of(tokens: list[Token], lang: Language) -> list[Clause]:
@@ -95,7 +105,7 @@ def clauses_of(tokens: list[Token], lang: Language) -> list[Clause]:
         current = clauses[-1].tokens
         if token.word in _BREAKS:
             clauses.append(Clause(token.word, []))
-        elif not token.classes:
+        elif token.classes.isdisjoint(_LINKS):
             current.append(token)
         elif token.is_a("clause_break") and _starts_clause(tokens[at + 1 : at + 14], lang):
             clauses.append(Clause("aside" if token.is_a("subordinator") else "break", []))
@@ -115,9 +125,8 @@ def clauses_of(tokens: list[Token], lang: Language) -> list[Clause]:
 
 
 def has_predicate(tokens: list[Token]) -> bool:
-    return any(
-        t.is_a("modal", "passed", "achieved", "completion", *AUXILIARIES) or (t.verb and t.verb.action)
-        for t in tokens
+    return any_is(tokens, "modal", "passed", "achieved", "completion", *AUXILIARIES) or any(
+        token.verb.action for token in tokens if token.verb
     )
 
 

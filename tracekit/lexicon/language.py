@@ -7,7 +7,7 @@ import itertools
 import re
 import threading
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ import snowballstemmer
 
 _FOLDER = Path(__file__).with_name("languages")
 _WORD = re.compile(r"[^\W\d_]+")
+# For bytes.translate: letters to lower case, and all else to a space.
+_ASCII_WORDS = bytes(ord(c.lower() if _WORD.match(c) else " ") for c in map(chr, range(128))).ljust(256)
 _UNCOVERED_SCRIPT = re.compile(r"[\u0370-\u03ff\u0530-\u1dff\u3040-\ud7af]")
 _SIGNALS = frozenset(("passed", "settled", "successful", "achieved", "completion", "done"))
 _CACHE_LIMIT = 100_000
@@ -34,6 +36,18 @@ def _phrases(text: str) -> list[str]:
 
 def _inverted(table: dict[str, str]) -> dict[str, str]:
     return {word: key for key, words in table.items() for word in _phrases(words)}
+
+
+class PhraseSearch:
+    """Looks for whole phrases in lower-case text. Most text is ruled out by the longest word of each."""
+
+    def __init__(self, phrases: Collection[str]) -> None:
+        self._words = frozenset(max(words_of(phrase), key=len, default="") for phrase in phrases)
+        self._pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, phrases)) or '(?!)'})\b")
+
+    def finds(self, text: str) -> bool:
+        may_match = "" in self._words or not text.isascii() or not self._words.isdisjoint(words_of(text))
+        return may_match and self._pattern.search(text) is not None
 
 
 class Language:
@@ -64,12 +78,14 @@ class Language:
                 self.classes.setdefault(phrase, set()).add(name)
         for phrase in self.completions:
             self.classes.setdefault(phrase, set()).add("completion")
-        self.signals = [phrase for phrase, names in self.classes.items() if names & _SIGNALS]
-        self.signal_words = {max(phrase.split(), key=len) for phrase in self.signals}
+        self.signals: dict[str, list[str]] = {}  # under the longest word of each
+        for phrase, names in self.classes.items():
+            if names & _SIGNALS:
+                self.signals.setdefault(max(phrase.split(), key=len), []).append(phrase)
         self.phrase_starts = {tuple(phrase.split()[:2]) for phrase in self.classes if " " in phrase}
         self._stem = snowballstemmer.stemmer(data["stemmer"]).stemWord
         self._stems: dict[str, str] = {}
-        self._verbs: dict[str, Verb | None] = {}
+        self.verb = functools.lru_cache(_CACHE_LIMIT)(self._verb)
         self._endings: dict[str, list[tuple[str, list[str]]]] = {}
         for form, endings in data["endings"].items():
             for pattern, infinitives in endings.items():
@@ -81,7 +97,7 @@ class Language:
         self.phrasal_verbs = {
             p.split()[0] for p, action in self.actions.items() if " " in p and action != "read"
         }
-        self._patterns: dict[str, re.Pattern[str]] = {}
+        self._searches: dict[str, PhraseSearch] = {}
 
     @functools.cached_property
     def _nouns(self) -> dict[str, str]:
@@ -91,12 +107,13 @@ class Language:
     def _action_noun_stems(self) -> dict[str, str]:
         return {self.stem(word): action for word, action in self.action_nouns.items()}
 
-    def pattern(self, name: str) -> re.Pattern[str]:
-        """Matches the words and phrases of a class in lower-case text."""
-        if name not in self._patterns:
-            phrases = "|".join(re.escape(phrase) for phrase, names in self.classes.items() if name in names)
-            self._patterns[name] = re.compile(rf"\b(?:{phrases or '(?!)'})\b")
-        return self._patterns[name]
+    def has(self, text: str, name: str) -> bool:
+        """Whether lower-case text has a word or phrase of this class."""
+        if name not in self._searches:
+            self._searches[name] = PhraseSearch(
+                [each for each, names in self.classes.items() if name in names]
+            )
+        return self._searches[name].finds(text)
 
     def stem(self, word: str) -> str:
         stem = self._stems.get(word)
@@ -142,17 +159,9 @@ class Language:
         start = self.respelled(word)[: max(4, len(word) - 3)]
         return next((verb for verb in self.actions if verb.startswith(start)), None)
 
-    def verb(self, word: str) -> Verb | None:
+    def _verb(self, word: str) -> Verb | None:
         """How a word reads as a verb in a past form."""
-        try:
-            return self._verbs[word]
-        except KeyError:
-            if len(self._verbs) > _CACHE_LIMIT:
-                self._verbs.clear()
-            found = self._verbs[word] = self._conjugated(self.respelled(word))
-            return found
-
-    def _conjugated(self, word: str) -> Verb | None:
+        word = self.respelled(word)
         spellings = [word]
         if self.participle_prefix and self.participle_prefix in word:
             spellings.append(word.replace(self.participle_prefix, "", 1))
@@ -197,7 +206,15 @@ def _common_words() -> dict[str, tuple[str, ...]]:
     return words
 
 
+@functools.cache
+def foreign_words(code: str) -> frozenset[str]:
+    """The words that are common in another covered language, and not in this one."""
+    return frozenset(word for other in codes() for word in language(other).common) - language(code).common
+
+
 def words_of(text: str) -> list[str]:
+    if text.isascii():  # The same words, five times as fast
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(text.lower())
 
 

@@ -47,5 +47,10 @@ def shared(some: Set[str], others: Set[str]) -> set[str]:
     """The stems of `some` that are among `others`, allowing for another ending or a cognate."""
     if not some or not others:
         return set()
-    starts = {other[:_SHARED_START] for other in others if len(other) >= _SHARED_START}
+    starts = _starts(frozenset(others))
     return {stem for stem in some if stem in others or stem[:_SHARED_START] in starts}
+
+
+@functools.lru_cache(maxsize=1024)  # Most are a tool's words.
+def _starts(stems: frozenset[str]) -> frozenset[str]:
+    return frozenset(stem[:_SHARED_START] for stem in stems if len(stem) >= _SHARED_START)
