@@ -184,7 +184,11 @@ class AgentRuns:
     @functools.cached_property
     def counted(self) -> pl.DataFrame:
         """The invocations whose turns are known."""
-        return self.invocations.filter(pl.col("turns").is_not_null())
+        return (
+            self.invocations.drop_nulls("turns")
+            if self.invocations["turns"].has_nulls()
+            else self.invocations
+        )
 
     @property
     def unit(self) -> str:
@@ -194,7 +198,8 @@ class AgentRuns:
     @functools.cached_property
     def led(self) -> pl.DataFrame:
         """The runs that it leads. Their agents together are its system."""
-        return self.runs.filter(agent=self.agent)
+        leads = self.runs["agent"] == self.agent
+        return self.runs if leads.sum() == self.runs.height else self.runs.filter(leads)
 
     @functools.cached_property
     def system_invocations(self) -> pl.DataFrame:

@@ -14,7 +14,8 @@ _MIN_TOOLS = 2
 def declared_rung(agent: AgentRuns) -> int | None:
     if agent.declared.rung is not None:
         return agent.declared.rung
-    return next(iter(agent.invocations["declared_rung"].drop_nulls().mode().sort()), None)
+    declared = agent.invocations["declared_rung"]
+    return int(declared.drop_nulls().mode().sort()[0]) if declared.count() else None
 
 
 def rung(agent: AgentRuns) -> int:
@@ -23,19 +24,20 @@ def rung(agent: AgentRuns) -> int:
     if agent.delegates:
         return 4
     work = agent.invocations
-    with_tools = work.filter(pl.col("tool_calls") > 0)
-    is_one_turn = agent.counted.height and agent.counted.filter(pl.col("turns") > 1).is_empty()
-    if with_tools.is_empty():
+    uses_tools = work["tool_calls"] > 0
+    is_one_turn = work["turns"].count() and not (work["turns"] > 1).any()
+    if not uses_tools.any():
         return 0 if is_one_turn else 1
-    if 2 * (with_tools["model_chose"] == False).sum() > with_tools.height:  # noqa: E712
+    if 2 * (uses_tools & ~work["model_chose"]).sum() > uses_tools.sum():
         return 1
     return 2 if is_one_turn else 3
 
 
 def choices(agent: AgentRuns) -> int:
     """How many tools it had to choose from."""
-    offered = agent.invocations["tools_offered"].drop_nulls().unique().explode().drop_nulls()
-    return len({*offered, *agent.steps.filter(kind="tool")["name"].unique()})
+    lists, steps = agent.invocations["tools_offered"], agent.steps
+    offered = lists.drop_nulls().unique().explode().drop_nulls() if lists.count() else ()
+    return len({*offered, *steps["name"].filter(steps["kind"] == "tool").unique()})
 
 
 def model_chooses_steps(agent: AgentRuns) -> bool:

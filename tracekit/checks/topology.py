@@ -34,7 +34,7 @@ class Growth:
 
 
 def shape(agent: AgentRuns) -> Shape:
-    if agent.led.filter((pl.col("agents") > 1) | (pl.col("depth") > 0)).is_empty():
+    if not ((agent.led["agents"] > 1).any() or (agent.led["depth"] > 0).any()):
         return Shape("single", 0, 0, [agent.agent])
     work = agent.system_invocations.filter(pl.col("via") != "tool")
     team = work.filter(

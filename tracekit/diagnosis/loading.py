@@ -127,13 +127,30 @@ def by_agent(runs: pl.DataFrame, everyone: Outlines, settings: Settings) -> Iter
         invocations, steps = (
             rows.join(runs, on="run_id", how="semi", maintain_order="left") for rows in (invocations, steps)
         )
-    is_working = pl.col("via") != "tool"
-    working = invocations.select("run_id", "invocation", "parent", "agent", "via").filter(is_working)
+    working = invocations.select("run_id", "invocation", "parent", "agent", "via").with_row_index()
+    working = working.filter(pl.col("via") != "tool")
     parents = working.join(
         working.select("run_id", invocation="parent"), on=["run_id", "invocation"], how="semi"
     )
     delegates = dict(parents.group_by("agent").agg(pl.col("run_id").n_unique()).iter_rows())
-    for name in working["agent"].unique().sort():
-        work = invocations.filter(is_working, agent=name)
-        own = runs.join(work, on="run_id", how="semi", maintain_order="left")
-        yield AgentRuns(name, own, work, steps.filter(agent=name), delegates.get(name, 0), settings, everyone)
+    places = (
+        working.select("agent", "run_id").unique().join(runs.select("run_id").with_row_index(), on="run_id")
+    )
+    of_runs, of_work, of_steps = (
+        _by_name(places.sort("index")),
+        _by_name(working),
+        _by_name(steps.select("agent").with_row_index()),
+    )
+    for name in sorted(of_work):
+        own = _at(runs, of_runs[name]), _at(invocations, of_work[name]), _at(steps, of_steps.get(name))
+        yield AgentRuns(name, *own, delegates.get(name, 0), settings, everyone)
+
+
+def _by_name(places: pl.DataFrame) -> dict[str, pl.Series]:
+    """Each agent's row numbers, in one pass: there may be thousands of agents."""
+    groups = places.group_by("agent").agg("index")
+    return dict(zip(groups["agent"], groups["index"], strict=True))
+
+
+def _at(rows: pl.DataFrame, places: pl.Series | None) -> pl.DataFrame:
+    return rows.clear() if places is None else rows if places.len() == rows.height else rows[places]

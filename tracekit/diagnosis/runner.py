@@ -87,9 +87,7 @@ def analyse(
         not_evaluated=pl.concat(
             [pl.DataFrame(agent_checks.skipped, _SKIPPED_SCHEMA, orient="row"), skipped]
         ).sort(pl.all()),
-        agents=pl.DataFrame(agent_checks.agents, _AGENT_SCHEMA, orient="row").sort(
-            "runs", "agent", descending=[True, False]
-        ),
+        agents=_agents(agent_checks.agents, runs, outlines.invocations),
         claims=_claims(checked.notes),
         notes=[f"{gap.problem} {gap.fix}" for gap in coverage.gaps(runs) if gap.skews_results],
         runs=runs.height,
@@ -155,15 +153,16 @@ class _AgentChecks:
         self._checks = {check.id: check for check in checks if check.scope == "agent"}
         self._asked = asked
         self._ladder_checks = registry.with_role("fixed-turns", "fixed-paths")
+        # The verdict rests on the ladder's checks, whether or not their findings were asked for.
+        self._every = {id: registry.named(id) for id in self._ladder_checks} | self._checks
         self.findings: list[Finding] = []
         self.wasted: list[pl.DataFrame] = []
         self.skipped: list[tuple[Any, ...]] = []
         self.crashed: set[str] = set()
-        self.agents: list[tuple[Any, ...]] = []
+        self.agents: list[dict[str, Any]] = []
 
     def check(self, agent: AgentRuns) -> None:
-        # The verdict rests on the ladder's checks, whether or not their findings were asked for.
-        every = {id: registry.named(id) for id in self._ladder_checks} | self._checks
+        every = self._every
         found = {
             id: execution.of_agent(check, agent, forced=id in self._asked) for id, check in every.items()
         }
@@ -206,30 +205,47 @@ def ranked(findings: pl.DataFrame) -> pl.DataFrame:
 
 def _switched_on(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     pairs = rows.select("check", "agent").unique()
-    is_on = [registry.named(id).options(settings, agent)["enabled"] for id, agent in pairs.iter_rows()]
+    checks = {id: registry.named(id) for id in pairs["check"].unique()}
+    is_on = [checks[id].options(settings, agent)["enabled"] for id, agent in pairs.iter_rows()]
     return (
         rows if all(is_on) else rows.join(pairs.filter(pl.Series(is_on)), on=["check", "agent"], how="semi")
     )
 
 
-def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> tuple[Any, ...]:
-    work = agent.invocations
-    ends = work.group_by("run_id").agg(pl.col("exit_reason").last(), causes.known_sum(pl.col("turns")))
-    return (
-        agent.agent,
-        agent.runs.height,
-        verdict.rung,
-        verdict.calls_for,
-        verdict.why,
-        ends.filter(exit_reason="completed").height,
-        ends.filter(pl.col("exit_reason") != "unknown").height,
-        agent.led["success"].count(),
-        agent.led["success"].sum(),
-        work.filter(exit_reason="max_turns")["run_id"].n_unique(),
-        ends["turns"].median(),
-        work["cost_usd"].sum() if work["cost_usd"].count() else None,
-        *(dataclasses.astuple(topology.shape(agent)) if agent.led.height else [None] * 4),
+def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> dict[str, Any]:
+    costs = agent.invocations["cost_usd"]
+    return {
+        "agent": agent.agent,
+        "runs": agent.runs.height,
+        **vars(verdict),
+        "outcomes": agent.led["success"].count(),
+        "successes": agent.led["success"].sum(),
+        "cost_usd": costs.sum() if costs.count() else None,
+        **(vars(topology.shape(agent)) if agent.led.height else {}),
+    }
+
+
+def _agents(summaries: list[dict[str, Any]], runs: pl.DataFrame, invocations: pl.DataFrame) -> pl.DataFrame:
+    """The summaries, with how each agent's runs ended. That is counted for all agents at once."""
+    ending = pl.col("exit_reason")
+    endings = (
+        invocations.lazy()
+        .filter(
+            pl.col("via") != "tool", pl.col("run_id").is_in(runs["run_id"].filter(runs["finished"]).implode())
+        )
+        .group_by("agent", "run_id")
+        .agg(ending.last(), causes.known_sum(pl.col("turns")), is_capped=(ending == "max_turns").any())
+        .group_by("agent")
+        .agg(
+            completed=(ending == "completed").sum(),
+            known_exits=(ending != "unknown").sum(),
+            cap_hits=pl.col("is_capped").sum(),
+            median_turns=pl.col("turns").median(),
+        )
+        .collect()
     )
+    agents = pl.DataFrame(summaries, _AGENT_SCHEMA).update(endings, on="agent").cast(pl.Schema(_AGENT_SCHEMA))
+    return agents.sort("runs", "agent", descending=[True, False])
 
 
 def _claims(notes: pl.DataFrame) -> pl.DataFrame:

@@ -348,6 +348,8 @@ def high_escalation(agent: AgentRuns, *, share: rates.Share = 0.3, min_items: in
     False alarms: a burst of unusual input.
     What to do: Read a sample of the escalated items, and move the most common kinds into code.
     """
+    if not agent.invocations["items"].count():
+        return
     work = agent.invocations.filter(pl.col("items") > 0).sort("started_at", "run_id")
     halves = [_escalated(half) for half in (work.head(work.height // 2), work.slice(work.height // 2))]
     hits, count = _escalated(work)

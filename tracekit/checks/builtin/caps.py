@@ -60,12 +60,12 @@ def turn_cap_tail(
     rarely helps.
     """
     work = agent.invocations
-    hits = work.filter(exit_reason="max_turns")
-    has_cap = work["turn_cap"].is_not_null().any()
-    if agent.counted.is_empty() and hits.is_empty():
+    is_hit = work["exit_reason"] == "max_turns"
+    has_cap = work["turn_cap"].count() > 0
+    if agent.counted.is_empty() and not is_hit.any():
         yield rates.NO_TURNS
         return
-    if work["hides_cap"].any() and not has_cap and hits.is_empty():
+    if work["hides_cap"].any() and not has_cap and not is_hit.any():
         fix = f"set max_turns under [agents.{agent.agent}] in tracekit.toml"
         yield NotEvaluated(
             "this framework does not record running out of turns, and the limit is unknown", fix
@@ -75,6 +75,7 @@ def turn_cap_tail(
         yield rates.too_few(min_runs)
         return
 
+    hits = work.filter(is_hit)
     is_per_run = bool((work["cap_scope"] == "run").any())
     turns = agent.runs["turns"].filter(agent.runs["turns"] > 0) if is_per_run else agent.counted["turns"]
     spread = {"p50": averages.median(turns)} | {

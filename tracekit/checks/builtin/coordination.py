@@ -181,10 +181,11 @@ def compounding_errors(
     False alarms: agents that recover from failed calls, which then do better than p^n.
     What to do: Use fewer tool calls per run, and check each result before the next step builds on it.
     """
-    runs = agent.led.filter(pl.col("tool_calls") > 0)
-    if runs.height < min_runs:
-        yield from [rates.too_few(min_runs)] if runs.height else []
+    uses_tools = agent.led["tool_calls"] > 0
+    if uses_tools.sum() < min_runs:
+        yield from [rates.too_few(min_runs)] if uses_tools.any() else []
         return
+    runs = agent.led.filter(uses_tools)
     p = 1 - int(runs["tool_errors"].sum()) / int(runs["tool_calls"].sum())
     n = averages.median(runs["tool_calls"])
     ended, what = pl.col("success"), "did the task"

@@ -63,13 +63,13 @@ def failing_tool(
     False alarms: a tool whose errors are ordinary answers, such as a search that finds nothing.
     What to do: Read the tool's errors. Repair it, or improve its description if the model calls it wrongly.
     """
-    calls = agent.steps.filter(pl.col("status") != "requested", kind="tool")
-    if calls.is_empty():
+    was_made = (agent.steps["kind"] == "tool") & (agent.steps["status"] != "requested")
+    if not was_made.any():
         return
     if agent.runs.height < min_runs:
         yield rates.too_few(min_runs)
         return
-    is_failed = pl.col("status") == "failed"
+    calls, is_failed = agent.steps.filter(was_made), pl.col("status") == "failed"
     tools = calls.group_by("name").agg(
         hits=is_failed.sum(), count=pl.len(), runs=pl.col("run_id").filter(is_failed).unique().sort()
     )
@@ -307,9 +307,9 @@ def unused_tools(
     False alarms: a tool for rare cases, such as escalation.
     What to do: Remove them, or offer them only when they can be needed.
     """
-    offers = agent.invocations.filter(pl.col("tools_offered").is_not_null())
-    if offers.is_empty():
+    if not agent.invocations["tools_offered"].count():
         return
+    offers = agent.invocations.drop_nulls("tools_offered")
     if offers["run_id"].n_unique() < min_runs:
         yield rates.too_few(min_runs)
         return
