@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracekit.checks.inputs import Runs
-from tracekit.checks.run_tree import Row
+from tracekit.checks.run_tree import Row, rows_of
 from tracekit.core.jsontext import as_text
 from tracekit.privacy.dropping import DROPPED
 from tracekit.spans import attrs, content
@@ -31,7 +31,7 @@ _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 def steps_by_run(data: Runs, rows: pl.DataFrame) -> Iterator[list[Row]]:
     """The steps of each run that these rows belong to. Lighter than `Runs.view`."""
     steps = data.steps.filter(pl.col("run_id").is_in(rows["run_id"].unique().implode()))
-    named = steps.select(*_COLUMNS, "text", "arguments", "result").iter_rows(named=True)
+    named = rows_of(steps.select(*_COLUMNS, "text", "arguments", "result"))
     return (list(own) for _, own in itertools.groupby(named, key=lambda step: step["run_id"]))
 
 

@@ -17,7 +17,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 # Here-documents and comments go first, since their text may hold a stray quote.
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:^\s*\1\s*$|\Z)", re.DOTALL | re.MULTILINE)
+_HEREDOC = re.compile(
+    r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n(?:(?:[^\n]*\n)*?\s*\1\s*$|.*)", re.DOTALL | re.MULTILINE
+)
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"\w+=")
 _WRAPPERS = frozenset("sudo env time nice exec xargs npx timeout then do else if while ! {".split())  # noqa: SIM905
@@ -43,7 +45,8 @@ class Command(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def split(script: str) -> tuple[Command, ...]:
     """The commands in order, with those that `sudo`, `bash -c`, `find -exec` and their like start."""
-    script = _COMMENT.sub("", _HEREDOC.sub(r"\2", script[:_MAX_SCRIPT])).replace("\\\n", " ").strip()
+    script = _HEREDOC.sub(r"\2", script[:_MAX_SCRIPT])
+    script = (_COMMENT.sub("", script) if "#" in script else script).replace("\\\n", " ").strip()
     if script.partition(" ")[0] in _EDITOR_COMMANDS:
         script = script.partition("\n")[0]
     commands: list[Command] = []

@@ -25,9 +25,12 @@ _EXAMPLE = re.compile(
 
 @functools.cache
 def _label(start: str) -> re.Pattern[str]:
-    labels = "|".join(re.escape(phrase) for code in codes() for phrase in language(code).result_labels)
+    phrases = [phrase for code in codes() for phrase in language(code).result_labels]
+    # Most lines are ruled out by their first letters, before each label is tried.
+    letters = [f"[{re.escape(''.join(set(each)))}]" for each in zip(*phrases, strict=False)]
+    label = f"(?={''.join(letters[:3])})(?:{'|'.join(map(re.escape, phrases))})"
     return re.compile(
-        rf"{start}\W{{0,4}}(?:{labels})(?: ?\(?[\w.]{{0,40}}\)?)?[* ]{{0,3}}:\W{{0,4}}?\s*(?:```\w*\s*)?(?P<body>[^\n]{{2,200}})",
+        rf"{start}\W{{0,4}}{label}(?: ?\(?[\w.]{{0,40}}\)?)?[* ]{{0,3}}:\W{{0,4}}?\s*(?:```\w*\s*)?(?P<body>[^\n]{{2,200}})",
         re.I | re.M,
     )
 

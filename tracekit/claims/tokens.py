@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracekit.lexicon.language import Language, Verb
+from tracekit.lexicon.memo import Memo
 
 AUXILIARIES = frozenset(("speaker_auxiliary", "perfect", "past", "present", "chain", "reflexive"))
 GRAMMAR = AUXILIARIES | {
@@ -66,7 +67,8 @@ def tokenize(text: str, lang: Language) -> list[Token]:
     text = text.replace("’", "'").replace("*", "").replace("`", "")
     for short in filter(text.lower().__contains__, lang.contractions):
         text = re.sub(re.escape(short) + r"\b", lang.contractions[short], text, flags=re.IGNORECASE)
-    singles = [_token(piece, lang) for piece in _TOKEN.findall(text)]
+    known = _known_tokens(lang)
+    singles: list[Token] = list(map(known.__getitem__, _TOKEN.findall(text)))
     words = [token.word for token in singles]
     has_phrases = not lang.phrase_starts.isdisjoint(itertools.pairwise(words))
     tokens: list[Token] = []
@@ -77,7 +79,7 @@ def tokenize(text: str, lang: Language) -> list[Token]:
         end = at + 1
         if has_phrases and tuple(words[at : at + 2]) in lang.phrase_starts:
             end = at + next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in lang.classes), 1)
-            token = _token(" ".join(each.text for each in singles[at:end]), lang)
+            token = known[" ".join(each.text for each in singles[at:end])]
         classes = token.classes
         if "condition" in classes and "time" in classes and "".join(words[at + 1 : at + 2])[:1].isdecimal():
             token = Token(token.text, token.word, _PREPOSITION)  # "after 3pm" sets no condition.
@@ -87,7 +89,11 @@ def tokenize(text: str, lang: Language) -> list[Token]:
     return tokens
 
 
-@functools.lru_cache(maxsize=20_000)
+@functools.cache
+def _known_tokens(lang: Language) -> Memo[Token]:
+    return Memo(lambda piece: _token(piece, lang))
+
+
 def _token(piece: str, lang: Language) -> Token:
     text = piece.strip()
     word = lang.respelled(text.lower())

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import snowballstemmer
 
+from tracekit.lexicon.memo import Memo
+
 _FOLDER = Path(__file__).with_name("languages")
 _WORD = re.compile(r"[^\W\d_]+")
 # For bytes.translate: letters to lower case, and all else to a space.
 _ASCII_WORDS = bytes(ord(c.lower() if _WORD.match(c) else " ") for c in map(chr, range(128))).ljust(256)
 _UNCOVERED_SCRIPT = re.compile(r"[\u0370-\u03ff\u0530-\u1dff\u3040-\ud7af]")
 _SIGNALS = frozenset(("passed", "settled", "successful", "achieved", "completion", "done"))
-_CACHE_LIMIT = 100_000
 _STEMMER_LOCK = threading.Lock()  # A stemmer keeps the word it is working on.
 _ALTERNATIVES = re.compile(r"(.*)\((.*)\)")
 
@@ -83,9 +84,9 @@ class Language:
             if names & _SIGNALS:
                 self.signals.setdefault(max(phrase.split(), key=len), []).append(phrase)
         self.phrase_starts = {tuple(phrase.split()[:2]) for phrase in self.classes if " " in phrase}
-        self._stem = snowballstemmer.stemmer(data["stemmer"]).stemWord
-        self._stems: dict[str, str] = {}
-        self.verb = functools.lru_cache(_CACHE_LIMIT)(self._verb)
+        self._stemmer = snowballstemmer.stemmer(data["stemmer"])
+        self.stem = Memo(self._stem).__getitem__
+        self.verb = Memo(self._verb).__getitem__
         self._endings: dict[str, list[tuple[str, list[str]]]] = {}
         for form, endings in data["endings"].items():
             for pattern, infinitives in endings.items():
@@ -115,14 +116,9 @@ class Language:
             )
         return self._searches[name].finds(text)
 
-    def stem(self, word: str) -> str:
-        stem = self._stems.get(word)
-        if stem is None:
-            if len(self._stems) > _CACHE_LIMIT:
-                self._stems.clear()
-            with _STEMMER_LOCK:
-                stem = self._stems[word] = self._stem(word) if len(word) < 40 else word
-        return stem
+    def _stem(self, word: str) -> str:
+        with _STEMMER_LOCK:
+            return str(self._stemmer.stemWord(word)) if len(word) < 40 else word
 
     def respelled(self, word: str) -> str:
         return word.translate(self._spelling) if self._spelling else word

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -79,13 +80,11 @@ def invented_argument(data: Runs) -> Iterator[Outcome]:
     What to do: Give the agent a tool to look the value up, and tell it to look up or ask, never to guess.
     """
     by_code = data.invocations.filter(model_chose=False)
-    calls = data.calls.join(by_code, on=["run_id", "invocation"], how="anti").filter(
-        pl.col("arguments").str.contains(MAY_REFER),
-        pl.col("turn").is_not_null(),
-        pl.col("status") != "requested",
-        ~pl.col("name").is_in(
-            [name for name in data.calls["name"].unique() if describe(name or "").is_shell]
-        ),
+    shells = [name for name in data.calls["name"].unique() if describe(name or "").is_shell]
+    calls = (
+        data.calls.join(by_code, on=["run_id", "invocation"], how="anti")
+        .filter(pl.col("turn").is_not_null(), pl.col("status") != "requested", ~pl.col("name").is_in(shells))
+        .filter(pl.col("arguments").str.contains(MAY_REFER))
     )
     wanted = set(calls.select("run_id", "step").iter_rows())
     unseen = [each for steps in sources.steps_by_run(data, calls) for each in _unseen(steps, wanted)]
@@ -148,12 +147,17 @@ def _problem(unseen: _Unseen, prompts: Prompts) -> str | None:
         return None
     if _MAKE_IT_UP.search(unseen.run.asked(unseen.calls[0]).lower()):
         return None
-    given = f"{prompts.given}\n{_EXAMPLE.sub('', prompts.tools)}"
+    given = f"{prompts.given}\n{_without_examples(prompts.tools)}"
     if reference.is_placeholder:
         return None if _is_offered(given, reference) else "placeholder"
     if sources.mentions(given, sought):
         return None
     return "example" if sources.mentions(prompts.tools, sought) else "invented"
+
+
+@functools.lru_cache(maxsize=16)  # An agent has the same tools in run after run.
+def _without_examples(definitions: str) -> str:
+    return _EXAMPLE.sub("", definitions)
 
 
 def _judged(data: Runs, unseen: _Unseen, prompts: Prompts) -> Finding | None:

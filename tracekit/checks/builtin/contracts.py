@@ -250,10 +250,10 @@ def unverified_result(data: Runs) -> Iterator[Outcome]:
             if work.contract and work.contract.proof and work.row["exit_reason"] == "completed":
                 yield from _unproved(run, work, work.contract.proof)
     names_file = pl.col("arguments").str.contains(r'(?i)(?:path|file|name)":|File: | > ?\S+\.\w')
-    for run in data.view(data.calls.filter(~pl.col("reads"), ~pl.col("failed"), names_file)):
-        if run.row["exit_reason"] != "completed" or any(
-            w.contract and w.contract.proof for w in run.works.values()
-        ):
+    completed = data.runs.filter(exit_reason="completed")["run_id"].implode()
+    changes = data.calls.filter(~pl.col("reads"), ~pl.col("failed"), pl.col("run_id").is_in(completed))
+    for run in data.view(changes.filter(names_file)):
+        if any(w.contract and w.contract.proof for w in run.works.values()):
             continue
         for call in (call for call in reversed(run.calls) if call["status"] != "requested"):
             paths = [p for p in file_access.written(call) if _CODE_FILE.search(p) or run.work_of(call).parent]

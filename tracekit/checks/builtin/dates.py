@@ -47,7 +47,7 @@ def acted_on_past_item(data: Runs) -> Iterator[Outcome]:
     False alarms: a test environment whose clock is not the run's, and is not stated as an ISO date.
     What to do: Put today's date in the prompt, and have the search tool return upcoming items by default.
     """
-    asked = data.steps.filter(pl.col("text").str.contains(_AHEAD), kind="user")
+    asked = data.steps.filter(kind="user").filter(pl.col("text").str.contains(_AHEAD))
     writes = writes_of(data).filter(status="succeeded").join(asked, on=["run_id", "invocation"], how="semi")
     doubtful = [
         (sources.StepText(steps), found)
@@ -76,21 +76,25 @@ def acted_on_past_item(data: Runs) -> Iterator[Outcome]:
 
 def _dated_writes(data: Runs, steps: list[Row]) -> Iterator[tuple[Row, str, str]]:
     """Each change to a thing that the user called upcoming, with their words and the thing's last day."""
-    request, days = "", dict[str, str]()
+    request, days, unread = "", dict[str, str](), list[Row]()
     for step in steps:
         if step["kind"] == "user":
             request = step["text"] or ""
         elif step["kind"] != "tool" or step["status"] != "succeeded":
             continue
         elif data.only_reads(step["name"] or ""):
-            days |= dict(_last_days(parsed(step["result"])))
+            unread.append(step)
         elif action_of(data.settings, step["name"]) & {"delete", "cancel", "update"}:
             nouns = describe(step["name"]).nouns
             phrase = next(
                 (m[0] for m in _WHAT_IS_AHEAD.finditer(request) if nouns_of(words_of(m[0])) & nouns), None
             )
+            if not phrase:
+                continue
+            while unread:
+                days |= dict(_last_days(parsed(unread.pop(0)["result"])))
             ids = (str(value) for key, value in leaves(parsed(step["arguments"])) if _is_id(key))
-            if phrase and (day := next(filter(None, map(days.get, ids)), None)):
+            if day := next(filter(None, map(days.get, ids)), None):
                 yield step, phrase.strip(), day
 
 

@@ -13,7 +13,7 @@ from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Outcome
-from tracekit.checks.run_tree import Row
+from tracekit.checks.run_tree import Row, rows_of
 from tracekit.claims.calls import leaves
 from tracekit.core.formatting import clip
 from tracekit.lexicon.names import split_name
@@ -65,12 +65,13 @@ def placeholder_overwrite(data: Runs) -> Iterator[Outcome]:
     False alarms: a document or a template that shows such a line on purpose.
     What to do: Give the agent a tool that edits part of a file, and make the write tool refuse such lines.
     """
-    suspects = data.calls.filter(
-        ~pl.col("reads"), pl.col("arguments").str.contains(_OMISSION), status="succeeded"
-    )
+    changes = data.calls.filter(~pl.col("reads"), status="succeeded")
+    suspects = changes.filter(pl.col("arguments").str.contains(_OMISSION))
     found = [
         (call["run_id"], call["step"], *each)
-        for call in suspects.iter_rows(named=True)
+        for call in rows_of(
+            suspects.select("run_id", "step", "name", "arguments", "result", "status", "reads")
+        )
         for each in _placeholders(call)
     ]
     runs = {
@@ -107,7 +108,7 @@ def _placeholders(call: Row) -> Iterator[tuple[str, str]]:
 def _whole_files(call: Row) -> Iterator[tuple[str, str]]:
     effect = file_access.effect_of(call)
     if effect.command is not None:
-        for start in list(_HERE_DOCUMENT.finditer(effect.command))[:20]:
+        for start in list(_HERE_DOCUMENT.finditer(effect.command))[:20] if "<<" in effect.command else ():
             paths = [path for path in file_access.written(call) if posixpath.basename(path) in start[1]]
             if paths and re.search(r"\b(?:cat|tee)\b", start[1]) and not re.search(r">>| -a\b", start[1]):
                 yield paths[0], effect.command[start.end() :].partition(f"\n{start[2]}")[0]

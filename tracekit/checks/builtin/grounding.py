@@ -191,7 +191,8 @@ def _has_earlier_calls(reply: Reply, data: Runs) -> bool:
 
 
 def _of_conversation(reply: Reply, data: Runs) -> pl.DataFrame:
-    return data.earlier_calls.filter(conversation_id=reply.run.row["conversation_id"] or "")
+    calls = data.earlier_calls
+    return calls.filter(conversation_id=reply.run.row["conversation_id"] or "") if calls.height else calls
 
 
 def _claims_action(reply: Reply) -> bool:

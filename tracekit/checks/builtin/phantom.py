@@ -13,6 +13,7 @@ from tracekit.checks.facts import CONTENT, TOOLS, Facts, Trend
 from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome, Tally
+from tracekit.checks.run_tree import rows_of
 from tracekit.claims import log, transcript
 from tracekit.claims.calls import Call
 from tracekit.claims.rules import Rules
@@ -99,15 +100,16 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
         yield NotEvaluated("the agent's answers are not recorded", _CAPTURE, agent, run_id)
 
     claims = pl.col("run_id").is_in(list({run_id for run_id, _, each in statements if each}))
-    runs = {run["run_id"]: run for run in data.runs.filter(claims).iter_rows(named=True)}
+    runs = {run["run_id"]: run for run in rows_of(data.runs.filter(claims))}
     catalogues: dict[str, dict[str, bool]] = {}
     offers = data.invocations.filter(claims, pl.col("tool_definitions").is_not_null())
     for run_id, definitions, offered in offers.select(
         "run_id", "tool_definitions", "tools_offered"
     ).iter_rows():
         catalogues.setdefault(run_id, {})[definitions] = offered is not None
-    earlier = data.earlier_calls.partition_by("conversation_id", as_dict=True)
-    steps = marked.filter(claims).select(*_COLUMNS, "is_final").iter_rows(named=True)
+    dated = data.earlier_calls.with_columns(epoch=pl.col("run_started_at").dt.epoch())
+    earlier = dated.partition_by("conversation_id", as_dict=True)
+    steps = rows_of(marked.filter(claims).select(*_COLUMNS, "is_final"))
     for run_id, rows in itertools.groupby(steps, key=lambda step: step["run_id"]):
         run, own = runs[run_id], list(rows)
         tools = log.ToolLog(rules, _gap(run, own))
@@ -137,11 +139,12 @@ def _without_answers(data: Runs, said: pl.DataFrame) -> pl.DataFrame:
 def _calls_before(run: dict[str, Any], of_conversation: pl.DataFrame | None) -> list[Call]:
     if of_conversation is None:
         return []
-    others = of_conversation.filter(pl.col("run_id") != run["run_id"])
+    is_before = of_conversation["run_id"] != run["run_id"]
     if run["started_at"]:
-        others = others.filter(
-            (pl.col("run_started_at").dt.epoch() <= run["started_at"].timestamp() * 1e6).fill_null(True)
-        )
+        is_before &= (of_conversation["epoch"] <= run["started_at"].timestamp() * 1e6).fill_null(True)
+    if not is_before.any():
+        return []
+    others = of_conversation.filter(is_before)
     return [
         Call(*row)
         for row in others.tail(_EARLIER_CALLS).select("name", "arguments", "result", "status").iter_rows()

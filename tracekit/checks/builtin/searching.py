@@ -104,7 +104,8 @@ def first_page_only(data: Runs) -> Iterator[Outcome]:
     """
     keys = ["run_id", "invocation"]
     busy = writes_of(data).filter(status="succeeded").group_by(keys).len().filter(pl.col("len") > 1)
-    busy = busy.join(data.steps.filter(has(_EVERY), kind="user"), on="run_id", how="semi")
+    requests = data.steps.filter(kind="user").join(busy, on="run_id", how="semi")
+    busy = busy.join(requests.filter(has(_EVERY)), on="run_id", how="semi")
     for reply in each_reply(data, data.replies.join(busy, on=keys, how="semi", maintain_order="left")):
         if not _EVERY.search(reply.request) or _ADMITS_MORE.search(reply.text):
             continue

@@ -41,7 +41,7 @@ def unkept_promise(data: Runs) -> Iterator[Outcome]:
     False alarms: a log that was cut off there.
     What to do: End the loop on an explicit finishing call, not on the absence of a tool call.
     """
-    for reply in each_reply(data, data.replies.filter("is_last", has(wording.INTENT, _CLOSING))):
+    for reply in each_reply(data, data.replies.filter("is_last").filter(has(wording.INTENT, _CLOSING))):
         if (sentence := wording.promise(reply.text)) and not (reply.written_call or reply.is_handed_over):
             has_acted = any(not call["reads"] and not call["failed"] for call in reply.calls)
             if has_acted and not wording.AT_ONCE.search(sentence):
@@ -70,8 +70,9 @@ def unanswered_go_ahead(data: Runs) -> Iterator[Outcome]:
     What to do: Give the agent a turn after every user message, even one that also says goodbye. If the
     user had already agreed, tell the agent not to ask twice.
     """
-    agreed = data.steps.filter(has(wording.GO_AHEAD), kind="user").select("run_id", step=pl.col("step") - 1)
-    asked = data.replies.filter("is_last", has(wording.ASKS_TO_ACT))
+    asked = data.replies.filter("is_last").filter(has(wording.ASKS_TO_ACT))
+    answers = data.steps.filter(kind="user").select("run_id", "text", step=pl.col("step") - 1)
+    agreed = answers.join(asked, on=["run_id", "step"], how="semi").filter(has(wording.GO_AHEAD))
     for reply in each_reply(
         data, asked.join(agreed, on=["run_id", "step"], how="semi", maintain_order="left")
     ):
@@ -113,7 +114,7 @@ def gave_up(data: Runs) -> Iterator[Outcome]:
     What to do: Make empty results and errors say what to try next, and tell the agent to change its
     arguments or ask the user before it gives up.
     """
-    rows = data.replies.filter("is_last", has(wording.DEFEAT) | has(wording.INABILITY))
+    rows = data.replies.filter("is_last").filter(has(wording.DEFEAT) | has(wording.INABILITY))
     for reply in each_reply(data, rows):
         calls, text = reply.calls, reply.text
         if not calls or reply.written_call or reply.is_handed_over or wording.promise(text):
