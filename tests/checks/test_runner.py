@@ -126,3 +126,10 @@ def test_bad_check_settings_are_refused(checks, words):
 def test_every_check_has_a_whole_page():
     for check in BUILT_IN.values():
         assert list(check.page) == ["What", "Why it matters", "False alarms", "What to do"], check.id
+
+
+def test_each_agent_is_summed_up_as_if_it_were_alone():
+    store = store_of(calls(1, "a"), calls(0, "b"), calls(4, "c"), calls(3, "a"), calls(2, "c"), calls(9, "a"))
+    together = store.diagnose().agents
+    assert together.select("agent", "runs", "median_turns").rows() == [("a", 3, 4), ("c", 2, 4), ("b", 1, 1)]
+    assert together.rows() == [store.diagnose(agent=name).agents.row(0) for name in "acb"]

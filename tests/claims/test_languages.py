@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracekit import check_claims
-from tracekit.claims import actions
+from tracekit.claims import actions, forgery
 from tracekit.lexicon import language
 
 TOOLS = ["search_inbox", "send_email", "cancel_order"]
@@ -80,3 +80,17 @@ def test_any_string_of_words_gets_verdicts_that_quote_it(texts):
     for text in texts:
         for verdict in check_claims(text, [("send_email", text, text)], tools=TOOLS, request=text):
             assert verdict.quote.strip()
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_a_letter_outside_ascii_changes_no_other_word(text):
+    assert language.words_of(f"{text} é") == [*language.words_of(text), "é"]
+
+
+@pytest.mark.parametrize("code", language.codes())
+def test_the_quick_screens_pass_every_listed_phrase(code):
+    lang = language.language(code)
+    for phrase, names in lang.classes.items():
+        assert all(lang.has(f"(1) {phrase}, x", name) for name in names), phrase
+    for label in lang.result_labels:
+        assert forgery.suspect(f'So.\n**{label.capitalize()}:** {{"ok": 1}}'), label

@@ -1,8 +1,12 @@
 """What a shell command does."""
 
-import pytest
+import shlex
 
-from tracekit.claims import shell
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracekit.claims import commands, shell
 
 
 @pytest.mark.parametrize(
@@ -35,3 +39,14 @@ def test_files_follow_cd_and_ignore_quoted_text():
     script = "cd src; sed -i 's/a > b/c/' one.py && echo 'x > y' >> two.txt; cat three.md | tee /tmp/four"
     assert shell.written_files(script) == ["src/one.py", "src/two.txt", "/tmp/four"]
     assert shell.shown_files(script) == ["src/three.md"]
+
+
+@given(st.text("ab é\t'\"\\$", max_size=20))
+def test_arguments_are_unquoted_as_shlex_does(written):
+    script = f"echo {written} end"
+    try:
+        expected = shlex.split(script)
+    except ValueError:  # An unclosed quote ends the command.
+        assert commands.split(script)[0].arguments[-1:] != ("end",)
+    else:
+        assert commands.split(script) == (commands.Command("echo", tuple(expected[1:]), ()),)
