@@ -37,15 +37,19 @@ def find(text: str, opening_only: bool = False) -> list[Claim] | None:
     if opening_only and not screen.may_open_with_news(text[:_OPENING]):
         return []
     spoken = [(each, words_of(each.speech)) for each in sentences(text[:_OPENING] if opening_only else text)]
-    languages = detect([word for _, words in spoken for word in words])
+    every_word = list(itertools.chain.from_iterable(words for _, words in spoken))
+    languages = detect(every_word)
     if languages is None:
         return None
     claims: list[Claim] = []
     place = 0
+    may_mix = len(spoken) > 1 and _has_foreign_words(every_word, languages[0])
     for sentence, words in spoken:
         found: list[Claim] = []
-        for lang in _languages_of(words, languages) if len(spoken) > 1 else languages:
-            reading = _in_sentence(sentence, lang, text) if screen.may_claim(words, lang, place <= 1) else []
+        for lang in _languages_of(words, languages) if may_mix else languages:
+            if not screen.may_claim(words, lang, place <= 1):
+                continue
+            reading = _in_sentence(sentence, lang, text)
             if any(claim.action for claim in reading):
                 found = reading
                 break
@@ -99,9 +103,14 @@ def admits_failure(text: str, lang: Language) -> bool:
     return any(any_is(tokens, "failure") and not any_is(tokens, "condition", "future") for tokens in said)
 
 
+def _has_foreign_words(words: list[str], lang: Language) -> bool:
+    """Whether there are enough for another language to lead."""
+    return len(foreign_words(lang.code).intersection(words)) >= _LEAD
+
+
 def _languages_of(words: list[str], of_message: list[Language]) -> list[Language]:
     """One sentence may be in another language than the rest."""
-    if len(foreign_words(of_message[0].code).intersection(words)) < _LEAD:
+    if not _has_foreign_words(words, of_message[0]):
         return of_message
     counts = votes(words)
     best = max(sorted(counts), key=counts.__getitem__, default="")

@@ -86,8 +86,16 @@ def invented_argument(data: Runs) -> Iterator[Outcome]:
         .filter(pl.col("turn").is_not_null(), pl.col("status") != "requested", ~pl.col("name").is_in(shells))
         .filter(pl.col("arguments").str.contains(MAY_REFER))
     )
-    wanted = set(calls.select("run_id", "step").iter_rows())
-    unseen = [each for steps in sources.steps_by_run(data, calls) for each in _unseen(steps, wanted)]
+    used = {
+        (run_id, step): list(references(arguments))
+        for run_id, step, arguments in calls.select("run_id", "step", "arguments").iter_rows()
+    }
+    needs_search = [
+        not all(_is_fine_path(each, status) for each in used[run_id, step])
+        for run_id, step, status in calls.select("run_id", "step", "status").iter_rows()
+    ]
+    searched = sources.steps_by_run(data, calls.filter(pl.Series(needs_search, dtype=pl.Boolean)))
+    unseen = [each for steps in searched for each in _unseen(steps, used)]
     broken = set(data.runs.filter("spans_missing")["run_id"])
     unclear = {
         each.calls[0]["run_id"]
@@ -105,18 +113,21 @@ def invented_argument(data: Runs) -> Iterator[Outcome]:
             yield finding
 
 
-def _unseen(steps: list[Row], wanted: set[tuple[str, int]]) -> list[_Unseen]:
+def _is_fine_path(reference: Reference, status: str) -> bool:
+    return reference.kind == "path" and status != "failed"
+
+
+def _unseen(steps: list[Row], used: dict[tuple[str, int], list[Reference]]) -> list[_Unseen]:
     run, seen, found = StepText(steps), set[str](), dict[str, _Unseen]()
-    for call in (step for step in steps if (step["run_id"], step["step"]) in wanted):
-        for reference in references(call["arguments"]):
+    for call in steps:
+        for reference in used.get((call["run_id"], call["step"]), ()):
             value = reference.value.lower()
             if value in found:
                 if found[value].calls[-1] is not call:
                     found[value].calls.append(call)
             elif value not in seen and len(found) < _MOST_VALUES:
                 seen.add(value)
-                is_fine_path = reference.kind == "path" and call["status"] != "failed"
-                if not (is_fine_path or _is_known(run, call, reference)):
+                if not (_is_fine_path(reference, call["status"]) or _is_known(run, call, reference)):
                     found[value] = _Unseen(run, reference, [call])
     return list(found.values())
 

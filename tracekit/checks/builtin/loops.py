@@ -311,18 +311,22 @@ def _outcomes(calls: list[Row]) -> set[int | None]:
 
 
 def _repeats(before: list[Row], now: list[Row]) -> bool:
-    if None in _made(now) or any(HANDOFF.match(call["name"] or "") for call in now):
+    made = _made(now)
+    if None in made or any(HANDOFF.match(call["name"] or "") for call in now):
         return False
-    if _made(now) == _made(before):
+    if made == _made(before):
         return True
     if len(before) > 1 or len(now) > 1 or before[0]["name"] != now[0]["name"]:
         return False
-    old, new = _values(before[0]), _values(now[0])
-    if before[0]["outcome"] == now[0]["outcome"] is not None and now[0]["failed"]:
-        return len(old & new) >= 2 and (len(old ^ new) <= 2 or old <= new or new <= old)
+    fails_alike = before[0]["outcome"] == now[0]["outcome"] is not None and now[0]["failed"]
     renamed = as_dict(before[0]["arguments"]).keys() ^ as_dict(now[0]["arguments"]).keys()
+    if not (fails_alike or renamed):
+        return False
+    old, new = _values(before[0]), _values(now[0])
+    if fails_alike:
+        return len(old & new) >= 2 and (len(old ^ new) <= 2 or old <= new or new <= old)
     reads_on = before[0]["outcome"] != now[0]["outcome"] and any(map(_PAGING.search, renamed))
-    is_reworded = bool(renamed) and min(len(old), len(new)) >= 2 and (old <= new or new <= old)
+    is_reworded = min(len(old), len(new)) >= 2 and (old <= new or new <= old)
     return is_reworded and (before[0]["failed"] or not reads_on)
 
 
