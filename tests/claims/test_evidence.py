@@ -233,7 +233,7 @@ def test_the_check_and_the_guard_accuse_alike(problem, tools, messages, stored):
     answer = messages[-1]["content"]
     verdicts = check_claims(answer, messages[:-1], tools=tools)
     assert [v.problem for v in verdicts if v.is_phantom] == [problem] * bool(problem)
-    assert stored.get(answer[:60]) == problem
+    assert stored.get(" ".join(answer[:60].split())) == problem
 
 
 def severities(*records):

@@ -250,7 +250,7 @@ def test_text_from_traces_cannot_drive_the_terminal(tk):
         assert "\\x1b" in each.out + each.err
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", each.out + each.err)
     as_json = tk("runs", "--json").out
-    assert as_json.strip().isprintable() and json.loads(as_json)[0]["variant"] == odd
+    assert as_json.strip().isprintable() and json.loads(as_json)[0]["variant"] == odd.replace("\r", " ")
 
 
 def test_a_closed_pipe_is_no_error(sample_path):

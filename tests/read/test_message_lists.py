@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from builders import chat, says, user, uses
+from builders import chat, says, store_of, user, uses
 from derive.support import agents, derived, from_spans, lines, read, run_of, steps
 
 UUID = "3f2b8c1e-5a4d-4e6f-9b7a-0c1d2e3f4a5b"
@@ -133,3 +133,8 @@ def test_a_grown_conversation_with_a_uuid_stays_one_run(order):
     short, grown = chat(ASK, uses("lookup")[0], id=UUID), chat(PROVIDERS["openai"], id=UUID)
     (run,) = from_spans([span for each in (short, grown)[::order] for span in read(lines(each))[0]]).runs
     assert (run.run_id, run.turns, run.tool_calls) == (UUID.replace("-", ""), 2, 1)
+
+
+def test_a_variant_or_a_tag_may_be_called_none():
+    store = store_of(chat(user("Hi"), says("Hello"), variant="none", task_id="NA", tags={"memory": "none"}))
+    assert store.runs().select("variant", "task_id", "tags").rows() == [("none", "NA", '{"memory":"none"}')]

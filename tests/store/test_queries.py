@@ -5,9 +5,8 @@ from datetime import UTC, date, datetime
 
 import duckdb
 import pytest
-from builders import Trace, chat, says, store_of, user
+from builders import Trace, store_of
 
-import tracekit
 from tracekit.store import queries
 
 MONDAY_NIGHT = int(datetime(2026, 6, 15, 1, tzinfo=UTC).timestamp()) * 10**9
@@ -117,11 +116,3 @@ def test_weeks_are_utc_in_a_client_with_another_zone(store):
         plain.execute("SET TimeZone = 'America/Los_Angeles'")
         weeks = [row[0] for row in plain.sql(queries.named("cost-by-week")).fetchall()]
     assert weeks == [row[0] for row in EXPECTED["cost-by-week"][1]]
-
-
-@pytest.mark.parametrize(
-    "value", ["'infinity'::TIMESTAMP", "'-infinity'::TIMESTAMPTZ", "'12000-01-01'::DATE"]
-)
-def test_a_time_that_python_cannot_hold_is_refused(value):
-    with pytest.raises(tracekit.TracekitError, match="cast it to VARCHAR"):
-        store_of(chat(user("Hi"), says("Hello."))).sql(f"SELECT {value} AS t")

@@ -68,6 +68,11 @@ def _offers(keys: tuple[str, ...]) -> dict[str, list[tuple[str, bool]]]:
     return {field: offers for field, offers in found.items() if offers}
 
 
+def _is_chosen_name(key: str, value: Any) -> bool:
+    """JSON has null for what is missing, so a variant or a task may be called "none"."""
+    return isinstance(value, str) and bool(value.strip()) and key in ("variant", "task_id", "id")
+
+
 class RunFields:
     """`elsewhere` are the keys of `record` that the caller reads itself."""
 
@@ -80,7 +85,7 @@ class RunFields:
             key: value.strip() if isinstance(value, str) else value
             for key, value in self.all.items()
             if key not in elsewhere
-            and not is_missing(value)
+            and (not is_missing(value) or _is_chosen_name(key, value))
             and not (isinstance(value, dict) and key in (*_HOLDERS, "outcome"))
         }
         self._offers = _offers(tuple(self._given))
