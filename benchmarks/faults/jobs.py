@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import tracekit
@@ -175,16 +175,24 @@ class Explorer(Job):
 
     def check_remains(self, found: Snapshot) -> None:
         assert self.before
-        same(found, self.before, _OLD_TRACES.difference(sender.Explored.runs))
+        self._same(found, self.before, _OLD_TRACES.difference(sender.Explored.runs))
 
     def finish(self, folder: Path, process: Process) -> None:
         """The labels that were answered must be there. Then the reviewer gives the rest."""
         assert isinstance(process, sender.Explored)
         self.sync(folder)
         answered = [process.runs[number] for number, status in process.answers.items() if status == 200]
-        same(snapshot(folder), self.reference, answered)
+        self._same(snapshot(folder), self.reference, answered)
         for run in process.runs[len(answered) :]:
             tracekit.open(folder / STORE).label(run, success=True)
+
+    def check_result(self, found: Snapshot, process: Process) -> None:
+        self._same(found, self.reference, _OLD_TRACES)
+
+    @staticmethod
+    def _same(found: Snapshot, wanted: Snapshot, traces: Collection[str]) -> None:
+        """The explorer checks runs in the background, so how many findings it has saved varies."""
+        same(found | {table: wanted[table] for table in ("findings", "checked")}, wanted, traces)
 
 
 class Drain(Job):

@@ -127,3 +127,7 @@ class Explored(Served):
 
     def bodies(self) -> list[bytes]:
         return [json.dumps({"run": run, "success": True}).encode() for run in self.runs]
+
+    def kill(self, pids: list[int]) -> None:
+        self._is_stopping = True  # Its analysing process must go without a Ctrl-C.
+        super().kill(pids)

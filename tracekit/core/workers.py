@@ -56,11 +56,11 @@ class Workers:
     def warm_up(self, *modules: str) -> None:
         """Start the workers now, so that they import their libraries while this process does."""
         for _ in range(self.count - 1):
-            _submit(self._started(), _load, modules)
+            submit(self._started(), _load, modules)
 
     def submit(self, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
         """Give one item to a worker. Call this, and wait for the answer, inside `reporting_kills`."""
-        return _submit(self._started(), work, item)
+        return submit(self._started(), work, item)
 
     def map(
         self,
@@ -112,7 +112,7 @@ def reporting_kills() -> Iterator[None]:
         raise TracekitError("a worker process was killed, perhaps because memory ran out.", hint) from None
 
 
-def _submit(executor: Executor, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
+def submit(executor: Executor, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
     """Submit a task with SIGINT blocked, so that a newly started worker ignores Ctrl-C from the start."""
     if not hasattr(signal, "pthread_sigmask"):
         return executor.submit(work, item)
@@ -140,7 +140,7 @@ def _feed(
     while taken := _take(waiting):
         item, answer = taken
         try:
-            answer.set_result(_submit(executor, work, item).result())
+            answer.set_result(submit(executor, work, item).result())
         except BaseException as error:
             answer.set_exception(error)
             return

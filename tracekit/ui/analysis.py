@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ import polars as pl
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
 from tracekit.core.progress import no_progress
+from tracekit.core.workers import submit
 from tracekit.diagnosis import runner as checking
 from tracekit.diagnosis.result import Problem
 from tracekit.explain import evidence, loading
@@ -92,7 +94,7 @@ class Analyst:
                 time.monotonic() + _REST * took if took > _QUICK_SECONDS and entry.snapshot else 0
             )
 
-        job = self._pool.submit(_analyse, self._settings, period, self._saves)
+        job = submit(self._pool, functools.partial(_analyse, self._settings, period), self._saves)
         job.add_done_callback(rest)
         return job
 
