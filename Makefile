@@ -7,7 +7,7 @@ RECIPES ?= $(VENV)/recipes
 PINS := tests/recipes/requirements
 RECIPE_ENVIRONMENTS := $(patsubst $(PINS)/%,$(RECIPES)/%/.installed,$(basename $(wildcard $(PINS)/*)))
 UV := $(RECIPES)/installer/bin/uv
-TEST_TOOLS := aiosmtpd pytest-asyncio googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels
+TEST_TOOLS := aiosmtpd pytest-asyncio googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels xlsxwriter
 
 # Prints each requirement pinned to its floor. The MCP SDK is left out, as it needs more than our floors.
 define FLOORS
