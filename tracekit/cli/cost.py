@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from tracekit.cli import ingest, options, output
-from tracekit.core.errors import TracekitError
 
 
 def command(
@@ -35,10 +34,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Show where the money goes, and what would save some."""
-    if paths and db:
-        raise TracekitError(
-            "--db cannot be used with log files.", "give files to price them, or --db to price a store."
-        )
+    options.require_files_or_store(paths, db, "price")
     filters = options.filters(agent, since, until, where)
     with options.store(db, config, scratch=bool(paths), reads=paths, group_by=group_by) as store:
         read = store.ingest(paths, format=format, map=options.pairs(map, "--map")) if paths else None

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracekit.cli import ingest, options, output
-from tracekit.core.errors import TracekitError
 from tracekit.core.formatting import clip, plural
 
 if TYPE_CHECKING:
@@ -54,10 +53,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Say what is wrong with each agent, and what to do about it."""
-    if paths and db:
-        raise TracekitError(
-            "--db cannot be used with log files.", "give files to diagnose them, or --db to diagnose a store."
-        )
+    options.require_files_or_store(paths, db, "diagnose")
     filters = options.filters(agent, since, until, where)
     with options.store(
         db,

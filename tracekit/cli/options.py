@@ -149,3 +149,10 @@ def store(
             else api.Store(loaded, progress, pool, sync_once=True) as opened
         ):
             yield opened
+
+
+def require_files_or_store(paths: list[str] | None, db: str | None, verb: str) -> None:
+    if paths and db:
+        raise TracekitError(
+            "--db cannot be used with log files.", f"give files to {verb} them, or --db to {verb} a store."
+        )

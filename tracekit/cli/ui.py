@@ -51,10 +51,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Explore runs in a browser: find any run, read it and label it."""
-    if paths and db:
-        raise TracekitError(
-            "--db cannot be used with log files.", "give files to explore them, or --db to explore a store."
-        )
+    options.require_files_or_store(paths, db, "explore")
     if read_only and group_by and not paths:
         raise TracekitError("--group-by changes the store.", "leave out --read-only, or give log files.")
     import msgspec

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from tracekit.cli import ingest, options, output
-from tracekit.core.errors import TracekitError
 
 
 def command(
@@ -34,10 +33,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Say how many runs failed, for what reasons, and which to read next."""
-    if paths and db:
-        raise TracekitError(
-            "--db cannot be used with log files.", "give files to explain them, or --db to explain a store."
-        )
+    options.require_files_or_store(paths, db, "explain")
     filters = options.filters(agent, since, until, where)
     with options.store(
         db,
