@@ -1,6 +1,6 @@
 """Write a synthetic production log as OTLP JSON Lines, with known faults planted in it.
 
-    python -m benchmarks.workload OUT.jsonl --runs 20000 [--seed 1] [--no-content]
+    python -m benchmarks.workload OUT.jsonl --runs 20000 [--seed 1] [--no-content] [--outcomes]
 
 The right answers go to OUT.jsonl.truth.json. As in real logs, every model call repeats the
 whole conversation so far, and one run's spans straddle several lines. The sound agent also
@@ -59,7 +59,9 @@ def plan_run(agent: str, week: int, rng: random.Random) -> Plan:
 
 
 def attributes(values: dict[str, Any]) -> list[dict[str, Any]]:
-    def encode(value: Any) -> dict[str, str]:
+    def encode(value: Any) -> dict[str, Any]:
+        if isinstance(value, bool):
+            return {"boolValue": value}
         if isinstance(value, int):
             return {"intValue": str(value)}
         return {"stringValue": value if isinstance(value, str) else json.dumps(value)}
@@ -72,9 +74,9 @@ def text_message(role: str, text: str) -> dict[str, Any]:
 
 
 class Workload:
-    def __init__(self, seed: int, content: bool) -> None:
+    def __init__(self, seed: int, content: bool, outcomes: bool = False) -> None:
         self.rng = rng = random.Random(seed)
-        self.content = content
+        self.content, self.outcomes = content, outcomes
         vocabulary = ["".join(rng.choices("etaoinshrdlucmfwyp", k=rng.randint(3, 9))) for _ in range(8000)]
         zipf = list(itertools.accumulate(1 / rank for rank in range(1, 8001)))
         self.words = rng.choices(vocabulary, cum_weights=zipf, k=2_000_000)
@@ -144,11 +146,15 @@ class Workload:
                 context += written + 130
                 truth.update(tool_calls=1)
 
-        root = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
+        root: dict[str, Any] = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
         status: dict[str, Any] = {}
         if plan.capped:
             root["error.type"] = "MaxTurnsExceeded"
             status = {"code": 2, "message": f"Max turns ({TURN_CAP}) exceeded"}
+        if self.outcomes and rng.random() < 0.8:
+            risk = 1 if plan.capped or plan.phantom else 0.4 if "read_chart" in plan.tools else 0.1
+            root["tracekit.success"] = succeeded = rng.random() >= risk
+            truth.update(failed=int(not succeeded))
         spans.append({
             "traceId": trace_id, "spanId": root_id, "name": f"invoke_agent {agent}", "kind": 1,
             "startTimeUnixNano": str(start_ns), "endTimeUnixNano": str(clock),
@@ -171,8 +177,8 @@ def export_request(spans: list[dict[str, Any]]) -> str:
     return json.dumps(request, separators=(",", ":")) + "\n"
 
 
-def write(path: Path, runs: int, seed: int = 1, content: bool = True) -> None:
-    workload = Workload(seed, content)
+def write(path: Path, runs: int, seed: int = 1, content: bool = True, outcomes: bool = False) -> None:
+    workload = Workload(seed, content, outcomes)
     pending: list[dict[str, Any]] = []
     with path.open("w", encoding="utf-8") as out:
         for spans in workload.runs(runs):
@@ -196,8 +202,9 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--no-content", action="store_true", help="no messages, arguments, results")
+    parser.add_argument("--outcomes", action="store_true", help="four runs in five say whether they failed")
     args = parser.parse_args()
-    write(args.out, args.runs, args.seed, content=not args.no_content)
+    write(args.out, args.runs, args.seed, not args.no_content, args.outcomes)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,38 @@
+"""Set frames aside, so that work on a large store holds only one piece of it in memory."""
+
+from __future__ import annotations
+
+import io
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Hashable
+
+import polars as pl
+
+_IN_MEMORY = 16 * 2**20  # bytes, compressed
+
+
+class Spool:
+    """Compressed frames in a temporary file, which has no name and goes when the spool does."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._places: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def add(self, key: Hashable, rows: pl.DataFrame) -> None:
+        data = rows.write_ipc(None, compression="lz4").getbuffer()
+        with self._lock:
+            self._places[key].append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
+
+    def read(self, key: Hashable) -> pl.DataFrame:
+        """All that was added under this key, in order."""
+        return pl.concat(pl.read_ipc(self._bytes(*place)) for place in self._places[key])
+
+    def _bytes(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
