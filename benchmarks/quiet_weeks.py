@@ -49,7 +49,9 @@ def week(chance, number, conversations=150, cap_rate=0.05):
     steps = runs.filter("tool_failed").select(
         "run_id", "agent", kind=pl.lit("tool"), status=pl.lit("failed"), name="agent"
     )
-    outlines = SimpleNamespace(invocations=runs.with_columns(last_tool="agent"), steps=steps)
+    piece = SimpleNamespace(
+        invocations=runs.with_columns(last_tool="agent", turns=1, tool_path=[]), steps=steps
+    )
     findings = pl.concat(
         runs.filter(sign).select(
             "run_id", "agent", check=pl.lit(check), severity=pl.lit(severity), evidence=pl.lit("{}")
@@ -62,8 +64,8 @@ def week(chance, number, conversations=150, cap_rate=0.05):
     return SimpleNamespace(
         diagnosis=SimpleNamespace(findings=findings),
         runs=runs,
-        outlines=outlines,
-        unchecked=findings.select("run_id", "check").clear(),
+        outlines=[piece],
+        missed_by=lambda check: runs["run_id"].clear(),
     )
 
 

@@ -65,7 +65,8 @@ def load(database: Database, now: datetime, progress: Progress) -> History:
         .with_columns(day=pl.col("started_at").dt.date())
         .sort("started_at", "batch", "run_id", nulls_last=True)
     )
-    agents = pl.concat(rows.select("run_id", "agent") for rows in (runs, analysis.outlines.invocations))
+    worked = analysis.outlines.collect(lambda piece: piece.invocations.select("run_id", "agent"))
+    agents = pl.concat([runs.select("run_id", "agent"), worked])
     work = _in_order(
         runs.select("run_id", "started_at", "cluster", "batch").join(agents.unique(), on="run_id")
     )
@@ -109,8 +110,10 @@ def _errors(database: Database, analysis: Analysis) -> pl.DataFrame:
         """
         calls = frame(connection, sql)
     ended = ("run_id", "agent", "exit_reason", "error")
-    of_sub_agents = analysis.outlines.invocations.join(runs, on=["run_id", "agent"], how="anti")
-    endings = pl.concat([runs.select(ended), of_sub_agents.select(ended)])
+    of_sub_agents = analysis.outlines.collect(
+        lambda piece: piece.invocations.select(ended).join(piece.runs, on=["run_id", "agent"], how="anti")
+    )
+    endings = pl.concat([runs.select(ended), of_sub_agents])
     detail = signature(pl.col("text"))
     parts = (
         findings.filter(pl.col("run_id").is_not_null(), severity="error").with_columns(

@@ -167,7 +167,7 @@ def _of_runs(rule: Rule, history: History) -> Iterator[_Reading]:
 
 def _require_checked(check: str, runs: pl.DataFrame, agent: str | None, history: History) -> None:
     ids = (runs if agent is None else runs.filter(agent=agent))["run_id"].unique()
-    blind = ids.is_in(history.analysis.unchecked.filter(check=check)["run_id"].implode()).sum()
+    blind = ids.is_in(history.analysis.missed_by(check).implode()).sum()
     if blind * 2 > len(ids):
         raise TracekitError(
             f"{check} could not look at {blind:,} of the {plural(len(ids), 'run')} in its window.",

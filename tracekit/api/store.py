@@ -15,7 +15,8 @@ from tracekit.api.session import ReadSession, compare_variants, load_conversatio
 from tracekit.cases import building
 from tracekit.cases import files as case_files
 from tracekit.cases.files import WrittenCase
-from tracekit.checks.inputs import Outlines
+from tracekit.checks.agents import by_agent
+from tracekit.checks.pieces import Pieces
 from tracekit.compare import ablation, arms, caps, pipeline, team
 from tracekit.compare.results import Comparison
 from tracekit.core import config
@@ -586,7 +587,7 @@ class Store:
         """
         for name in (limits or {}).keys() - caps.LIMITS:
             raise TracekitError(f"there is no limit called {name!r}.", suggest(name, caps.LIMITS))
-        return caps.replay(*self._outlines(filters), limits or {}, self._database)
+        return caps.replay(self._outlines(filters), limits or {}, self._database)
 
     def whatif_pipeline(self, *, top: int = 3, **filters: Unpack[Filters]) -> list[pipeline.Pipeline]:
         """Estimate the effect of replacing each agent's most common tool sequences with fixed code.
@@ -598,7 +599,7 @@ class Store:
         Example:
             store.whatif_pipeline(top=2, agent="triage")
         """
-        return pipeline.plan(self._outlines(filters)[1], top)
+        return pipeline.plan(self._outlines(filters), top)
 
     def whatif_team(
         self, parameters: Mapping[str, float] | None = None, **filters: Unpack[Filters]
@@ -615,9 +616,8 @@ class Store:
         """
         fitted = {}
         if name := filters.get("agent"):
-            agents = loading.by_agent(*self._outlines(filters), self._database.settings)
-            found = next((each for each in agents if each.agent == name and each.led.height), None)
-            if found is None:
+            found = next(by_agent(self._outlines(filters), [name]), None)
+            if found is None or found.led.is_empty():
                 raise TracekitError(
                     f"no finished run has {name!r} as its top-level agent.", "`tracekit runs` lists them."
                 )
@@ -717,11 +717,11 @@ class Store:
         text = queries.choose(query, saved)
         return self.session(sync=True).sql(text, parameters)
 
-    def _outlines(self, filters: Filters) -> tuple[pl.DataFrame, Outlines]:
+    def _outlines(self, filters: Filters) -> Pieces:
         database, selection = self._synced(), self._selection(filters)
         with database.reading() as connection:
-            runs = loading.select_runs(connection, selection).filter("finished")
-            return runs, loading.outlines(connection, runs, self._database)
+            runs = loading.select_slim_runs(connection, selection).filter("finished")
+        return loading.outlines(database, runs)
 
     def _selection(self, filters: Filters) -> Selection:
         """Call it after `_synced`, since a filter by check runs that check."""

@@ -33,9 +33,10 @@ class Trend:
     """
 
     name: str  # as in "NAME rose from 2% to 5%"
-    # One week's runs and the evidence of the check's findings -> run_id, value
+    # One week's runs and the evidence of the check's findings -> run_id, value. A built-in check is given parts.
     measure: Callable[[AgentRuns, Evidence], pl.DataFrame] | None = None
-    # The agent's invocations and steps in all weeks -> run_id, and perhaps tool, of the runs that count
+    # The agent's invocations and steps in all weeks -> run_id, and perhaps tool, of the runs that count.
+    # A built-in check is given only the failed calls, and the columns that `compare/signals.py` lists.
     select: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame] | None = None
     always: bool = False  # follow `select` also where the check has no finding
     unit: str | None = None  # of `measure`; None for a share

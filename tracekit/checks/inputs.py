@@ -159,23 +159,13 @@ class Outlines:
     contents: Callable[[pl.DataFrame], pl.DataFrame]  # invocations -> their user and tool steps, whole
 
 
-@dataclass
-class AgentRuns:
-    """The finished runs in which one agent worked, for checks that look at many runs together.
-
-    `invocations` and `steps` are the agent's own, and `steps` has no text, arguments or results.
-
-    Example:
-        capped = agent.invocations.filter(exit_reason="max_turns").height / agent.invocations.height
-    """
+class AgentBasics:
+    """What follows from an agent's runs and invocations alone."""
 
     agent: str
     runs: pl.DataFrame
     invocations: pl.DataFrame
-    steps: pl.DataFrame
-    delegates: int  # how many of its runs passed work to another agent
     settings: Settings
-    everyone: Outlines
 
     @property
     def declared(self) -> Agent:
@@ -200,6 +190,25 @@ class AgentRuns:
         """The runs that it leads. Their agents together are its system."""
         leads = self.runs["agent"] == self.agent
         return self.runs if leads.sum() == self.runs.height else self.runs.filter(leads)
+
+
+@dataclass
+class AgentRuns(AgentBasics):
+    """The finished runs in which one agent worked, for checks that look at many runs together.
+
+    `invocations` and `steps` are the agent's own, and `steps` has no text, arguments or results.
+
+    Example:
+        capped = agent.invocations.filter(exit_reason="max_turns").height / agent.invocations.height
+    """
+
+    agent: str
+    runs: pl.DataFrame
+    invocations: pl.DataFrame
+    steps: pl.DataFrame
+    delegates: int  # how many of its runs passed work to another agent
+    settings: Settings
+    everyone: Outlines
 
     @functools.cached_property
     def system_invocations(self) -> pl.DataFrame:

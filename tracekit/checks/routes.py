@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tracekit.checks.inputs import TOKENS, Outlines
+from tracekit.checks.agents import AgentData, once
+from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.core.jsontext import as_dict, canonical, parsed
 from tracekit.privacy.dropping import DROPPED
 
 _KEY = ["run_id", "invocation"]
+_IS_USABLE = (pl.col("tool_calls") > 0) & pl.col("exit_reason").is_in(["completed", "needs_input", "unknown"])
 _SAMPLE = 200
 _AGREEMENT = 0.9
 _FEWEST = 3
@@ -43,15 +45,35 @@ class Route(msgspec.Struct):
     usd_saved: float | None
 
 
-def commonest(everyone: Outlines, own: pl.DataFrame, top: int) -> list[Route]:
-    """`own` holds one agent's invocations."""
-    usable = own.filter(
-        pl.col("tool_calls") > 0, pl.col("exit_reason").is_in(["completed", "needs_input", "unknown"])
-    ).sort(_KEY)
+@once
+def commonest(agent: AgentData, top: int) -> list[Route]:
+    usable = agent.invocations.select(*_KEY, "batch", "tool_path").filter(
+        agent.invocations.select(_IS_USABLE).to_series()
+    )
     counts = usable.group_by("tool_path").len().filter(pl.col("len") >= _FEWEST)
+    paths = sorted(counts.rows(), key=lambda row: (-row[1], row[0]))[:top]
+    if not paths:
+        return []
+    samples = [
+        usable.select(*_KEY, "batch")
+        .filter(usable["tool_path"] == tools)
+        .sort(_KEY)
+        .sample(min(_SAMPLE, count), seed=0)
+        for tools, count in paths
+    ]
+    contents = agent.everyone.contents(pl.concat(samples))
+    flows = [_flows(contents.join(sample, on=_KEY, how="semi")) for sample in samples]
+    sums = agent.collect(
+        lambda part: pl.concat(
+            _savings(part, tools, own).with_columns(route=at)
+            for at, ((tools, _), own) in enumerate(zip(paths, flows, strict=True))
+        )
+    )
     return [
-        _route(everyone, usable.filter(pl.col("tool_path") == tools), own.height)
-        for tools, _ in sorted(counts.rows(), key=lambda row: (-row[1], row[0]))[:top]
+        _route(
+            tools, count, agent.invocations.height, flows[at], sums.filter(route=at).sum().row(0, named=True)
+        )
+        for at, (tools, count) in enumerate(paths)
     ]
 
 
@@ -60,26 +82,39 @@ def lack_turns(paths: list[Route]) -> bool:
     return bool(paths) and not any(route.model_calls for route in paths)
 
 
-def _route(everyone: Outlines, work: pl.DataFrame, total: int) -> Route:
+def _savings(part: AgentRuns, tools: list[str], flows: list[Flow]) -> pl.DataFrame:
     """A model still reads the request, writes the answer, and writes each argument that code cannot."""
-    flows = _flows(everyone.contents(work.sample(min(_SAMPLE, work.height), seed=0)))
-    own = everyone.steps.join(work, on=_KEY, how="semi")
-    calls = _numbered(own.filter(kind="tool"))
+    work = part.invocations.filter(_IS_USABLE, pl.col("tool_path") == tools)
+    own = part.everyone.steps.select(*_KEY, "step", "turn", "kind", "name", "cost_usd", tokens=TOKENS).join(
+        work, on=_KEY, how="semi"
+    )
     written = [flow.call for flow in flows if flow.source == MODEL]
-    kept = calls.filter(pl.col("call").is_in(written))
+    kept = _numbered(own.filter(kind="tool") if written else own.clear()).filter(
+        pl.col("call").is_in(written)
+    )
     turns, turn = own.filter(kind="model"), pl.col("turn")
     saved = turns.filter(turn > turn.min().over(_KEY), turn < turn.max().over(_KEY)).join(
         kept, on=[*_KEY, "turn"], how="anti"
     )
+    return saved.select(
+        pl.col("tokens", "cost_usd").sum(),
+        saved=pl.len(),
+        turns=turns.height,
+        with_tokens=turns["tokens"].count(),
+        with_cost=turns["cost_usd"].count(),
+    )
+
+
+def _route(tools: list[str], requests: int, total: int, flows: list[Flow], sums: dict[str, Any]) -> Route:
     return Route(
-        work["tool_path"][0].to_list(),
-        work.height,
-        work.height / total,
+        tools,
+        requests,
+        requests / total,
         flows,
-        turns.height,
-        saved.height,
-        saved.select(TOKENS.sum()).item() if turns["input_tokens"].count() else None,
-        float(saved["cost_usd"].sum()) if turns["cost_usd"].count() else None,
+        sums["turns"],
+        sums["saved"],
+        sums["tokens"] if sums["with_tokens"] else None,
+        sums["cost_usd"] if sums["with_cost"] else None,
     )
 
 

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import polars as pl
 
-from tracekit.checks.inputs import AgentRuns
+from tracekit.checks.agents import AgentData, once
 
 RUNGS = ("one call", "a fixed chain", "a router", "an agent with tools", "several agents")
 CHAIN_SHARE = 0.95  # One sequence that covers this much is a chain, and needs no router.
 _MIN_TOOLS = 2
+_GROUPED_AT_ONCE = 100_000  # Grouping by a list takes several times its memory.
 
 
-def declared_rung(agent: AgentRuns) -> int | None:
+def declared_rung(agent: AgentData) -> int | None:
     if agent.declared.rung is not None:
         return agent.declared.rung
     declared = agent.invocations["declared_rung"]
     return int(declared.drop_nulls().mode().sort()[0]) if declared.count() else None
 
 
-def rung(agent: AgentRuns) -> int:
+def rung(agent: AgentData) -> int:
     if (declared := declared_rung(agent)) is not None:
         return declared
     if agent.delegates:
@@ -33,22 +34,35 @@ def rung(agent: AgentRuns) -> int:
     return 2 if is_one_turn else 3
 
 
-def choices(agent: AgentRuns) -> int:
+def choices(agent: AgentData) -> int:
     """How many tools it had to choose from."""
-    lists, steps = agent.invocations["tools_offered"], agent.steps
-    offered = lists.drop_nulls().unique().explode().drop_nulls() if lists.count() else ()
-    return len({*offered, *steps["name"].filter(steps["kind"] == "tool").unique()})
+    offered = (
+        agent.offers["tools_offered"].explode().drop_nulls() if agent.invocations["has_offer"].any() else ()
+    )
+    return len({*offered, *agent.step_names.filter(kind="tool")["name"]})
 
 
-def model_chooses_steps(agent: AgentRuns) -> bool:
+@once
+def model_chooses_steps(agent: AgentData) -> bool:
     """Advice to step down applies only where there is autonomy to give up."""
     return rung(agent) >= 3 and choices(agent) >= _MIN_TOOLS and agent.invocations["tool_calls"].sum() > 0
 
 
-def paths(agent: AgentRuns, column: pl.Expr | None = None) -> pl.DataFrame:
+def paths(agent: AgentData, column: pl.Expr | None = None) -> pl.DataFrame:
     """Each tool sequence with its count and an example run, commonest first."""
-    return (
-        agent.invocations.group_by(path=pl.col("tool_path") if column is None else column)
-        .agg(count=pl.len(), run_id=pl.col("run_id").min())
-        .sort("count", "run_id", pl.col("path").list.join(" "), descending=[True, False, False])
+    found = _counted_paths(agent)
+    if column is not None:
+        found = _merged(found.with_columns(tool_path=column))
+    return found.rename({"tool_path": "path"}).sort(
+        "count", "run_id", pl.col("path").list.join(" "), descending=[True, False, False]
     )
+
+
+@once
+def _counted_paths(agent: AgentData) -> pl.DataFrame:
+    work = agent.invocations.select("tool_path", "run_id", count=pl.lit(1, pl.UInt32))
+    return _merged(pl.concat(map(_merged, work.iter_slices(_GROUPED_AT_ONCE))))
+
+
+def _merged(counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.group_by("tool_path").agg(pl.col("count").sum(), pl.col("run_id").min())

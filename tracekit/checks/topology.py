@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tracekit.checks import averages
+from tracekit.checks.agents import AgentData, once
 from tracekit.checks.inputs import AgentRuns
 
 _KEY = ["run_id", "invocation"]
@@ -33,15 +35,25 @@ class Growth:
     over: str  # "conversation" where a context goes on from run to run, else "run"
 
 
-def shape(agent: AgentRuns) -> Shape:
-    if not ((agent.led["agents"] > 1).any() or (agent.led["depth"] > 0).any()):
+@once
+def shape(agent: AgentData) -> Shape:
+    has_team = (agent.led["agents"] > 1).any() or (agent.led["depth"] > 0).any()
+    if not has_team or (runs := agent.collect(_teams)).is_empty():  # A tool that calls a model is no team.
         return Shape("single", 0, 0, [agent.agent])
-    work = agent.system_invocations.filter(pl.col("via") != "tool")
+    commonest = runs["topology"].mode().sort()[0]
+    is_sampled = pl.col("run_id").is_in(runs.filter(topology=commonest)["run_id"].bottom_k(25).implode())
+    sample = agent.collect(lambda part: part.system_invocations.filter(is_sampled, pl.col("via") != "tool"))
+    paths = [tuple(_critical_path(each)) for each in sample.partition_by("run_id")]
+    depth, fan_out = runs.select(pl.col("depth").max(), pl.col("fan_out").max()).row(0)
+    return Shape(commonest, depth, fan_out, list(max(sorted(set(paths)), key=paths.count)))
+
+
+def _teams(part: AgentRuns) -> pl.DataFrame:
+    """The topology, depth and fan-out of each run in which several agents worked."""
+    work = part.system_invocations.filter(pl.col("via") != "tool")
     team = work.filter(
         pl.col("agent").n_unique().over("run_id").gt(1) | pl.col("depth").max().over("run_id").gt(0)
     )
-    if team.is_empty():  # A tool that calls a model is no team.
-        return Shape("single", 0, 0, [agent.agent])
     delegated = team.filter(via="delegation")
     children = delegated.group_by("run_id", "parent").len()
     runs = (
@@ -69,13 +81,7 @@ def shape(agent: AgentRuns) -> Shape:
         .then(pl.lit("shared transcript"))
         .otherwise(pl.lit("pipeline"))
     )
-    commonest = runs.select(topology).to_series().mode().sort()[0]
-    sample = team.filter(
-        pl.col("run_id").is_in(runs.filter(topology == commonest)["run_id"].sort().head(25).implode())
-    )
-    paths = [tuple(_critical_path(each)) for each in sample.partition_by("run_id")]
-    depth, fan_out = runs.select(pl.col("depth").max(), pl.col("fan_out").max()).row(0)
-    return Shape(commonest, depth, fan_out, list(max(sorted(set(paths)), key=paths.count)))
+    return runs.select("run_id", "depth", "fan_out", topology=topology)
 
 
 def _in_stages(delegated: pl.DataFrame) -> pl.DataFrame:
@@ -118,11 +124,10 @@ def _critical_path(work: pl.DataFrame) -> list[str]:
     return list(dict.fromkeys(walk(None)))
 
 
-def _in_contexts(agent: AgentRuns) -> pl.DataFrame:
-    """The turns in order, with the number of the `context` that each reads and of its `conversation`.
+def _turns(agent: AgentRuns) -> pl.DataFrame:
+    """The turns by conversation and `owner`. One is `inside` a request, or starts the next, and says if it `grew`.
 
-    A run's outermost agents share a context, and each call of a sub-agent has its own. One goes on into
-    the conversation's next request if that starts larger than it ended, as nearly all of that agent's do.
+    A run's outermost agents share a context, and each call of a sub-agent has its own.
     """
     tokens = pl.col("input_tokens")
     nested = agent.system_invocations.filter(pl.col("depth") > 0).select(
@@ -142,69 +147,98 @@ def _in_contexts(agent: AgentRuns) -> pl.DataFrame:
 
     is_later = ~same("run") | (pl.col("step") > pl.col("step").shift())
     is_next_request = same("conversation", "owner") & ~same("run", "call")
-    turns = turns.with_columns(
+    return turns.with_columns(
         inside=same("run", "call"), grew=pl.when(is_next_request).then(is_later & (tokens > tokens.shift()))
     )
-    carries_on = (pl.col("grew") & (pl.col("grew").mean().over("owner") >= _CARRIES_ON)).fill_null(False)
-    return turns.with_columns(context=(~(pl.col("inside") | carries_on)).cum_sum())
 
 
-def growth(agent: AgentRuns) -> Growth | None:
-    tokens, turns = pl.col("input_tokens"), _in_contexts(agent)
-    where, place = "context", pl.int_range(pl.len())
-    is_next = pl.col(where) == pl.col(where).shift()
+@once
+def _carrying_on(agent: AgentData) -> pl.Series:
+    """The owners whose requests nearly all start larger than the last one ended. A null is the outermost."""
+    grew = agent.collect(lambda part: _turns(part).select("owner", "grew").drop_nulls("grew"))
+    return grew.group_by("owner").mean().filter(pl.col("grew") >= _CARRIES_ON)["owner"]
+
+
+def _contexts(agent: AgentData, part: AgentRuns) -> pl.DataFrame:
+    """Sums over the turns of each context, in which `t` counts them from 1."""
+    tokens, place, turns = pl.col("input_tokens"), pl.int_range(pl.len()), _turns(part)
+    is_next = pl.col("inside")
+    if turns["grew"].any():
+        carries_on = pl.col("owner").is_in(_carrying_on(agent).implode(), nulls_equal=True)
+        is_next |= (pl.col("grew") & carries_on).fill_null(False)
     turns = turns.with_columns(
+        context=(~is_next).cum_sum(),
         t=place + 1 - pl.when(is_next).then(None).otherwise(place).forward_fill(),
         # A context that shrank was replaced, and nothing of it is read again.
         reread=pl.when(is_next, tokens >= tokens.shift()).then(tokens.shift()).otherwise(0),
     )
-    spent = turns["input_tokens"].sum()
-    if not spent or turns["t"].n_unique() < 2:
-        return None
-    # Centred on each context, or long contexts that merely start larger would pass for growth.
-    t = pl.col("t") - pl.col("t").mean().over(where)
-    m, mean, mean_t = turns.select(
-        m=(t * tokens).sum() / (t * t).sum(), mean=tokens.mean(), mean_t=pl.col("t").mean()
-    ).row(0)
-    own = turns.group_by(where, "agent").len()["len"].cast(pl.Int64)
-    shared = int(turns["t"].sum()) - int((own * (own + 1) // 2).sum())
-    spans_runs = turns.select((is_next & (pl.col("run") != pl.col("run").shift())).any()).item()
-    over = "conversation" if spans_runs else "run"
-    final = (
-        turns.group_by(where)
-        .agg(pl.col(over, "input_tokens").last())
-        .group_by(over)
-        .agg(tokens.max())
-        .select(tokens.median())
-        .item()
+    own = turns.group_by("context", "agent").len()
+    alone = own.group_by("context").agg(
+        t_alone=(pl.col("len").cast(pl.Int64) * (pl.col("len") + 1) // 2).sum()
     )
+    sums = (
+        turns.with_columns(moment=pl.col("t") * tokens)
+        .group_by("context")
+        .agg(
+            pl.col("t", "input_tokens", "moment", "reread", "cache_read_tokens").sum(),
+            pl.col("run", "conversation").last(),
+            first_run=pl.col("run").first(),
+            turns=pl.len().cast(pl.Int64),
+            cached_turns=pl.col("cache_read_tokens").count(),
+            final=tokens.last(),
+        )
+    )
+    return sums.join(alone, on="context")
+
+
+@once
+def growth(agent: AgentData) -> Growth | None:
+    n, sums = pl.col("turns"), []
+    finals: dict[str, list[pl.Series]] = {"run": [], "conversation": []}
+    for part in agent.parts():
+        contexts = _contexts(agent, part)
+        for over, found in finals.items():
+            found.append(contexts.group_by(over).agg(pl.col("final").max())["final"])
+        sums.append(
+            contexts.select(
+                pl.col(
+                    "turns", "t", "t_alone", "input_tokens", "reread", "cache_read_tokens", "cached_turns"
+                ).sum(),
+                # Centred on each context, or long contexts that merely start larger would pass for growth.
+                covariance=(pl.col("moment") - (n + 1) / 2 * pl.col("input_tokens")).sum(),
+                variance=((n * n - 1) / 12 * n).sum(),
+                longer_than_a_run=(pl.col("run") != pl.col("first_run")).sum(),
+            )
+        )
+    total = pl.concat(sums).sum().row(0, named=True)
+    spent, shared = total["input_tokens"], total["t"] - total["t_alone"]
+    if not spent or not total["variance"]:
+        return None
+    m, over = total["covariance"] / total["variance"], "conversation" if total["longer_than_a_run"] else "run"
     return Growth(
-        c0=mean - m * mean_t,
+        c0=(spent - m * total["t"]) / total["turns"],
         m=m,
-        reread_share=float(turns["reread"].sum()) / float(spent),
-        final_window=round(final),
-        cached_share=float(turns["cache_read_tokens"].sum()) / float(spent)
-        if turns["cache_read_tokens"].count()
-        else None,
-        saving_if_separate=min(m * shared / float(spent), 1) if shared and m > 0 else None,
+        reread_share=total["reread"] / spent,
+        final_window=round(averages.median(pl.concat(finals[over]))),
+        cached_share=total["cache_read_tokens"] / spent if total["cached_turns"] else None,
+        saving_if_separate=min(m * shared / spent, 1) if shared and m > 0 else None,
         over=over,
     )
 
 
-def alone(agent: AgentRuns) -> tuple[float, pl.DataFrame] | None:
+def alone(agent: AgentData) -> tuple[float, pl.DataFrame] | None:
     """The serial fraction of the system's work, and each agent's share of the time when only one thing ran."""
-    steps, spells = _spells(agent)
-    if steps.is_empty():
+    work, times = 0.0, []
+    for steps, spells in map(_spells, agent.parts()):
+        work += float(steps["duration_ms"].sum())
+        own = spells.group_by("who").agg(pl.col("ms").sum())
+        times.append(pl.DataFrame([own["ms"], steps["agent"].unique().sort().gather(own["who"] - 1)]))
+    if not work:
         return None
-    serial = float(spells["ms"].sum())
-    shares = (
-        spells.group_by("who")
-        .agg(share=pl.col("ms").sum() / (serial or 1))
-        .sort("share", "who", descending=True)
-    )
-    return min(serial / float(steps["duration_ms"].sum()), 1), shares.select(
-        "share", agent=pl.lit(steps["agent"].unique().sort()).gather(pl.col("who") - 1)
-    )
+    by_agent = pl.concat(times).group_by("agent").sum()
+    serial = float(by_agent["ms"].sum())
+    shares = by_agent.select("agent", share=pl.col("ms") / (serial or 1))
+    return min(serial / work, 1), shares.sort("share", "agent", descending=True)
 
 
 def serial_by_run(agent: AgentRuns) -> pl.DataFrame:

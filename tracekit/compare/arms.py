@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from tracekit.checks import registry
 from tracekit.checks.inputs import TOKENS
 from tracekit.compare import error_findings
 from tracekit.compare.error_findings import ErrorFindings
@@ -75,7 +76,7 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
     known = sorted(filter(None, known))
     own = dataclasses.replace(selection, where={**selection.where, by: name})
     analysis = runner.analyse(database, own, (), progress, per_run_only=True)
-    diagnosis, runs, outlines = analysis.diagnosis, analysis.runs, analysis.outlines
+    diagnosis, runs, outlines = analysis.diagnosis, analysis.runs, analysis.outlines.whole
     if runs.is_empty():
         hint = suggest(name, known) if known else f"label runs with `tracekit ingest --set {by}={name}`."
         raise TracekitError(
@@ -87,7 +88,10 @@ def _arm(database: Database, name: str, by: str, selection: Selection, progress:
     )
     runs = runs.join(faults, on="run_id", how="left").join(_answers(database, runs), on="run_id", how="left")
     errors = diagnosis.findings.filter(severity="error").group_by("run_id").agg(errors="check")
-    unchecked = analysis.unchecked.group_by("run_id").agg(unchecked="check")
+    missed = pl.concat(
+        analysis.missed_by(id).to_frame().with_columns(check=pl.lit(id)) for id in registry.all_checks()
+    )
+    unchecked = missed.group_by("run_id").agg(unchecked="check")
     runs = runs.join(errors, on="run_id", how="left").join(unchecked, on="run_id", how="left")
     models = outlines.steps.filter(kind="model")["name"].drop_nulls().unique()
     agents = frozenset(outlines.invocations["agent"])

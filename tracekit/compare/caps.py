@@ -8,7 +8,8 @@ import msgspec
 import polars as pl
 
 from tracekit.checks.averages import percentile
-from tracekit.checks.inputs import TOKENS, Outlines
+from tracekit.checks.inputs import TOKENS
+from tracekit.checks.pieces import Piece, Pieces
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.core.formatting import percent, plural
 from tracekit.core.stats import rounded_up
@@ -57,28 +58,45 @@ class Caps(msgspec.Struct):
     notes: list[str]
 
 
-def replay(
-    runs: pl.DataFrame,
-    everyone: Outlines,
-    asked: Mapping[str, Sequence[float]],
-    database: Database | None = None,
-) -> list[Caps]:
-    """Replay the runs of each top-level agent. Limits cover a whole run, with its sub-agents.
-
-    Retries are told apart by their arguments, which outlines lack: they are left out without a `database`.
-    """
-    runs = runs.filter("finished")
-    steps = everyone.steps.join(runs.select("run_id", lead="agent", began="started_at"), on="run_id")
-    steps = _retries(_needs(steps), runs, database)
+def replay(everyone: Pieces, asked: Mapping[str, Sequence[float]], database: Database) -> list[Caps]:
+    """Replay the runs of each top-level agent. Limits cover a whole run, with its sub-agents."""
+    steps = everyone.collect(lambda piece: _steps(piece, database))
     own = steps.partition_by("lead", as_dict=True)
-    found = [_agent(key[0], led, own.get(key, steps.clear()), asked) for key, led in runs.group_by("agent")]
-    return sorted(found, key=lambda each: (-each.runs, each.agent))
+    return [_agent(agent, led, own.get((agent,), steps.clear()), asked) for agent, led in _by_lead(everyone)]
+
+
+def recommend(everyone: Pieces, database: Database) -> list[Caps]:
+    """The recommended limits of `replay` alone, for any number of runs."""
+    peaks = everyone.collect(lambda piece: _peaks(_steps(piece, database), "lead"))
+    own = peaks.partition_by("lead", as_dict=True, include_key=False)
+    return [_advice(agent, led, own.get((agent,), peaks.clear()))[0] for agent, led in _by_lead(everyone)]
+
+
+def _by_lead(everyone: Pieces) -> list[tuple[str, pl.DataFrame]]:
+    """The finished runs of each top-level agent, the busiest first."""
+    columns = ("run_id", "agent", "exit_reason", "success", "duration_ms", "input_tokens", "output_tokens")
+    runs = everyone.runs.select(columns).filter(everyone.runs["finished"])
+    return sorted(
+        ((agent, led) for (agent,), led in runs.group_by("agent")),
+        key=lambda each: (-each[1].height, each[0]),
+    )
+
+
+def _steps(piece: Piece, database: Database) -> pl.DataFrame:
+    runs = piece.runs.filter("finished")
+    steps = piece.steps.select(
+        "run_id", "invocation", "step", "kind", "status", "started_at", "cost_usd", spent=TOKENS
+    ).join(runs.select("run_id", lead="agent", began="started_at"), on="run_id", maintain_order="left")
+    return _retries(_needs(steps), runs, database)
+
+
+def _peaks(steps: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return steps.group_by("run_id", *keys).agg(pl.col(LIMITS).max())
 
 
 def _needs(steps: pl.DataFrame) -> pl.DataFrame:
     """For each step, the lowest limit of each kind under which it would still have begun."""
     is_turn, is_tool = pl.col("kind") == "model", pl.col("kind") == "tool"
-    steps = steps.sort("run_id", "step").with_columns(spent=TOKENS)
     spent = pl.col("spent").fill_null(0)
     return steps.with_columns(
         turns=pl.when(is_turn).then(is_turn.cum_sum().over("run_id")),
@@ -91,18 +109,16 @@ def _needs(steps: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _retries(steps: pl.DataFrame, runs: pl.DataFrame, database: Database | None) -> pl.DataFrame:
+def _retries(steps: pl.DataFrame, runs: pl.DataFrame, database: Database) -> pl.DataFrame:
     """A retry has the name and arguments of a call that failed, with no success of it between.
 
     A call needs a limit of as many retries as it had failures, as in `over-budget`. So does the next
     turn, since the live budget stops once a call has had its retries and still fails.
     """
     is_tool, failed = pl.col("kind") == "tool", pl.col("status").eq_missing("failed")
-    if database is None:
-        return steps.with_columns(retries=pl.lit(None, pl.Int64))
     with_failures = runs.join(steps.filter(is_tool, failed), on="run_id", how="semi")
     if with_failures.is_empty():
-        return steps.with_columns(retries=pl.when(is_tool).then(0))
+        return steps.with_columns(retries=pl.when(is_tool).then(pl.lit(0, pl.Int64)))
     with database.reading() as connection:
         register_ids(connection, "chosen", with_failures["run_id"])
         mine = f"{in_batches(with_failures['batch'].unique())} AND run_id IN (FROM chosen) AND kind = 'tool'"
@@ -120,10 +136,12 @@ def _retries(steps: pl.DataFrame, runs: pl.DataFrame, database: Database | None)
             .then(pl.col("streak").shift(fill_value=0).over(*work, "call"))
             .otherwise(pl.col("streak").cum_max().over(work))
         )
+        .drop("call", "streak")
     )
 
 
-def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[str, Sequence[float]]) -> Caps:
+def _advice(agent: str, runs: pl.DataFrame, peaks: pl.DataFrame) -> tuple[Caps, pl.Series]:
+    """The limits to recommend, and the ids of the runs that they should not cut off."""
     is_open = pl.col("exit_reason").is_in(["unknown", "needs_input"])
     if runs["success"].count() * 2 > runs.height:
         means, good = "success", runs.filter("success")
@@ -131,12 +149,19 @@ def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[s
         means, good = "no error", runs.filter(is_open | (pl.col("exit_reason") == "completed"))
     else:
         means, good = "completed", runs.filter(exit_reason="completed")
-    steps = steps.with_columns(good=pl.col("run_id").is_in(good["run_id"].implode()))
-    peaks = steps.filter("good").group_by("run_id").agg(pl.col(LIMITS).max())
     used = peaks.join(good.select("run_id", total=TOKENS, took=pl.col("duration_ms") / 1000), on="run_id")
     used = used.with_columns(tokens="total", seconds=pl.when(pl.col("took") > 0).then("took"))
     recommended = {name: _recommend(name, percentile(used[name], 0.99)) for name in LIMITS}
-    counted = f"{plural(good.height, 'run')} {GOOD_RUNS[means]}"
+    stopped = int(runs["exit_reason"].is_in(_STOPS).sum())
+    return Caps(agent, runs.height, good.height, means, stopped, recommended, [], []), good["run_id"]
+
+
+def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[str, Sequence[float]]) -> Caps:
+    peaks = _peaks(steps)
+    caps, good = _advice(agent, runs, peaks)
+    is_good = pl.col("run_id").is_in(good.implode())
+    steps, peaks = steps.with_columns(good=is_good), peaks.filter(is_good)
+    counted = f"{plural(caps.successes, 'run')} {GOOD_RUNS[caps.success_means]}"
     replays, notes = [], []
     for unit, recorded in (
         runs.select(tokens=TOKENS.count(), times=(pl.col("duration_ms") > 0).sum()).row(0, named=True).items()
@@ -156,23 +181,13 @@ def _agent(agent: str, runs: pl.DataFrame, steps: pl.DataFrame, asked: Mapping[s
         )
         values = asked.get(name, ()) if any(asked.values()) else sorted(usual)
         replays += [_replay(steps, name, value, counted) for value in values]
-    stopped = runs.filter(pl.col("exit_reason").is_in(_STOPS)).height
-    if stopped:
+    if stopped := caps.already_stopped:
         notes.append(
             f"{plural(stopped, 'run')} already stopped at a limit, so the effect of a higher limit is unknown."
         )
-    if good.height < MIN_RUNS:
+    if caps.successes < MIN_RUNS:
         notes.append(f"With only {counted}, the recommendation is rough.")
-    return Caps(
-        agent,
-        runs.height,
-        good.height,
-        means,
-        stopped,
-        recommended,
-        replays,
-        notes,
-    )
+    return msgspec.structs.replace(caps, replays=replays, notes=notes)
 
 
 def _recommend(name: str, p99: float | None) -> int | None:

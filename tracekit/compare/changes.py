@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 from datetime import date
 from typing import Literal
@@ -59,13 +61,18 @@ def detect(
         day=pl.col("started_at").dt.convert_time_zone(zone).dt.date(),
     )
     findings = pl.concat([d.diagnosis.findings.with_columns(is_now=pl.lit(d is current)) for d in periods])
-    followed = [
-        *signals.of_outcomes(signals.comparable_outcomes(runs)),
-        *signals.of_checks(runs, findings, periods),
-        *signals.of_measures(runs, findings, periods),
-        *reasons,
+    followed = itertools.chain(
+        signals.of_outcomes(signals.comparable_outcomes(runs)),
+        signals.of_checks(runs, findings, periods),
+        signals.of_measures(runs, findings, periods),
+        reasons,
+    )
+    # Only what may have changed needs its rows again.
+    measured = [
+        (signal if shift.may_be_sound else dataclasses.replace(signal, rows=signal.rows.clear()), shift)
+        for signal in followed
+        if (shift := shifts.measure(signal.rows, signal.is_share))
     ]
-    measured = [(s, shift) for s in followed if (shift := shifts.measure(s.rows, s.is_share))]
     fired = set(findings.select("agent", "check", RANK == 0, "is_now").unique().rows())
     changes = []
     for (signal, shift), is_sound in zip(

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracekit.checks import facts, rates, registry
+from tracekit.checks.agents import by_agent
 from tracekit.checks.registry import Check
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.claims import finder
 from tracekit.core.progress import no_progress
-from tracekit.diagnosis import coverage, dismissals, execution, loading
+from tracekit.diagnosis import coverage, dismissals, execution
 from tracekit.diagnosis.chunks import as_frame
 from tracekit.diagnosis.result import Analysis
-from tracekit.diagnosis.scheduling import check_runs
+from tracekit.diagnosis.scheduling import findings_in
 from tracekit.store.database import Database
 
 _TOOL = pl.col("evidence").str.json_path_match("$.tool")
@@ -47,7 +48,7 @@ class ErrorFindings:
 
 def load(database: Database, analysis: Analysis) -> ErrorFindings:
     """`analysis` has the checks of single runs. Of those over many runs, only the few that give errors are run."""
-    settings, runs, work = analysis.settings, analysis.runs, analysis.outlines.invocations
+    settings, runs, work = analysis.settings, analysis.runs, analysis.outlines.whole.invocations
     checks = registry.chosen((), settings)
     agents = {*runs["agent"], *work["agent"]}
     strict = {check.id: [name for name in agents if _gives_errors(check, analysis, name)] for check in checks}
@@ -57,7 +58,7 @@ def load(database: Database, analysis: Analysis) -> ErrorFindings:
     many, gaps = _check_agents(analysis, over_many)
     single = analysis.diagnosis.findings
     if analysis.diagnosis.dismissed:
-        every = check_runs(database, runs, per_run, no_progress).findings
+        every = findings_in(database, runs, per_run, no_progress)
         single = pl.concat([single, _marked(database, every).filter("is_dismissed")], how="diagonal_relaxed")
     named = pl.DataFrame(
         [(each.finding_id, id) for each in many for id in _runs_named(each)],
@@ -119,7 +120,7 @@ def _runs_named(finding: Finding) -> list[str]:
 
 def _check_agents(analysis: Analysis, checks: list[Check]) -> tuple[list[Finding], list[Gap]]:
     findings, gaps = [], []
-    for agent in loading.by_agent(analysis.runs, analysis.outlines, analysis.settings) if checks else ():
+    for agent in by_agent(analysis.outlines) if checks else ():
         for check in checks:
             for each in execution.of_agent(check, agent, forced=False):
                 if isinstance(each, Finding) and (each.severity != "info" or each.run_ids is not None):
@@ -141,14 +142,14 @@ def _check_agents(analysis: Analysis, checks: list[Check]) -> tuple[list[Finding
 def _gaps(check: Check, analysis: Analysis, agents: list[str]) -> list[Gap]:
     """What the check says that it lacks, and what it declares that it needs: most skip such runs in silence."""
     gaps = []
-    if skipped := frozenset(analysis.unchecked.filter(check=check.id)["run_id"]):
+    if skipped := frozenset(analysis.missed_by(check.id)):
         crashed = check.id in analysis.diagnosis.crashed
         reasons = analysis.diagnosis.not_evaluated.filter(check=check.id)
         first = reasons.sort(pl.col("reason").str.starts_with("the check crashed"), "runs", "reason")
         gaps.append(Gap(check.id, skipped, first["reason"][-1], first["fix"][-1], crashed))
     if not agents:
         return gaps
-    work = analysis.outlines.invocations
+    work = analysis.outlines.whole.invocations
     # Its other needs, such as a team, say whether it applies at all.
     applies = [
         need(work, analysis.settings)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import msgspec
-import polars as pl
 
 from tracekit.checks import routes
-from tracekit.checks.inputs import Outlines
+from tracekit.checks.agents import by_agent
+from tracekit.checks.pieces import Pieces
 from tracekit.checks.routes import Flow as Flow
 from tracekit.checks.routes import Route as Route
 
@@ -21,14 +21,14 @@ class Pipeline(msgspec.Struct):
     paths: list[Route]
 
 
-def plan(everyone: Outlines, top: int) -> list[Pipeline]:
+def plan(everyone: Pieces, top: int) -> list[Pipeline]:
     found = []
-    for (agent,), own in everyone.invocations.filter(pl.col("via") != "tool").group_by("agent"):
-        paths = routes.commonest(everyone, own, top)
+    for agent in by_agent(everyone):
+        own, paths = agent.invocations, routes.commonest(agent, top)
         dollars = [route.usd_saved for route in paths if route.usd_saved is not None]
         found.append(
             Pipeline(
-                agent,
+                agent.agent,
                 own.height,
                 1 - sum(route.requests for route in paths) / own.height,
                 int(own["turns"].sum()),

@@ -24,6 +24,11 @@ class Shift:
     p: float | None  # None where there is too little to test
     is_large: bool
 
+    @property
+    def may_be_sound(self) -> bool:
+        """Whether `sound` could pass it, whatever else was tested."""
+        return self.is_large and self.p is not None and self.p < stats.ALPHA
+
 
 def measure(rows: pl.DataFrame, is_share: bool) -> Shift | None:
     """Rows have a `value`, a `cluster` and `is_now`."""

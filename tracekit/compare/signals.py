@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from tracekit.checks import registry
+from tracekit.checks import pieces, registry
+from tracekit.checks.agents import by_agent
 from tracekit.checks.inputs import TOKENS
 from tracekit.compare import shifts, stats
 from tracekit.core.jsontext import loads
-from tracekit.diagnosis import loading
 from tracekit.diagnosis.result import RANK, Analysis
 
 MEANS = ("cost", "tokens", "latency")
 OUTCOMES = ("failures", "errors", *MEANS)
+_TRENDING = (
+    "run_id",
+    "agent",
+    "turns",
+    "tool_path",
+    "exit_reason",
+    "last_tool",
+)  # for built-in `Trend.select`
 _SIMILAR = 0.8  # the smaller share of runs with an outcome, as a part of the larger
 
 
@@ -56,13 +66,8 @@ def unlike_periods(runs: pl.DataFrame) -> list[tuple[str, int]]:
 
 def comparable_outcomes(runs: pl.DataFrame) -> pl.DataFrame:
     """The runs, without the outcomes of `unlike_periods`."""
-    unlike = pl.DataFrame(unlike_periods(runs), runs.select("agent", "part").schema, orient="row")
-    marked = runs.join(
-        unlike.with_columns(is_unlike=True), on=["agent", "part"], how="left", maintain_order="left"
-    )
-    return marked.with_columns(success=pl.when(pl.col("is_unlike").is_null()).then("success")).drop(
-        "is_unlike"
-    )
+    unlike = [(pl.col("agent") == agent) & (pl.col("part") == part) for agent, part in unlike_periods(runs)]
+    return runs.with_columns(success=pl.when(~pl.any_horizontal(unlike)).then("success")) if unlike else runs
 
 
 def stacked(periods: Sequence[Analysis]) -> pl.DataFrame:
@@ -82,10 +87,11 @@ def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:
         ),
         "latency": pl.col("duration_ms"),
     }
-    groups: list[tuple[str | None, pl.DataFrame]] = [
-        (key[0], led) for key, led in runs.group_by("agent", maintain_order=True)
-    ]
-    for agent, led in groups + [(None, runs)] * (len(groups) > 1):
+    groups = runs.select("agent").with_row_index().group_by("agent", maintain_order=True).agg("index")
+    places: dict[str | None, pl.Series | None] = dict(zip(groups["agent"], groups["index"], strict=True))
+    read = {"run_id", "cluster", "is_now"}.union(*(value.meta.root_names() for value in values.values()))
+    for agent, own in (places | ({None: None} if len(places) > 1 else {})).items():
+        led = runs if own is None else pieces.at(runs.select(sorted(read)), own)
         for name, value in values.items():
             rows = led.select("run_id", "cluster", "is_now", value=value.cast(pl.Float64)).drop_nulls("value")
             if rows["value"].sum():
@@ -94,11 +100,13 @@ def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:
 
 def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis]) -> Iterator[Signal]:
     """The share of an agent's runs that show each fault, among those in which it could be seen."""
-    work = pl.concat([d.outlines.invocations for d in periods])
-    steps = pl.concat([d.outlines.steps for d in periods], rechunk=False)
-    unchecked = pl.concat([d.unchecked for d in periods])
     known = registry.all_checks()
-    for (agent,), own in work.group_by("agent", maintain_order=True):
+    work, steps = _for_trends(
+        periods, all(each.is_built_in or not each.trend.select for each in known.values())
+    )
+    missed = functools.cache(lambda check: pl.concat(d.missed_by(check) for d in periods).implode())
+    for (agent,), places in work.select("agent").with_row_index().group_by("agent", maintain_order=True):
+        own = pieces.at(work, places["index"])
         base = runs.select("run_id", "cluster", "is_now").join(own, on="run_id", how="semi")
         found = findings.filter(agent=agent)
         hits = {
@@ -113,9 +121,21 @@ def of_checks(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis
         for (check, is_minor), rows in sorted(hits.items()):
             if rows.height and check in known:
                 marked = rows.unique("run_id", keep="last", maintain_order=True).with_columns(value=1.0)
-                is_blind = pl.col("run_id").is_in(unchecked.filter(check=check)["run_id"].implode())
+                is_blind = pl.col("run_id").is_in(missed(check))
                 seen = base.join(marked, on="run_id", how="left").filter(~is_blind | (pl.col("value") > 0))
                 yield Signal(agent, check, seen.with_columns(pl.col("value").fill_null(0)), is_minor)
+
+
+def _for_trends(periods: list[Analysis], is_built_in: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The invocations and steps of all periods: as much of them as the checks' `Trend.select` reads."""
+    parts = [
+        (piece.invocations.select(_TRENDING), piece.steps.filter(kind="tool", status="failed"))
+        if is_built_in
+        else (piece.invocations, piece.steps)
+        for d in periods
+        for piece in d.outlines
+    ]
+    return pl.concat(work for work, _ in parts), pl.concat(steps for _, steps in parts)
 
 
 def of_measures(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analysis]) -> Iterator[Signal]:
@@ -123,15 +143,18 @@ def of_measures(runs: pl.DataFrame, findings: pl.DataFrame, periods: list[Analys
     is_measurement = (RANK == 0) & pl.col("evidence").str.contains('"measurement":true', literal=True)
     measures = {id: c.trend.measure for id, c in registry.all_checks().items() if c.trend.measure}
     found = findings.filter(pl.col("check").is_in(list(measures)), ~is_measurement)
-    if found.is_empty():
-        return
-    agents = [agent for d in periods for agent in loading.by_agent(d.runs, d.outlines, d.settings)]
-    for (name, check), own in found.group_by("agent", "check", maintain_order=True):
-        evidence = [loads(text) for text in own["evidence"]]
-        values = pl.concat(
-            measures[check](agent, evidence).cast({"value": pl.Float64})
-            for agent in agents
-            if agent.agent == name
+    groups = found.partition_by("agent", "check", as_dict=True)
+    evidence: dict[str, dict[str, list[Any]]] = {}
+    for (name, check), own in groups.items():
+        evidence.setdefault(name, {})[check] = [loads(text) for text in own["evidence"]]
+    values: dict[tuple[str, str], list[pl.DataFrame]] = {key: [] for key in groups}
+    for agent in (agent for d in periods if evidence for agent in by_agent(d.outlines, evidence)):
+        for check, said in evidence[agent.agent].items():
+            for part in agent.parts() if registry.named(check).is_built_in else [agent.whole]:
+                measured = measures[check](part, said).cast({"value": pl.Float64}).drop_nulls()
+                values[agent.agent, check].append(measured)
+    for (name, check), own in groups.items():
+        rows = runs.select("run_id", "cluster", "is_now").join(
+            pl.concat(values.pop((name, check))), on="run_id"
         )
-        rows = runs.select("run_id", "cluster", "is_now").join(values.drop_nulls(), on="run_id")
         yield Signal(name, check, rows, own.filter(RANK > 0).is_empty())

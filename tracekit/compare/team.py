@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Meta
 
 from tracekit.checks import topology
-from tracekit.checks.inputs import AgentRuns
+from tracekit.checks.agents import AgentData
 from tracekit.core.errors import TracekitError
 
 _LARGEST = 100_000
@@ -106,7 +106,7 @@ def _size(p: Parameters, n: int) -> Size:
     )
 
 
-def fit(agent: AgentRuns) -> dict[str, Any]:
+def fit(agent: AgentData) -> dict[str, Any]:
     """Estimate parameters from a top-level agent's runs. `coordination` would need several team sizes."""
     size, turns, calls = agent.led.select(pl.col("agents", "turns", "tool_calls").median()).row(0)
     size = max(round(size or 1), 1)

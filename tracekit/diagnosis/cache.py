@@ -14,7 +14,6 @@ from tracekit.store.database import Database
 
 TOOLSET = " toolset="  # In `check_keys`, before the digest of the tools that the agent was known to have
 _WAIT = 2
-_RUNS_PER_SAVE = 60_000
 
 log = logging.getLogger("tracekit")
 
@@ -43,7 +42,6 @@ class CacheWriter:
     def __init__(self, database: Database, keys: dict[str, str]) -> None:
         self._database, self._keys = database, keys
         self._unsaved: list[_Unsaved] = []
-        self._since_last_try = 0
 
     def add(self, done: Chunk, new: ChunkResult) -> None:
         marks = [key for key in done.kept if key.rpartition("@")[0] not in done.ids]
@@ -56,12 +54,8 @@ class CacheWriter:
                 new,
             )
         )
-        self._since_last_try += done.runs.height
-        if self._since_last_try >= _RUNS_PER_SAVE:
-            self.save()
 
     def save(self) -> None:
-        self._since_last_try = 0
         if not self._unsaved:
             return
         try:
@@ -70,8 +64,7 @@ class CacheWriter:
                     self._write(connection, [each for each in self._unsaved if tuple(each.ids) == ids])
         except TracekitError as error:
             log.debug("findings were not kept: %s", error.message)
-        else:
-            self._unsaved.clear()
+        self._unsaved.clear()
 
     def _write(self, connection: Connection, alike: list[_Unsaved]) -> None:
         runs, new = pl.concat(each.runs for each in alike), ChunkResult.joined([each.new for each in alike])

@@ -13,16 +13,20 @@ _LAST_TURNS = 2  # A run that is cut off may lack the results that would show it
 
 
 def priced(turns: pl.DataFrame, steps: pl.DataFrame, invocations: pl.DataFrame) -> pl.DataFrame:
-    """Add each turn's tokens, money and time. Its time includes its tool calls', but not sub-agents'."""
+    """Add each turn's tokens, money and time."""
+    return turns.join(costs(turns, steps, invocations), on=_TURN, how="left")
+
+
+def costs(turns: pl.DataFrame, steps: pl.DataFrame, invocations: pl.DataFrame) -> pl.DataFrame:
+    """Of those turns that are among the steps. A turn's time includes its tool calls', but not sub-agents'."""
     mine = steps.join(turns, on=_TURN, how="semi").join(
         invocations.select("run_id", step="parent_step"), on=["run_id", "step"], how="anti"
     )
-    costs = mine.group_by(_TURN).agg(
+    return mine.group_by(_TURN).agg(
         known_sum(TOKENS).alias("wasted_tokens"),
         known_sum(pl.col("cost_usd")).alias("wasted_usd"),
         known_sum(pl.col("duration_ms")).alias("wasted_ms"),
     )
-    return turns.join(costs, on=_TURN, how="left")
 
 
 def known_sum(values: pl.Expr) -> pl.Expr:
@@ -70,7 +74,11 @@ def joined(findings: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
         pl.col("evidence").str.json_path_match("$.caps").is_not_null(),
         pl.col("severity") != "info",
     )
-    hits = runs.filter(exit_reason="max_turns").join(capped.select("agent", cap_cause="cause_id"), on="agent")
+    hits = (
+        runs.select("run_id", "agent", "turns")
+        .filter(runs["exit_reason"] == "max_turns")
+        .join(capped.select("agent", cap_cause="cause_id"), on="agent")
+    )
     groups = groups.join(hits.select("run_id", "cap_cause", "turns"), on="run_id", how="left").with_columns(
         cause_id=pl.when(pl.col("last_turn") >= pl.col("turns") - _LAST_TURNS)
         .then("cap_cause")

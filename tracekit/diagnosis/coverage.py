@@ -107,7 +107,7 @@ _GAPS = (
 
 def gaps(runs: pl.DataFrame) -> list[Gap]:
     found = []
-    lone_calls = runs.filter(~pl.col("has_agent_span"), turns=1)
+    lone_calls = runs.select("agent", "exit_reason").filter(~runs["has_agent_span"] & (runs["turns"] == 1))
     # A lone call that asks for a tool, and never hears back, is one turn of a longer run.
     if lone_calls.height > 1 and not lone_calls.filter(exit_reason="unknown").is_empty():
         fix = "Wrap the loop in tracekit.run(), or join the traces by an attribute: tracekit sync --group-by session.id"
@@ -121,7 +121,7 @@ def gaps(runs: pl.DataFrame) -> list[Gap]:
             )
         )
     for id, condition, problem, fix, skews in _GAPS:
-        if not (affected := runs.filter(condition)).is_empty():
+        if not (affected := runs.select(pl.col("agent").filter(condition))).is_empty():
             found.append(_gap(id, affected, problem, fix, skews))
     return found
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tracekit.checks.agents import AgentData
 from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import Check
 from tracekit.checks.results import SEVERITIES, Finding, NotEvaluated, Outcome
@@ -46,11 +47,12 @@ def _settings_read(check: Check, settings: Settings) -> Any:
     return msgspec.to_builtins([settings.claims.read_only, *map(sections.get, check.facts.reads)])
 
 
-def of_agent(check: Check, agent: AgentRuns, forced: bool) -> list[Outcome]:
+def of_agent(check: Check, agent: AgentData, forced: bool) -> list[Outcome]:
     options = check.options(agent.settings, agent.agent)
     if not (options["enabled"] or forced):
         return []
-    found = [msgspec.structs.replace(each, agent=agent.agent) for each in _guarded(check, agent, options)]
+    data = agent if check.is_built_in else agent.whole
+    found = [msgspec.structs.replace(each, agent=agent.agent) for each in _guarded(check, data, options)]
     return [_completed(check, each, options) if isinstance(each, Finding) else each for each in found]
 
 
@@ -76,7 +78,7 @@ def of_runs(check: Check, data: Runs) -> Iterator[Outcome]:
                 )
 
 
-def _guarded(check: Check, data: Runs | AgentRuns, options: dict[str, Any]) -> list[Outcome]:
+def _guarded(check: Check, data: Runs | AgentRuns | AgentData, options: dict[str, Any]) -> list[Outcome]:
     try:
         found = list(check.function(data, **{name: options[name] for name in check.defaults}))
         for each in found:
@@ -91,7 +93,7 @@ def _guarded(check: Check, data: Runs | AgentRuns, options: dict[str, Any]) -> l
         ]
 
 
-def _validate(outcome: object, data: Runs | AgentRuns) -> None:
+def _validate(outcome: object, data: Runs | AgentRuns | AgentData) -> None:
     if not isinstance(outcome, Outcome):
         raise TypeError("a check must yield Finding, NotEvaluated or Tally")
     if not isinstance(outcome, Finding):

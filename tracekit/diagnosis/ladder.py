@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracekit.checks import registry
-from tracekit.checks.inputs import AgentRuns
+from tracekit.checks.agents import AgentData
 from tracekit.checks.results import Finding
 from tracekit.checks.rungs import CHAIN_SHARE, RUNGS, declared_rung, model_chooses_steps, paths, rung
 from tracekit.core.formatting import percent, plural
@@ -25,7 +25,7 @@ def describe(level: int, why: str) -> str:
     return f"It runs as {RUNGS[level]}; {why}."
 
 
-def verdict(agent: AgentRuns, findings: list[Finding], evaluated: bool) -> Verdict:
+def verdict(agent: AgentData, findings: list[Finding], evaluated: bool) -> Verdict:
     """`evaluated` says whether the checks of turn variance and tool sequences had what they need."""
     current = rung(agent)
     is_plain = current == 0 or (current < 3 and declared_rung(agent) is not None)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from tracekit.checks.inputs import CONTENT_COLUMNS, AgentRuns, Outlines
+from tracekit.checks import pieces
+from tracekit.checks.inputs import CONTENT_COLUMNS
+from tracekit.checks.pieces import Pieces, Rows
 from tracekit.core.config import Settings
 from tracekit.privacy.dropping import DROPPED
 from tracekit.store import labels
@@ -17,17 +20,55 @@ from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 
 _RUNS_PER_QUERY = 25_000  # Ordering rows takes three times their memory.
+# What only the checks of single runs read. Without these, a run takes about 200 bytes.
+_DETAILS = (
+    *("trace_id", "trace_ids", "source_id", "user_id", "tool_sequence", "cap_scope"),
+    *("cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
+)
+_NOT_IN_OUTLINES = (
+    *CONTENT_COLUMNS,
+    "span_id",
+    "call_id",
+    "finish_reason",
+    "reasoning_tokens",
+    "error",
+    "batch",
+)
 
 
 def select_runs(connection: Connection, selection: Selection) -> pl.DataFrame:
-    """Runs for checking. A source that recorded a tool in one run of an agent would have in the others."""
+    """Runs for checking, with all their columns."""
+    return _selected(
+        connection, selection, "runs.* EXCLUDE (attributes) REPLACE (ever_tools AS records_tools)"
+    )
+
+
+def select_slim_runs(connection: Connection, selection: Selection) -> pl.DataFrame:
+    """As `select_runs`, for any number of runs: without the columns that `with_details` adds."""
+    keys = _selected(connection, selection, "run_id, batch, ever_tools AS records_tools").rechunk()
+    columns = f"* EXCLUDE (attributes, batch, records_tools, {', '.join(_DETAILS)})"
+    parts = (pieces.compact(rows.drop("place")) for rows in _placed(connection, keys, "runs", columns))
+    return keys.hstack(pl.concat(parts, rechunk=True))
+
+
+def _selected(connection: Connection, selection: Selection, columns: str) -> pl.DataFrame:
+    """A source that recorded a tool in one run of an agent would have in the others."""
     where, parameters = selection.sql(connection)
     sql = f"""
-        SELECT runs.* EXCLUDE (attributes) REPLACE (ever_tools AS records_tools)
+        SELECT {columns}
         FROM runs JOIN (SELECT source, agent, bool_or(records_tools) AS ever_tools FROM runs GROUP BY ALL)
         USING (source, agent) WHERE {where} ORDER BY started_at, run_id
     """
     return frame(connection, sql, parameters)
+
+
+def with_details(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
+    """Add what `select_slim_runs` leaves out. A run that was derived again meanwhile is lost."""
+    if set(_DETAILS) <= set(runs.columns):
+        return runs
+    details = pl.concat(_placed(connection, runs, "runs", ", ".join(("run_id", *_DETAILS))))
+    whole = pieces.at(runs, details["place"]).hstack(details.drop("place"))
+    return whole.select(name for name in connection.sql("FROM runs").columns if name in whole.columns)
 
 
 def settled(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -35,48 +76,74 @@ def settled(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     now, window = datetime.now(UTC), timedelta(minutes=settings.settle_minutes)
     seen = pl.col("last_seen_at").dt.convert_time_zone("UTC")
     is_recent = seen.is_between(now - window, now + window, closed="none").fill_null(False)
-    return runs.filter(pl.col("finished") | ~is_recent)
+    return runs if runs["finished"].all() else runs.filter(pl.col("finished") | ~is_recent)
 
 
 def in_order(
     connection: Connection, runs: pl.DataFrame, table: str, columns: str, number: str, where: str = "true"
 ) -> pl.DataFrame:
-    """The rows of these runs, in the order of `runs` and then of the column `number`.
-
-    Each row's `run_id` shares its text with that in `runs`, which halves the memory of a table of steps.
-    """
-    if runs.height > _RUNS_PER_QUERY:
-        pieces = runs.select("run_id", "batch").iter_slices(_RUNS_PER_QUERY)
-        return pl.concat(in_order(connection, piece, table, columns, number, where) for piece in pieces)
-    register(connection, "places", runs.select("run_id").with_row_index("place"))
-    own = f"SELECT {columns} FROM {table} WHERE {in_batches(runs['batch'].unique())} AND {where}"
-    rows = frame(connection, f"SELECT * EXCLUDE (run_id) FROM ({own}) JOIN places USING (run_id)")
-    order = rows.select(pl.col("place").cast(pl.Int64) * 2**32 + pl.col(number)).to_series()
-    rows = rows if order.is_sorted() else rows[order.arg_sort()]
-    return rows.drop("place").insert_column(0, runs["run_id"].rechunk().gather(rows["place"]))
+    """The rows of these runs, in the order of `runs` and then of the column `number`."""
+    rows = pl.concat(_placed(connection, runs, table, columns, number, where))
+    return pieces.with_run_ids(rows, runs.select("run_id").rechunk())
 
 
-def outlines(connection: Connection, runs: pl.DataFrame, database: Database) -> Outlines:
-    register_ids(connection, "chosen", runs["run_id"])
-    mine = f"WHERE {in_batches(runs['batch'].unique())} AND run_id IN (FROM chosen)"
-    invocations = in_order(connection, runs, "invocations", "* EXCLUDE (tool_definitions)", "invocation")
-    wordless = in_batches(runs.filter(~pl.col("has_content"))["batch"].unique())
-    marks = f"SELECT DISTINCT run_id FROM steps WHERE {wordless} AND kind = 'model' AND starts_with(text, ?)"
-    invocations = invocations.with_columns(
-        has_marks=pl.col("run_id").is_in(column(connection, marks, [DROPPED]))
-    )
-    left_out = ", ".join(
-        (*CONTENT_COLUMNS, "span_id", "call_id", "finish_reason", "reasoning_tokens", "error", "batch")
-    )
-    steps = in_order(
-        connection, runs, "steps", f"* EXCLUDE ({left_out})", "step", "kind IN ('model', 'tool')"
-    )
-    catalogues = frame(
-        connection,
-        f"SELECT DISTINCT agent, tool_definitions FROM invocations {mine} AND tools_offered IS NOT NULL",
-    )
+def _placed(
+    connection: Connection,
+    runs: pl.DataFrame,
+    table: str,
+    columns: str,
+    number: str | None = None,
+    where: str = "true",
+) -> Iterator[pl.DataFrame]:
+    """As `in_order`, in slices, and with each run's `place` in `runs` instead of its id."""
+    places = runs.select("run_id", "batch").with_row_index("place")
+    for start in range(0, max(runs.height, 1), _RUNS_PER_QUERY):
+        part = places.slice(start, _RUNS_PER_QUERY)
+        register(connection, "places", part.drop("batch"))
+        own = f"SELECT {columns} FROM {table} WHERE {in_batches(part['batch'].unique())} AND {where}"
+        rows = frame(connection, f"SELECT * EXCLUDE (run_id) FROM ({own}) JOIN places USING (run_id)")
+        order = rows["place"].cast(pl.Int64) * 2**32 + (rows[number] if number else 0)
+        yield rows if order.is_sorted() else rows[order.arg_sort()]
+
+
+def slices(runs: pl.DataFrame, steps: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    """The runs in order, in slices of about so many steps, each with its start."""
+    numbers = (pieces.STEPS.cum_sum() - 1) // steps
+    lengths = runs.select(numbers.rle().struct.field("len")).to_series().to_list()
+    for start, length in zip(itertools.accumulate(lengths, initial=0), lengths, strict=False):
+        yield start, runs.slice(start, length)
+
+
+def outlines(database: Database, runs: pl.DataFrame) -> Pieces:
+    """The invocations and steps of these runs, without content."""
+    parts = slices(runs, pieces.MOST_STEPS) if runs.height else [(0, runs)]
     texts, contents = (functools.partial(fetch, database) for fetch in (_last_texts, _contents))
-    return Outlines(invocations, steps, catalogues, texts, contents)
+    return Pieces(runs, (_outline(database, *part) for part in parts), database.settings, texts, contents)
+
+
+def _outline(database: Database, start: int, runs: pl.DataFrame) -> tuple[Rows, pl.DataFrame]:
+    # A connection for each slice: DuckDB keeps all that it has read until it is closed.
+    with database.reading() as connection:
+        invocations, steps = (
+            pl.concat(_placed(connection, runs, *query))
+            for query in (
+                ("invocations", "* EXCLUDE (tool_definitions)", "invocation"),
+                ("steps", f"* EXCLUDE ({', '.join(_NOT_IN_OUTLINES)})", "step", "kind IN ('model', 'tool')"),
+            )
+        )
+        wordless = in_batches(runs["batch"].filter(~runs["has_content"]).unique())
+        marks = (
+            f"SELECT DISTINCT run_id FROM steps WHERE {wordless} AND kind = 'model' AND starts_with(text, ?)"
+        )
+        has_marks = runs["run_id"].is_in(frame(connection, marks, [DROPPED])["run_id"].implode())
+        register_ids(connection, "chosen", runs["run_id"])
+        mine = f"{in_batches(runs['batch'].unique())} AND run_id IN (FROM chosen)"
+        catalogues = frame(
+            connection,
+            f"SELECT DISTINCT agent, tool_definitions FROM invocations WHERE {mine} AND tools_offered IS NOT NULL",
+        )
+    invocations = invocations.with_columns(has_marks=has_marks.gather(invocations["place"]))
+    return Rows(*(rows.with_columns(pl.col("place") + start) for rows in (invocations, steps))), catalogues
 
 
 def _contents(database: Database, invocations: pl.DataFrame) -> pl.DataFrame:
@@ -100,6 +167,8 @@ def _last_texts(database: Database, invocations: pl.DataFrame) -> pl.DataFrame:
 
 def verdicts(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
     """The judge's latest verdict on each mode in each run."""
+    if not column(connection, "SELECT 1 FROM labels WHERE kind = ? LIMIT 1", [labels.VERDICT]):
+        runs = runs.clear()
     stored = labels.on_runs(connection, labels.VERDICT, runs["run_id"])
     field = pl.col("value").str.json_path_match
     found = (
@@ -117,40 +186,3 @@ def verdicts(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
         .join(runs.select("run_id", lead="agent"), on="run_id")
     )
     return found.select("run_id", "mode", "present", "turn", "random", agent=pl.coalesce("agent", "lead"))
-
-
-def by_agent(runs: pl.DataFrame, everyone: Outlines, settings: Settings) -> Iterator[AgentRuns]:
-    """Each agent's share of the finished runs."""
-    invocations, steps = everyone.invocations, everyone.steps
-    if not runs["finished"].all():
-        runs = runs.filter("finished")
-        invocations, steps = (
-            rows.join(runs, on="run_id", how="semi", maintain_order="left") for rows in (invocations, steps)
-        )
-    working = invocations.select("run_id", "invocation", "parent", "agent", "via").with_row_index()
-    working = working.filter(pl.col("via") != "tool")
-    parents = working.join(
-        working.select("run_id", invocation="parent"), on=["run_id", "invocation"], how="semi"
-    )
-    delegates = dict(parents.group_by("agent").agg(pl.col("run_id").n_unique()).iter_rows())
-    places = (
-        working.select("agent", "run_id").unique().join(runs.select("run_id").with_row_index(), on="run_id")
-    )
-    of_runs, of_work, of_steps = (
-        _by_name(places.sort("index")),
-        _by_name(working),
-        _by_name(steps.select("agent").with_row_index()),
-    )
-    for name in sorted(of_work):
-        own = _at(runs, of_runs[name]), _at(invocations, of_work[name]), _at(steps, of_steps.get(name))
-        yield AgentRuns(name, *own, delegates.get(name, 0), settings, everyone)
-
-
-def _by_name(places: pl.DataFrame) -> dict[str, pl.Series]:
-    """Each agent's row numbers, in one pass: there may be thousands of agents."""
-    groups = places.group_by("agent").agg("index")
-    return dict(zip(groups["agent"], groups["index"], strict=True))
-
-
-def _at(rows: pl.DataFrame, places: pl.Series | None) -> pl.DataFrame:
-    return rows.clear() if places is None else rows if places.len() == rows.height else rows[places]

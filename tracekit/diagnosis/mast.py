@@ -9,6 +9,7 @@ import polars as pl
 from tracekit.checks import registry
 from tracekit.core.config import Settings
 from tracekit.core.stats import wilson
+from tracekit.diagnosis.checked import is_unchecked
 
 FAMILIES = {
     "1": (
@@ -57,18 +58,9 @@ def basis(mode: str) -> str:
     return "measured" if mode in _scores() else "indicative" if has_check else "judge only"
 
 
-def evidence(
-    findings: pl.DataFrame,
-    invocations: pl.DataFrame,
-    steps: pl.DataFrame,
-    verdicts: pl.DataFrame,
-    checks: list[registry.Check],
-) -> pl.DataFrame:
-    """A row for each sign of a mode in a run: a finding, an invocation at fault, or a verdict of the judge."""
-    own = findings.drop_nulls(["run_id", "mast"]).select(
-        "run_id", "check", "agent", "severity", mode="mast", turn=pl.col("turns").list.min()
-    )
-    at_fault = [
+def at_fault(invocations: pl.DataFrame, steps: pl.DataFrame, checks: list[registry.Check]) -> pl.DataFrame:
+    """The last turn of each invocation that a check of its agent finds at fault."""
+    found = [
         steps.join(invocations.filter(check.facts.at_fault), on=["run_id", "invocation"], how="semi")
         .group_by("run_id", "agent")
         .agg(pl.col("turn").max())
@@ -76,10 +68,20 @@ def evidence(
         for check in checks
         if check.mast and check.facts.at_fault is not None
     ]
+    return pl.concat(found or [steps.select("run_id").clear()])
+
+
+def evidence(
+    findings: pl.DataFrame, invocations_at_fault: pl.DataFrame, verdicts: pl.DataFrame
+) -> pl.DataFrame:
+    """A row for each sign of a mode in a run: a finding, an invocation at fault, or a verdict of the judge."""
+    own = findings.drop_nulls(["run_id", "mast"]).select(
+        "run_id", "check", "agent", "severity", mode="mast", turn=pl.col("turns").list.min()
+    )
     judged = verdicts.filter("present").select(
         "run_id", "agent", "mode", "turn", check=pl.lit("judge"), severity=pl.lit("warning")
     )
-    return pl.concat([own, *at_fault, judged], how="diagonal_relaxed")
+    return pl.concat([own, invocations_at_fault, judged], how="diagonal_relaxed")
 
 
 def blame(signs: pl.DataFrame) -> pl.DataFrame:
@@ -94,15 +96,18 @@ def blame(signs: pl.DataFrame) -> pl.DataFrame:
 def examined(
     runs: pl.DataFrame,
     invocations: pl.DataFrame,
-    skipped: pl.DataFrame,
+    unchecked: pl.DataFrame,
     checks: list[registry.Check],
     settings: Settings,
 ) -> pl.DataFrame:
-    """For each run, a column per mode that says whether any check could look for it there."""
+    """For each run, a column per mode that says whether any check could look for it there.
+
+    `unchecked` has the rows of `Checked.unchecked` for these runs.
+    """
     columns = dict.fromkeys(MODES, pl.lit(False))
     for check in checks:
         if check.mast in MODES and check.is_per_run:
-            was_run = ~pl.col("run_id").is_in(skipped.filter(check=check.id)["run_id"].implode())
+            was_run = pl.lit(~is_unchecked(unchecked, check.id))
             needs = (need(invocations, settings) for need in check.facts.needs)
             columns[check.mast] = columns[check.mast] | pl.all_horizontal(was_run, *needs)
     return runs.select("run_id", "agent", **columns)
@@ -126,13 +131,15 @@ def modes(looked: pl.DataFrame, signs: pl.DataFrame, verdicts: pl.DataFrame) -> 
     The judge's rate is apart, since it rests on a sample.
     """
     counted = signs.filter(shows_mode(pl.col("mode")), pl.col("check") != "judge")
-    shown = counted.unique(["run_id", "mode"]).select("run_id", "mode", hit=True)
-    cells = looked.unpivot(index=["run_id", "agent"], variable_name="mode", value_name="could").join(
-        shown, on=["run_id", "mode"], how="left"
+    hits = {mode: pl.col("run_id").is_in(counted.filter(mode=mode)["run_id"].implode()) for mode in MODES}
+    marked = looked.select("agent", *MODES, *(hit.alias(f"{mode} hit") for mode, hit in hits.items()))
+    totals = marked.group_by("agent").agg(
+        pl.struct(runs=pl.col(f"{mode} hit").sum(), of=(pl.col(mode) | pl.col(f"{mode} hit")).sum()).alias(
+            mode
+        )
+        for mode in MODES
     )
-    counts = cells.group_by("agent", "mode").agg(
-        runs=pl.col("hit").sum(), of=(pl.col("could") | pl.col("hit").is_not_null()).sum()
-    )
+    counts = totals.unpivot(index="agent", variable_name="mode").unnest("value")
     sample = (
         verdicts.filter("random")
         .select("run_id", "mode", "present")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from tracekit.checks import registry
-from tracekit.checks.inputs import Outlines
+from tracekit.checks.pieces import Pieces
 from tracekit.checks.results import SEVERITIES
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.core.formatting import clip, listed, plural
 from tracekit.core.jsontext import as_text, loads
-from tracekit.diagnosis import causes, mast
+from tracekit.diagnosis import causes, checked, mast
 
 _MOST_NAMED = 20
 if TYPE_CHECKING:
@@ -255,9 +255,13 @@ class Analysis:
 
     diagnosis: Diagnosis
     runs: pl.DataFrame
-    outlines: Outlines
-    unchecked: pl.DataFrame  # run_id, check
+    outlines: Pieces
+    unchecked: pl.DataFrame  # as in `Checked`
     settings: Settings
+
+    def missed_by(self, check: str) -> pl.Series:
+        """The ids of the runs that a check could not look at."""
+        return self.unchecked["run_id"].filter(checked.is_unchecked(self.unchecked, check))
 
     @property
     def wasted_turns(self) -> pl.DataFrame:

@@ -9,15 +9,16 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import registry, topology
-from tracekit.checks.inputs import AgentRuns
+from tracekit.checks.agents import AgentData, by_agent
+from tracekit.checks.pieces import Piece, Pieces
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
 from tracekit.core.progress import Progress, no_progress
-from tracekit.diagnosis import causes, coverage, dismissals, execution, ladder, loading, mast
+from tracekit.diagnosis import causes, checked, coverage, dismissals, execution, ladder, loading, mast
 from tracekit.diagnosis.chunks import ChunkResult, as_frame
 from tracekit.diagnosis.result import RANK, Analysis, Diagnosis, SummaryInputs
-from tracekit.diagnosis.scheduling import CheckJob, check_runs
+from tracekit.diagnosis.scheduling import CheckJob, findings_in
 from tracekit.store.database import Database
 from tracekit.store.selection import Selection
 
@@ -59,51 +60,66 @@ def analyse(
 ) -> Analysis:
     settings, asked = database.settings, list(check_ids)
     checks = registry.chosen(asked, settings)
+    # A comparison reads every column of the runs, and so may a user's check.
+    is_slim = not per_run_only and all(check.is_built_in for check in checks)
     with database.reading() as connection:
-        everything = loading.select_runs(connection, selection)
-        runs = loading.settled(everything, settings)
+        runs = (loading.select_slim_runs if is_slim else loading.select_runs)(connection, selection)
+        selected, runs = runs.height, loading.settled(runs, settings)
         verdicts = loading.verdicts(connection, runs)
     with CheckJob(database, runs, [check for check in checks if check.scope == "run"]) as checking:
-        with database.reading() as connection:
-            outlines = loading.outlines(connection, runs, database)
+        outlines = loading.outlines(database, runs)
         agent_checks = _AgentChecks(checks, asked)
-        for agent in () if per_run_only else loading.by_agent(runs, outlines, settings):
-            agent_checks.check(agent)
-        checked = checking.result(progress)
-    if not asked:
-        checked = ChunkResult(*(_switched_on(rows, settings) for rows in (checked.findings, checked.notes)))
+        if not per_run_only:
+            agent_checks.check_all(outlines)
+        singly = checked.add_up(
+            (run_ids, found if asked else _only_switched_on(found, settings))
+            for run_ids, found in checking.results(progress)
+        )
 
-    found = pl.concat([as_frame(agent_checks.findings), checked.findings])
+    found = pl.concat([as_frame(agent_checks.findings), singly.findings])
     findings = _without_dismissed(database, found)
     turns = pl.concat([causes.wasted_turns(findings), *agent_checks.wasted]).unique()
-    priced_turns = causes.priced(turns, outlines.steps, outlines.invocations)
-    findings = ranked(causes.joined(causes.with_waste(findings, priced_turns), runs))
-    unchecked = checked.not_evaluated
-    skipped = unchecked.group_by("check", "agent", reason="subject", fix="detail").agg(
-        runs=pl.col("run_id").n_unique().cast(pl.Int64)
+    costs, at_fault, examined, endings = (
+        pl.concat(parts)
+        for parts in zip(
+            *(
+                (
+                    causes.costs(turns, piece.steps, piece.invocations),
+                    mast.at_fault(piece.invocations, piece.steps, checks),
+                    mast.examined(
+                        piece.runs, piece.invocations, singly.unchecked[piece.places], checks, settings
+                    ),
+                    _endings(piece),
+                )
+                for piece in outlines
+            ),
+            strict=True,
+        )
     )
+    priced_turns = turns.join(costs, on=["run_id", "turn"], how="left")
+    findings = ranked(causes.joined(causes.with_waste(findings, priced_turns), runs))
     diagnosis = Diagnosis(
         findings=findings,
         not_evaluated=pl.concat(
-            [pl.DataFrame(agent_checks.skipped, _SKIPPED_SCHEMA, orient="row"), skipped]
+            [pl.DataFrame(agent_checks.skipped, _SKIPPED_SCHEMA, orient="row"), singly.skipped]
         ).sort(pl.all()),
-        agents=_agents(agent_checks.agents, runs, outlines.invocations),
-        claims=_claims(checked.notes),
+        agents=_agents(agent_checks.agents, endings),
+        claims=singly.claims,
         notes=[f"{gap.problem} {gap.fix}" for gap in coverage.gaps(runs) if gap.skews_results],
         runs=runs.height,
-        in_flight=everything.height - runs.height,
+        in_flight=selected - runs.height,
         dismissed=found.height - findings.height,
-        crashed=sorted(checked.crashed | agent_checks.crashed),
+        crashed=sorted(singly.crashed | agent_checks.crashed),
         _inputs=SummaryInputs(
             priced_turns,
             verdicts,
-            mast.evidence(findings, outlines.invocations, outlines.steps, verdicts, checks),
-            mast.examined(runs, outlines.invocations, unchecked, checks, settings),
+            mast.evidence(findings, at_fault, verdicts),
+            examined,
             {each.finding_id: each.run_ids for each in agent_checks.findings if each.run_ids is not None},
         ),
         _settings=settings,
     )
-    return Analysis(diagnosis, runs, outlines, unchecked.select("run_id", "check"), settings)
+    return Analysis(diagnosis, runs, outlines, singly.unchecked, settings)
 
 
 def with_check_run(database: Database, selection: Selection, progress: Progress) -> Selection:
@@ -137,7 +153,7 @@ def findings_by_cause(database: Database, runs: pl.DataFrame) -> pl.DataFrame:
 def findings_about(database: Database, runs: pl.DataFrame, progress: Progress = no_progress) -> pl.DataFrame:
     """The findings about each of these runs, worst first, without the work of the checks over many."""
     checks = [check for check in registry.chosen((), database.settings) if check.scope == "run"]
-    found = check_runs(database, runs, checks, progress).findings
+    found = findings_in(database, runs, checks, progress)
     return ranked(_without_dismissed(database, _switched_on(found, database.settings)))
 
 
@@ -161,7 +177,12 @@ class _AgentChecks:
         self.crashed: set[str] = set()
         self.agents: list[dict[str, Any]] = []
 
-    def check(self, agent: AgentRuns) -> None:
+    def check_all(self, outlines: Pieces) -> None:
+        for agent in by_agent(outlines):
+            self._check(agent)
+            del agent  # before the next is loaded
+
+    def _check(self, agent: AgentData) -> None:
         every = self._every
         found = {
             id: execution.of_agent(check, agent, forced=id in self._asked) for id, check in every.items()
@@ -203,6 +224,10 @@ def ranked(findings: pl.DataFrame) -> pl.DataFrame:
     return findings.sort(*order, *ties, descending=[True] * len(order) + [False] * len(ties), nulls_last=True)
 
 
+def _only_switched_on(found: ChunkResult, settings: Settings) -> ChunkResult:
+    return ChunkResult(_switched_on(found.findings, settings), _switched_on(found.notes, settings))
+
+
 def _switched_on(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     pairs = rows.select("check", "agent").unique()
     checks = {id: registry.named(id) for id in pairs["check"].unique()}
@@ -212,7 +237,7 @@ def _switched_on(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     )
 
 
-def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> dict[str, Any]:
+def _summary(agent: AgentData, verdict: ladder.Verdict) -> dict[str, Any]:
     costs = agent.invocations["cost_usd"]
     return {
         "agent": agent.agent,
@@ -225,40 +250,28 @@ def _summary(agent: AgentRuns, verdict: ladder.Verdict) -> dict[str, Any]:
     }
 
 
-def _agents(summaries: list[dict[str, Any]], runs: pl.DataFrame, invocations: pl.DataFrame) -> pl.DataFrame:
-    """The summaries, with how each agent's runs ended. That is counted for all agents at once."""
-    ending = pl.col("exit_reason")
-    endings = (
-        invocations.lazy()
-        .filter(
-            pl.col("via") != "tool", pl.col("run_id").is_in(runs["run_id"].filter(runs["finished"]).implode())
-        )
+def _endings(piece: Piece) -> pl.DataFrame:
+    """How many of each agent's finished runs ended in each way, and after how many turns."""
+    ending, finished = pl.col("exit_reason"), piece.runs["run_id"].filter(piece.runs["finished"])
+    return (
+        piece.invocations.lazy()
+        .filter(pl.col("via") != "tool", pl.col("run_id").is_in(finished.implode()))
         .group_by("agent", "run_id")
         .agg(ending.last(), causes.known_sum(pl.col("turns")), is_capped=(ending == "max_turns").any())
-        .group_by("agent")
-        .agg(
-            completed=(ending == "completed").sum(),
-            known_exits=(ending != "unknown").sum(),
-            cap_hits=pl.col("is_capped").sum(),
-            median_turns=pl.col("turns").median(),
-        )
+        .group_by("agent", "exit_reason", "turns", "is_capped")
+        .agg(runs=pl.len())
         .collect()
     )
-    agents = pl.DataFrame(summaries, _AGENT_SCHEMA).update(endings, on="agent").cast(pl.Schema(_AGENT_SCHEMA))
-    return agents.sort("runs", "agent", descending=[True, False])
 
 
-def _claims(notes: pl.DataFrame) -> pl.DataFrame:
-    """Verdicts on claims per agent and tool, with the phantom rate among those that could be checked."""
-    verdicts = {
-        name: (pl.col("detail") == name).sum().cast(pl.Int64)
-        for name in ("supported", "phantom", "unverifiable")
-    }
-    checkable = pl.col("supported") + pl.col("phantom")
-    return (
-        notes.filter(pl.col("check").is_in(registry.with_role("claims")), kind="tally")
-        .group_by("agent", tool=pl.col("subject").replace("", None))
-        .agg(**verdicts)
-        .with_columns(phantom_rate=pl.when(checkable > 0).then(pl.col("phantom") / checkable))
-        .sort("phantom", "agent", "tool", descending=[True, False, False])
+def _agents(summaries: list[dict[str, Any]], endings: pl.DataFrame) -> pl.DataFrame:
+    """The summaries, with how each agent's runs ended. That is counted for all agents at once."""
+    ending, runs = pl.col("exit_reason"), pl.col("runs")
+    counts = endings.group_by("agent").agg(
+        completed=runs.filter(ending == "completed").sum(),
+        known_exits=runs.filter(ending != "unknown").sum(),
+        cap_hits=runs.filter("is_capped").sum(),
+        median_turns=pl.col("turns").repeat_by("runs").explode().median(),
     )
+    agents = pl.DataFrame(summaries, _AGENT_SCHEMA).update(counts, on="agent").cast(pl.Schema(_AGENT_SCHEMA))
+    return agents.sort("runs", "agent", descending=[True, False])

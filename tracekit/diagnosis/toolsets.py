@@ -21,13 +21,18 @@ _UNATTENDED = """
 
 
 def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
-    """Add `known_tools`, `relies_on_tools`, `is_unattended` (its users do not answer), and `toolset`, their digest.
+    """Add `known_tools`, `relies_on_tools`, `is_unattended` (its users do not answer), and `toolset`, their digest."""
+    return added(runs, learn(connection, runs["agent"]))
+
+
+def learn(connection: Connection, agents: pl.Series) -> pl.DataFrame:
+    """What to add to these agents' runs, by agent and first tool.
 
     Several programs may share an agent name such as "assistant". So a run is given only the tools that are
     used together with its own, directly or through other tools. A run that called none is given them all.
     Only such a run has the two flags set, so that the others are not checked again when they change.
     """
-    register_ids(connection, "agents", runs["agent"].unique())
+    register_ids(connection, "agents", agents.unique())
     sql = """
         SELECT agent, list_sort(list_distinct(tool_sequence)), count(*) FROM runs
         WHERE agent IN (FROM agents) GROUP BY ALL
@@ -59,10 +64,14 @@ def with_known_tools(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame
             "toolset": pl.String(),
         }
     )
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def added(runs: pl.DataFrame, learnt: pl.DataFrame) -> pl.DataFrame:
     return (
         runs.with_columns(first=pl.col("tool_sequence").list.first())
         .join(
-            pl.DataFrame(rows, schema, orient="row"),
+            learnt,
             on=["agent", "first"],
             how="left",
             nulls_equal=True,

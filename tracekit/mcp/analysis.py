@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import registry
+from tracekit.checks.pieces import Piece
 from tracekit.core.jsontext import as_dict, as_text
 from tracekit.core.progress import no_progress
 from tracekit.diagnosis import runner as checking
@@ -93,15 +94,18 @@ def analyse(database: Database, selection: Selection, check_ids: list[str], quot
 def _runs_behind(checked: Checked, finding: dict[str, Any]) -> pl.DataFrame:
     """A finding about many runs names no steps. Take the last turn of the agent at fault, or its tool's failure."""
     runs = checked.runs_showing(finding["finding_id"]).unique().to_frame("run_id")
-    check, steps = registry.all_checks().get(finding["check"]), checked.outlines.steps
+    check = registry.all_checks().get(finding["check"])
     tool = as_text(as_dict(finding["evidence"]).get("tool"))
-    if check and check.facts.at_fault is not None:
-        work = checked.outlines.invocations.filter(check.facts.at_fault, agent=finding["agent"])
-        turns = steps.join(work, on=["run_id", "invocation"], how="semi").filter(kind="model")
-        places = turns.group_by("run_id").agg(steps=pl.col("step").max())
-    else:
-        failed = steps.filter(name=tool, status="failed") if tool else steps.clear()
-        places = failed.group_by("run_id").agg(steps=pl.col("step").min())
+
+    def places_in(piece: Piece) -> pl.DataFrame:
+        if check and check.facts.at_fault is not None:
+            work = piece.invocations.filter(check.facts.at_fault, agent=finding["agent"])
+            turns = piece.steps.join(work, on=["run_id", "invocation"], how="semi").filter(kind="model")
+            return turns.group_by("run_id").agg(steps=pl.col("step").max())
+        failed = piece.steps.filter(name=tool, status="failed") if tool else piece.steps.clear()
+        return failed.group_by("run_id").agg(steps=pl.col("step").min())
+
+    places = checked.outlines.collect(places_in)
     return runs.join(places, on="run_id", how="left").select(
         pl.lit(finding["check"]).alias("check"), "run_id", "steps", message=pl.lit("")
     )

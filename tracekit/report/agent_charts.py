@@ -9,6 +9,7 @@ import altair as alt
 import polars as pl
 
 from tracekit.checks import averages, topology
+from tracekit.checks.agents import AgentData
 from tracekit.checks.inputs import TOKENS, AgentRuns
 from tracekit.core.formatting import ending, listed, money, number, percent, plural
 from tracekit.report import charts
@@ -18,16 +19,16 @@ from tracekit.report.weekly import Weekly
 
 _MOST_BARS = 40
 _MOST_POINTS = 60
+_CHARTED = ("run_id", "invocation", "exit_reason", "started_at", "cost_usd", "input_tokens", "output_tokens")
 _REASONS = ["completed", "max_turns", "error", "needs_input", "timeout", "budget", "other", "unknown"]
 
 
-def pictures(weekly: Weekly, agent: AgentRuns) -> Iterator[tuple[str, Picture]]:
+def pictures(weekly: Weekly, agent: AgentData) -> Iterator[tuple[str, Picture]]:
     periods = [*weekly.earlier, (weekly.period.label, weekly.analysis)]
     work = pl.concat(
-        [
-            d.outlines.invocations.filter(agent=agent.agent).with_columns(period=pl.lit(label))
-            for label, d in periods
-        ]
+        piece.invocations.filter(agent=agent.agent).select(*_CHARTED, period=pl.lit(label))
+        for label, d in periods
+        for piece in d.outlines.holding_agent(agent.agent)
     )
     made = {
         "turns": _turns(agent),
@@ -38,7 +39,7 @@ def pictures(weekly: Weekly, agent: AgentRuns) -> Iterator[tuple[str, Picture]]:
     yield from ((name, picture) for name, picture in made.items() if picture)
 
 
-def _turns(agent: AgentRuns) -> Picture | None:
+def _turns(agent: AgentData) -> Picture | None:
     work, unit = agent.counted, agent.unit
     if work.is_empty():
         return None
@@ -193,19 +194,24 @@ def _cost(work: pl.DataFrame, zone: str) -> Picture | None:
     )
 
 
-def _context(agent: AgentRuns) -> Picture | None:
+def _inputs_by_turn(part: AgentRuns) -> pl.DataFrame:
+    turns = part.system_steps.filter(kind="model").drop_nulls("input_tokens")
+    numbered = turns.with_columns(t=pl.int_range(1, pl.len() + 1).over("run_id", "agent"))
+    return numbered.group_by("agent", "t").agg("input_tokens")
+
+
+def _context(agent: AgentData) -> Picture | None:
     growth = topology.growth(agent) if agent.delegates and agent.led.height else None
     if growth is None:
         return None
-    turns = agent.system_steps.filter(kind="model").drop_nulls("input_tokens")
-    busiest = turns.group_by("agent").len().sort("len", "agent", descending=True).head(6)
-    own = turns.join(busiest, on="agent", how="semi", maintain_order="left").with_columns(
-        t=pl.int_range(1, pl.len() + 1).over("run_id", "agent")
-    )
+    turns = agent.collect(_inputs_by_turn)
+    counts = turns.group_by("agent").agg(pl.col("input_tokens").list.len().sum().alias("len"))
+    busiest = counts.sort("len", "agent", descending=True).head(6)
     points = (
-        own.filter(pl.col("t") <= _MOST_BARS)
+        turns.filter(pl.col("t") <= _MOST_BARS)
+        .join(busiest, on="agent", how="semi")
         .group_by("agent", "t")
-        .agg(pl.col("input_tokens").median())
+        .agg(pl.col("input_tokens").explode().median())
         .sort("agent", "t")
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from tracekit.checks.agents import AgentData
 from tracekit.checks.averages import NEAREST_RANK
 from tracekit.checks.inputs import AgentRuns
 from tracekit.compare.caps import GOOD_RUNS
@@ -26,7 +27,7 @@ def verdict(row: dict[str, Any]) -> str:
     return ladder.describe(row["rung"], row["why"])
 
 
-def tables(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
+def tables(weekly: Weekly, agent: AgentData) -> Iterator[Block]:
     parts = {
         "Tool sequences": _sequences(agent),
         "Tools, most failures first": _tools(agent),
@@ -40,20 +41,29 @@ def tables(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
             yield from (Heading(title, 4), *blocks)
 
 
-def _sequences(agent: AgentRuns) -> Iterator[Block]:
-    work = agent.invocations.join(agent.runs.select("run_id", "success"), on="run_id")
-    if not work["tool_calls"].sum():
-        return
-    unit, ended, outcome = agent.unit, tallies.ENDED_NORMALLY, pl.col("success")
-    paths = work.group_by("tool_path").agg(
+def _sums_by_path(part: AgentRuns) -> pl.DataFrame:
+    ended, outcome = tallies.ENDED_NORMALLY, pl.col("success")
+    work = part.invocations.join(part.runs.select("run_id", "success"), on="run_id")
+    return work.group_by("tool_path").agg(
         pl.len(),
         normal=ended.sum(),
         endings=ended.count(),
         runs=pl.col("run_id").n_unique(),
         successes=pl.col("run_id").filter(outcome).n_unique(),
         outcomes=pl.col("run_id").filter(outcome.is_not_null()).n_unique(),
-        cost=pl.col("cost_usd").mean(),
+        cost=pl.col("cost_usd").sum(),
+        priced=pl.col("cost_usd").count(),
     )
+
+
+def _sequences(agent: AgentData) -> Iterator[Block]:
+    work, unit = agent.invocations, agent.unit
+    if not work["tool_calls"].sum():
+        return
+    paths = agent.collect(_sums_by_path).group_by("tool_path").sum()
+    paths = paths.with_columns(
+        cost=pl.when(pl.col("priced") > 0).then(pl.col("cost") / pl.col("priced"))
+    ).drop("priced")
     rows = [
         (
             path(collapsed(tools)),
@@ -69,7 +79,7 @@ def _sequences(agent: AgentRuns) -> Iterator[Block]:
         .rows()
     ]
     if unit == "request":
-        silent = agent.runs.height - work.filter(pl.col("tool_calls") > 0)["run_id"].n_unique()
+        silent = agent.runs.height - work["run_id"].filter(work["tool_calls"] > 0).n_unique()
         yield Text(
             "This table counts requests: each time the agent is given a message or a task. "
             f"It had {work.height:,} in {plural(agent.runs.height, 'run')}, and called no tool at all in "
@@ -93,17 +103,24 @@ def _sequences(agent: AgentRuns) -> Iterator[Block]:
     )
 
 
-def _tools(agent: AgentRuns) -> Iterator[Block]:
+def _tools(agent: AgentData) -> Iterator[Block]:
     status = pl.col("status")
-    tools = (
-        agent.steps.filter(kind="tool")
-        .group_by("name")
-        .agg(
-            calls=pl.len(),
-            failed=(status == "failed").filter(status != "requested").mean(),
-            empty=pl.when(status == "failed").then(False).otherwise("empty").mean(),
-            p95=pl.col("duration_ms").quantile(0.95, NEAREST_RANK),
+    calls = agent.collect(
+        lambda part: (
+            part.steps.filter(kind="tool")
+            .group_by("name")
+            .agg(
+                "duration_ms",
+                calls=pl.len(),
+                failed=(status == "failed").filter(status != "requested"),
+                empty=pl.when(status == "failed").then(False).otherwise("empty"),
+            )
         )
+    )
+    tools = calls.group_by("name").agg(
+        pl.col("calls").sum(),
+        pl.col("failed", "empty").explode().mean(),
+        p95=pl.col("duration_ms").explode().quantile(0.95, NEAREST_RANK),
     )
     worst = (
         tools.sort(
@@ -122,7 +139,7 @@ def _tools(agent: AgentRuns) -> Iterator[Block]:
         )
 
 
-def _false_claims(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
+def _false_claims(weekly: Weekly, agent: AgentData) -> Iterator[Block]:
     phantom, supported = (
         weekly.diagnosis.claims.filter(agent=agent.agent).select("phantom", "supported").sum().row(0)
     )
@@ -138,13 +155,14 @@ def _false_claims(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
         )
 
 
-def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
+def _families(weekly: Weekly, agent: AgentData) -> Iterator[Block]:
     modes, rows = weekly.diagnosis.modes.filter(agent=agent.agent), []
     families = weekly.diagnosis.families.filter(agent=agent.agent)
+    team = agent.collect(lambda part: part.system_invocations.select("agent").unique())
     overall = weekly.diagnosis.findings.filter(
         RANK > 0,
         pl.col("run_id").is_null(),
-        pl.col("agent").is_in(agent.system_invocations["agent"].implode()),
+        pl.col("agent").is_in(team["agent"].implode()),
     )
     modes = modes.with_columns(is_overall=pl.col("mode").is_in(overall["mast"].implode()))
     for family in families.iter_rows(named=True):
@@ -168,16 +186,20 @@ def _families(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
         yield Table(("Kind", "Runs (95% interval)", "What was found"), rows)
 
 
-def _tree(agent: AgentRuns) -> Iterator[Block]:
+def _edges(part: AgentRuns) -> pl.DataFrame:
+    work = part.system_invocations
+    parents = work.select("run_id", parent="invocation", caller="agent")
+    edges = work.filter(pl.col("via").is_in(["delegation", "handoff"])).join(parents, on=["run_id", "parent"])
+    return edges.group_by("caller", "agent", "via").agg(
+        pl.len(), done=tallies.ENDED_NORMALLY.sum(), endings=tallies.ENDED_NORMALLY.count()
+    )
+
+
+def _tree(agent: AgentData) -> Iterator[Block]:
     """Who passes work to whom, over all the runs with this top-level agent."""
     if not agent.delegates or agent.led.is_empty():
         return
-    work = agent.system_invocations
-    parents = work.select("run_id", parent="invocation", caller="agent")
-    edges = work.filter(pl.col("via").is_in(["delegation", "handoff"])).join(parents, on=["run_id", "parent"])
-    edges = edges.group_by("caller", "agent", "via").agg(
-        pl.len(), done=tallies.ENDED_NORMALLY.sum(), endings=tallies.ENDED_NORMALLY.count()
-    )
+    edges = agent.collect(_edges).group_by("caller", "agent", "via").sum()
     lines, opened = [clip(agent.agent, 40)], {agent.agent}
 
     def walk(caller: str, depth: int) -> None:
@@ -197,7 +219,7 @@ def _tree(agent: AgentRuns) -> Iterator[Block]:
     yield Text("\n".join(lines), "code")
 
 
-def _budget(weekly: Weekly, agent: AgentRuns) -> Iterator[Block]:
+def _budget(weekly: Weekly, agent: AgentData) -> Iterator[Block]:
     for each in weekly.budgets:
         if each.agent == agent.agent:
             yield Text(whatifs.settings(each)[:1000], "code")

@@ -215,7 +215,8 @@ def samples(
 
 
 def _example(cause: Cause, at: int, analysis: Analysis, screen: Screen) -> Example:
-    reason, each, steps = cause.reason, cause.reason.examples[at], analysis.outlines.steps
+    reason, each = cause.reason, cause.reason.examples[at]
+    steps = analysis.outlines.of_runs([each.run_id]).steps
     if reason.check:
         found = analysis.diagnosis.findings.filter(run_id=each.run_id, check=reason.check)
         return example.of_finding(found.row(0, named=True), screen, steps)

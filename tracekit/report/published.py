@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from tracekit.checks.agents import by_agent
 from tracekit.core.errors import TracekitError, suggest
 from tracekit.report import files, markdown, notebook, weekly_page
 from tracekit.report.weekly import Weekly
@@ -68,7 +69,9 @@ class Report:
         """
         from tracekit.report import agent_charts
 
-        agents = weekly_page.agents_of(self._weekly)
-        if agent not in agents:
-            raise TracekitError(f"{agent!r} has no finished run in {self.period}.", suggest(agent, agents))
-        return {name: picture.draw() for name, picture in agent_charts.pictures(self._weekly, agents[agent])}
+        outlines = self._weekly.analysis.outlines
+        if agent not in outlines.places:
+            hint = suggest(agent, outlines.places)
+            raise TracekitError(f"{agent!r} has no finished run in {self.period}.", hint)
+        (own,) = by_agent(outlines, [agent])
+        return {name: picture.draw() for name, picture in agent_charts.pictures(self._weekly, own)}

@@ -31,8 +31,9 @@ def gather(
     """A sample for each entry, and one under the id of each quoted finding."""
     leads = analysis.diagnosis.findings.unique("cause_id", keep="first", maintain_order=True)
     samples = {key(entry): _of_entry(entry, leads, analysis, screen) for entry in entries}
+    steps = analysis.outlines.of_runs(quotes["run_id"]).steps
     for found in quotes.iter_rows(named=True):
-        samples[found["finding_id"]] = Sample([example.of_finding(found, screen, analysis.outlines.steps)])
+        samples[found["finding_id"]] = Sample([example.of_finding(found, screen, steps)])
     return samples
 
 
@@ -44,9 +45,8 @@ def _of_entry(entry: Entry, leads: pl.DataFrame, analysis: Analysis, screen: Scr
     own = leads.filter(agent=entry.agent, check=entry.checks[0], severity=entry.severity)
     if entry.example_run_id in own["run_id"]:
         rows = own.drop_nulls("run_id").unique("run_id", keep="first", maintain_order=True).head(LISTED)
-        found = [
-            example.of_finding(row, screen, analysis.outlines.steps) for row in rows.iter_rows(named=True)
-        ]
+        steps = analysis.outlines.of_runs(rows["run_id"]).steps
+        found = [example.of_finding(row, screen, steps) for row in rows.iter_rows(named=True)]
     else:
         general = own.filter(pl.col("run_id").is_null()).head(LISTED).iter_rows(named=True)
         in_turn = itertools.zip_longest(*(_across_runs(row, analysis, screen) for row in general))
@@ -62,11 +62,11 @@ def _across_runs(finding: Row, analysis: Analysis, screen: Screen) -> Iterator[E
     evidence = as_dict(finding["evidence"])
     wasted = analysis.wasted_turns.filter(finding_id=finding["finding_id"]).select("run_id", "turn")
     named = [each for each in map(str, evidence.get("examples", ())) if each in analysis.runs["run_id"]]
-    others = analysis.runs.filter(
+    others = analysis.runs.select("run_id").filter(
         pl.col("run_id").is_in(analysis.runs_showing(finding["finding_id"]).implode())
     )
     run_ids = list(dict.fromkeys([*named, *others["run_id"].tail(LISTED).reverse()]))[:LISTED]
-    steps = analysis.outlines.steps.filter(pl.col("run_id").is_in(run_ids))
+    steps = analysis.outlines.of_runs(run_ids).steps.filter(pl.col("run_id").is_in(run_ids))
     steps = steps.join(wasted, on=["run_id", "turn"], how="semi").sort("step")
     for run_id in run_ids:
         turns = steps.filter(run_id=run_id, kind="model")["step"]
@@ -82,9 +82,10 @@ def _across_runs(finding: Row, analysis: Analysis, screen: Screen) -> Iterator[E
 
 def _of_change(entry: Entry, run_id: str, analysis: Analysis) -> Example:
     """A rise in runs out of turns, in errors or in failed calls has a step to show. One in cost has none."""
-    signal, steps = entry.changes[0].signal, analysis.outlines.steps.filter(run_id=run_id)
+    piece = analysis.outlines.of_runs([run_id])
+    signal, steps = entry.changes[0].signal, piece.steps.filter(run_id=run_id)
     if signal in registry.with_role("turn-cap"):
-        capped = analysis.outlines.invocations.filter(run_id=run_id, exit_reason="max_turns")
+        capped = piece.invocations.filter(run_id=run_id, exit_reason="max_turns")
         if len(turns := steps.filter(kind="model").join(capped, on="invocation", how="semi")["step"].sort()):
             return example.out_of_turns(run_id, turns[-1])
     failed = steps.filter(status="failed")["step"].to_list()

@@ -75,7 +75,7 @@ class Weekly:
 
     @property
     def agent_names(self) -> set[str]:
-        return {*self.diagnosis.agents["agent"], *self.analysis.runs["agent"]}
+        return {*self.diagnosis.agents["agent"], *self.analysis.runs["agent"].unique()}
 
     @property
     def tests(self) -> int:
@@ -232,8 +232,8 @@ def gather(
     wanted |= samples.gather(found[:ENTRIES_SHOWN], quotes(diagnosis), analysis, screen)
     with database.reading() as connection:
         examples = gallery.load(connection, wanted, diagnosis.findings)
-    replayed = caps.replay(analysis.runs, analysis.outlines, {"turns": [1]}, database)  # Only for its advice.
-    budgets = [each for each in replayed if each.successes >= MIN_RUNS and any(each.recommended.values())]
+    advised = caps.recommend(analysis.outlines, database)
+    budgets = [each for each in advised if each.successes >= MIN_RUNS and any(each.recommended.values())]
     notes = [
         *diagnosis.notes,
         *_absences(analysis, before, times),
@@ -316,7 +316,7 @@ def _absences(analysis: Analysis, earlier: list[Analysis], times: pl.Series) -> 
     elif not diagnosis.runs and len(times):
         yield f"The runs date from {' to '.join(dict.fromkeys(times.sort().dt.date().gather([0, -1]).cast(str)))}."
     if diagnosis.runs and earlier:
-        *before, now = (set(each.runs["agent"]) for each in (*earlier, analysis))
+        *before, now = (set(each.runs["agent"].unique()) for each in (*earlier, analysis))
         sides = {
             "New, with nothing earlier to compare with": now.difference(*before),
             "Ran before, but not this time": before[-1] - now,

@@ -8,11 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.checks.inputs import AgentRuns
+from tracekit.checks.agents import by_agent
 from tracekit.checks.rates import MIN_RUNS
 from tracekit.compare.changes import Change
 from tracekit.core.formatting import clip, listed, money, number, percent, plural
-from tracekit.diagnosis import coverage, loading, tallies
+from tracekit.diagnosis import coverage, tallies
 from tracekit.report import (
     agent_section,
     change_words,
@@ -72,11 +72,6 @@ def full(weekly: Weekly) -> Document:
         blocks += [*reason_section.blocks(weekly), *_changes(weekly), *_findings(weekly)]
         blocks += [*cost_section.section(weekly.cost, weekly.screen.name), *_agents(weekly)]
     return Document(_title(weekly), [*blocks, *_gaps(weekly), *weekly.examples.blocks(weekly.screen)])
-
-
-def agents_of(weekly: Weekly) -> dict[str, AgentRuns]:
-    analysis = weekly.analysis
-    return {each.agent: each for each in loading.by_agent(analysis.runs, analysis.outlines, weekly.settings)}
 
 
 def _title(weekly: Weekly) -> str:
@@ -222,15 +217,12 @@ def _findings(weekly: Weekly) -> Iterator[Block]:
 def _agents(weekly: Weekly) -> Iterator[Block]:
     from tracekit.report import agent_charts
 
-    own, with_problems = (
-        agents_of(weekly),
-        list(
-            dict.fromkeys(
-                entry.agent
-                for entry in weekly.entries
-                if entry.severity == "error" or (entry.severity == "warning" and entry.runs > 1)
-            )
-        ),
+    with_problems = list(
+        dict.fromkeys(
+            entry.agent
+            for entry in weekly.entries
+            if entry.severity == "error" or (entry.severity == "warning" and entry.runs > 1)
+        )
     )
     rows = weekly.diagnosis.agents.to_dicts()
     rows.sort(
@@ -265,7 +257,8 @@ def _agents(weekly: Weekly) -> Iterator[Block]:
             overview,
         )
     for at, row in enumerate(rows[:_DESCRIBED]):
-        agent, name, verdict = own[row["agent"]], clip(row["agent"], 60), Text(agent_section.verdict(row))
+        (agent,) = by_agent(weekly.analysis.outlines, [row["agent"]])
+        name, verdict = clip(row["agent"], 60), Text(agent_section.verdict(row))
         pictures = [picture for _, picture in agent_charts.pictures(weekly, agent)]
         if at < _CHARTED:
             drawn = pictures if row["runs"] > 1 else []

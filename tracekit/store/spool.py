@@ -28,6 +28,9 @@ class Spool:
         with self._lock:
             self._places[key].append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._places
+
     def read(self, key: Hashable) -> pl.DataFrame:
         """All that was added under this key, in order."""
         return pl.concat(pl.read_ipc(self._bytes(*place)) for place in self._places[key])

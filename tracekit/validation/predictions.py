@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import polars as pl
 
+from tracekit.checks.agents import by_agent
 from tracekit.checks.registry import Check
 from tracekit.checks.results import SEVERITIES, Finding, NotEvaluated
 from tracekit.core.progress import Progress
 from tracekit.diagnosis import execution, loading, mast, scheduling
+from tracekit.diagnosis.checked import add_up, is_unchecked
 from tracekit.store.database import Database
 from tracekit.validation.truth import Answer, Answers
 
@@ -18,12 +20,13 @@ class Predictions:
     ) -> None:
         self._runs, self._checks, self._settings = runs, checks, database.settings
         with database.reading() as connection:
-            self.outlines = loading.outlines(connection, runs, database)
             no_verdicts = loading.verdicts(connection, runs.clear())
-        checked = scheduling.check_runs(database, runs, [c for c in checks if c.scope == "run"], progress)
-        self._skipped = checked.not_evaluated
-        work, steps = self.outlines.invocations, self.outlines.steps
-        self._signs = mast.evidence(checked.findings, work, steps, no_verdicts, checks)
+        self.outlines = loading.outlines(database, runs)
+        with scheduling.CheckJob(database, runs, [c for c in checks if c.scope == "run"]) as checking:
+            checked = add_up(checking.results(progress))
+        self._unchecked = checked.unchecked
+        at_fault = self.outlines.collect(lambda piece: mast.at_fault(piece.invocations, piece.steps, checks))
+        self._signs = mast.evidence(checked.findings, at_fault, no_verdicts)
         of_agents = [check.id for check in checks if check.scope == "agent"]
         others = self._signs.filter(pl.col("check").is_in(of_agents)).with_columns(
             turns=pl.concat_list("turn"), mast="mode"
@@ -42,7 +45,7 @@ class Predictions:
         if check.mast in mast.MODES:
             examined = self._examined([check], check.mast)
         else:
-            examined = set(self._runs["run_id"]) - set(self._skipped.filter(check=check.id)["run_id"])
+            examined = set(self._runs["run_id"].filter(~is_unchecked(self._unchecked, check.id)))
         return _answers(examined, self._findings.filter(pl.col("severity").is_in(counted), check=check.id))
 
     def of_mode(self, mode: str, severity: str | None) -> Answers:
@@ -69,13 +72,15 @@ class Predictions:
         return [check for check in self._checks if check.options(self._settings)["enabled"]]
 
     def _examined(self, checks: list[Check], mode: str) -> set[str]:
-        looked = mast.examined(self._runs, self.outlines.invocations, self._skipped, checks, self._settings)
+        looked = mast.examined(
+            self._runs, self.outlines.whole.invocations, self._unchecked, checks, self._settings
+        )
         return set(looked.filter(pl.col(mode))["run_id"])
 
     def _of_agents(self, check: Check, counted: list[str]) -> Answers:
         """A finding about an agent flags all its runs."""
         found: Answers = {}
-        for agent in loading.by_agent(self._runs, self.outlines, self._settings):
+        for agent in by_agent(self.outlines):
             said = execution.of_agent(check, agent, forced=True)
             if any(isinstance(each, Finding) and each.severity in counted for each in said):
                 found |= dict.fromkeys(agent.runs["run_id"], Answer(True))

@@ -144,7 +144,7 @@ def validate(database: Database, selection: Selection, request: Request, progres
         for group, ids in groups.items()
         for row in scoring.scores({id: lengths[id] for id in ids}, subject.said, known[subject.against])
     ]
-    speakers = _speakers(predictions.outlines.steps, list(culprits))
+    speakers = _speakers(predictions.outlines.whole.steps, list(culprits))
     blame = [
         row | {"group": group}
         for group, ids in groups.items()

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from tracekit.checks import rates, routes, rungs
+from tracekit.checks.agents import AgentData
 from tracekit.checks.facts import Facts, Trend
-from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive
@@ -26,7 +26,7 @@ _TOP = 3  # as many sequences as `whatif pipeline` takes by default
 _WORTH_SAVING = 0.05  # of the agent's model calls
 
 
-def _with_saving(finding: Finding, agent: AgentRuns, paths: list[routes.Route]) -> Finding:
+def _with_saving(finding: Finding, agent: AgentData, paths: list[routes.Route]) -> Finding:
     """Add what `whatif pipeline` says. Where code would save next to nothing, there is nothing to fix."""
     saved, calls = sum(route.model_calls_saved for route in paths), int(agent.invocations["turns"].sum())
     if not calls or routes.lack_turns(paths):
@@ -54,7 +54,7 @@ _USUAL_PATHS = Trend(
 
 @check("low-turn-variance", scope="agent", facts=Facts(trend=_USUAL_TURNS, role="fixed-turns"))
 def low_turn_variance(
-    agent: AgentRuns, *, share: rates.Share = 0.95, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, share: rates.Share = 0.95, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """Nearly every run takes the same number of turns.
 
@@ -76,7 +76,7 @@ def low_turn_variance(
         yield rates.too_few(min_runs)
     elif rungs.model_chooses_steps(agent):
         turns, hits = counted["turns"].value_counts().sort("count", "turns").row(-1)
-        usual = counted.filter(turns=turns)
+        usual = counted.select("run_id", "turns", "tool_calls").filter(turns=turns)
         if rates.reaches(hits, counted.height, share) and usual["tool_calls"].sum():
             finding = Finding(
                 message=f"{rates.stated(hits, counted.height, agent.unit)} take exactly {plural(turns, 'turn')}.",
@@ -86,7 +86,7 @@ def low_turn_variance(
                 cause_id=f"fixed-path:{agent.agent}",
                 run_ids=usual["run_id"],
             )
-            paths = routes.commonest(agent.everyone, agent.invocations, _TOP)
+            paths = routes.commonest(agent, _TOP)
             if turns > 2 and sum(route.share for route in paths) < 0.5:
                 finding.advice = _PLAN_AT_ONCE
                 yield finding
@@ -96,7 +96,7 @@ def low_turn_variance(
 
 @check("dominant-tool-sequence", scope="agent", facts=Facts(trend=_USUAL_PATHS, role="fixed-paths"))
 def dominant_tool_sequence(
-    agent: AgentRuns, *, share: rates.Share = 0.98, top: Positive = 3, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, share: rates.Share = 0.98, top: Positive = 3, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """Nearly every run calls the same tools in the same order.
 
@@ -130,7 +130,9 @@ def dominant_tool_sequence(
             shown = "; ".join(
                 f"{path(tools)} ({percent(n / count)})" for tools, n, _ in most_common.iter_rows()
             )
-            on_them = agent.invocations.join(most_common, left_on="tool_path", right_on="path", how="semi")
+            on_them = agent.invocations.select("run_id", path="tool_path").join(
+                most_common, on="path", how="semi"
+            )
             finding = Finding(
                 message=f"{rates.stated(hits, count, agent.unit)} follow {plural(len(sequences), 'tool sequence')}: {shown}."
                 + (
@@ -149,4 +151,4 @@ def dominant_tool_sequence(
                 cause_id=f"fixed-path:{agent.agent}",
                 run_ids=on_them["run_id"],
             )
-            yield _with_saving(finding, agent, routes.commonest(agent.everyone, agent.invocations, top))
+            yield _with_saving(finding, agent, routes.commonest(agent, top))

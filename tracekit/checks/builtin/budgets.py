@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
+from tracekit.checks.agents import AgentData
 from tracekit.checks.facts import CONTENT, TOOLS, Evidence, Facts, Trend, runs_with
 from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
@@ -337,7 +338,7 @@ def _escalated_share(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
     scope="agent",
     facts=Facts(trend=Trend("the share of a run's items that reach the agent", _escalated_share)),
 )
-def high_escalation(agent: AgentRuns, *, share: rates.Share = 0.3, min_items: int = 30) -> Iterator[Outcome]:
+def high_escalation(agent: AgentData, *, share: rates.Share = 0.3, min_items: int = 30) -> Iterator[Outcome]:
     """Too many items are escalated from code to the agent.
 
     Where code handles the plain cases, record the counts with `run.items(total, escalated=...)`. This
@@ -350,7 +351,8 @@ def high_escalation(agent: AgentRuns, *, share: rates.Share = 0.3, min_items: in
     """
     if not agent.invocations["items"].count():
         return
-    work = agent.invocations.filter(pl.col("items") > 0).sort("started_at", "run_id")
+    work = agent.invocations.select("run_id", "started_at", "items", "items_escalated")
+    work = work.filter(pl.col("items") > 0).sort("started_at", "run_id")
     halves = [_escalated(half) for half in (work.head(work.height // 2), work.slice(work.height // 2))]
     hits, count = _escalated(work)
     if count < max(min_items, 1):

@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import averages, rates
+from tracekit.checks.agents import AgentData
 from tracekit.checks.facts import Facts, Trend
-from tracekit.checks.inputs import TOKENS, AgentRuns
+from tracekit.checks.inputs import TOKENS
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome
 from tracekit.core.config import Positive, Settings
@@ -39,7 +40,7 @@ _TREND = Trend(
     facts=Facts(trend=_TREND, role="turn-cap", needs=(_shows_caps,), at_fault=_IS_CAPPED),
 )
 def turn_cap_tail(
-    agent: AgentRuns,
+    agent: AgentData,
     *,
     share: rates.Share = 0.01,
     min_hits: Positive = 3,
@@ -91,7 +92,9 @@ def turn_cap_tail(
         spent = work.filter(pl.col("run_id").is_in(capped.implode())) if is_per_run else hits
         yield _capped(agent, capped, spent, caps, basis, spread, unit)
     elif not has_cap and hits.is_empty() and spread["p99"] >= max(tail_turns, tail_ratio * spread["p50"]):
-        longest = agent.counted.sort("turns", "run_id", descending=[True, False]).head(3)
+        longest = (
+            agent.counted.select("turns", "run_id").sort("turns", "run_id", descending=[True, False]).head(3)
+        )
         yield Finding(
             message=f"{_median(unit, spread)}, but the longest 1% take "
             f"{spread['p99']} or more (up to {longest['turns'][0]}), and no turn limit is recorded.",
@@ -109,7 +112,7 @@ def _median(unit: str, spread: dict[str, float]) -> str:
     return f"The median {unit} takes {number(spread['p50'])} turn{'s' * (spread['p50'] != 1)}"
 
 
-def _pile_up(agent: AgentRuns, min_hits: int) -> pl.DataFrame:
+def _pile_up(agent: AgentData, min_hits: int) -> pl.DataFrame:
     """Invocations cut off at the highest turn count, where far more stop than just below it."""
     counted = agent.counted
     highest = counted["turns"].max()
@@ -117,14 +120,13 @@ def _pile_up(agent: AgentRuns, min_hits: int) -> pl.DataFrame:
     # A tool that is never followed by a turn is how this agent ends, not where it was interrupted.
     rounds = pl.col("tool_path")
     followed = rounds.list.head(rounds.list.len().cast(pl.Int64) - pl.col("last_tool").is_not_null())
-    working_tools = (
-        counted.select(followed).to_series().explode().unique().str.split(" + ").explode().drop_nulls()
-    )
+    seen = pl.concat(part.select(followed.explode().unique()) for part in counted.iter_slices())
+    working_tools = seen.to_series().unique().str.split(" + ").explode().drop_nulls()
     is_cut_off = pl.col("last_tool").is_in(working_tools.implode()) & ~pl.col("exit_reason").is_in(
         ["error", "timeout"]
     )
     top = counted.filter(pl.col("turns") == highest, is_cut_off)
-    below = counted.filter(pl.col("turns") < highest)
+    below = counted.select("turns", "last_tool", "exit_reason").filter(pl.col("turns") < highest)
     is_unusual = below.height and 4 * below.filter(is_cut_off).height < below.height
     stands_out = top.height > below.filter(pl.col("turns") == highest - 1, is_cut_off).height * 3
     is_pile = highest >= _SMALLEST_INFERRED_CAP and top.height >= min_hits and is_unusual and stands_out
@@ -132,7 +134,7 @@ def _pile_up(agent: AgentRuns, min_hits: int) -> pl.DataFrame:
 
 
 def _capped(
-    agent: AgentRuns,
+    agent: AgentData,
     capped: pl.Series,
     spent: pl.DataFrame,
     caps: list[int],
@@ -142,7 +144,11 @@ def _capped(
 ) -> Finding:
     all_tokens = agent.invocations.select(TOKENS.sum()).item()
     tokens = spent.select(TOKENS.sum()).item() if spent["input_tokens"].is_not_null().any() else None
-    calls = agent.steps.filter(kind="tool").join(spent, on=["run_id", "invocation"], how="semi")
+    key = ["run_id", "invocation"]
+    steps = agent.collect(
+        lambda part: part.steps.select(*key, "turn", "kind", "name").join(spent, on=key, how="semi")
+    )
+    calls = steps.filter(kind="tool")
     doing = calls["name"].value_counts().sort("count", "name", descending=[True, False]).head(3)
     cap = f"the limit of {plural(caps[0], 'turn')} (model calls)" if len(caps) == 1 else "a turn limit"
     parts = [
@@ -166,9 +172,7 @@ def _capped(
         severity=rates.severity_at(agent.runs.height, "error"),
         evidence=rates.evidence(capped.len(), agent.runs.height) | spread | evidence,
         run_ids=capped,
-        wasted_across=agent.steps.filter(kind="model")
-        .join(spent, on=["run_id", "invocation"], how="semi")
-        .select("run_id", "turn"),
+        wasted_across=steps.filter(kind="model").select("run_id", "turn"),
         wasted_tokens=tokens,
         wasted_usd=float(spent["cost_usd"].sum()) if spent["cost_usd"].is_not_null().any() else None,
         wasted_ms=float(spent["duration_ms"].sum()) if spent["duration_ms"].is_not_null().any() else None,

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from tracekit.checks import averages, rates, topology
+from tracekit.checks.agents import AgentData
 from tracekit.checks.facts import Evidence, Facts, Trend
 from tracekit.checks.inputs import AgentRuns
 from tracekit.checks.registry import check
@@ -38,7 +39,7 @@ _MARGIN = 0.05  # of success, by which runs with no failed call must lead for fa
 _WIDE = 4  # sub-agents of one parent
 
 
-def _has_enough(agent: AgentRuns, min_runs: int) -> bool:
+def _has_enough(agent: AgentData, min_runs: int) -> bool:
     return agent.led.height >= min_runs
 
 
@@ -53,7 +54,7 @@ def _largest_context(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
     facts=Facts(trend=Trend("the largest context of a run", _largest_context, unit="tokens")),
 )
 def quadratic_context(
-    agent: AgentRuns, *, share: rates.Share = 0.9, window: int = 50_000, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, share: rates.Share = 0.9, window: int = 50_000, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """Most input tokens are spent re-reading earlier turns.
 
@@ -67,7 +68,7 @@ def quadratic_context(
     """
     if not _has_enough(agent, min_runs):
         yield from [rates.too_few(min_runs)] if agent.led.height else []
-    elif agent.system_steps["input_tokens"].count() == 0:
+    elif not any(part.system_steps["input_tokens"].count() for part in agent.parts()):
         yield NotEvaluated("token counts of turns are not recorded", "record usage with each model call")
     elif (fit := topology.growth(agent)) and fit.m >= 1:
         is_extreme = (
@@ -88,8 +89,9 @@ def quadratic_context(
         )
 
 
-def _measured(agent: AgentRuns) -> dict[str, object]:
-    longest = agent.led.sort("turns", "run_id", descending=[True, False], nulls_last=True)["run_id"][0]
+def _measured(agent: AgentData) -> dict[str, object]:
+    turns = pl.col("turns")
+    longest = agent.led.select(pl.col("run_id").filter(turns.eq_missing(turns.max())).min()).item()
     return {"measurement": True, "count": agent.led.height, "examples": [longest]}
 
 
@@ -102,7 +104,7 @@ def _measured(agent: AgentRuns) -> dict[str, object]:
     ),
 )
 def serial_bottleneck(
-    agent: AgentRuns, *, share: rates.Share = 0.9, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, share: rates.Share = 0.9, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """Most of a team's work happens one step at a time.
 
@@ -135,27 +137,29 @@ def serial_bottleneck(
         "slowest": slowest and slowest["agent"],
     }
     if shape.topology == "pipeline":
-        firsts = (
-            agent.system_steps.filter(pl.col("input_tokens") > 0, kind="model")
-            .group_by("run_id", "invocation", maintain_order=True)
-            .first()
-        )
-        ratio = (
-            firsts.group_by("run_id")
-            .agg(pl.col("input_tokens").last() / pl.col("input_tokens").first())["input_tokens"]
-            .median()
-        )
+        ratio = agent.collect(_last_context_over_first)["input_tokens"].median()
         if isinstance(ratio, float):
             evidence["context_accumulates"] = ratio >= 1.5
             parts += [f"The last stage starts with {ratio:.1f}x the context of the first."]
-    children = agent.system_invocations.filter(via="delegation").group_by("run_id", "parent").len()
-    wide_runs = children.filter(pl.col("len") >= _WIDE)["run_id"].n_unique()
+    wide_runs = sum(map(_wide_runs, agent.parts()))
     is_wide = shape.topology != "pipeline" and 2 * wide_runs > agent.led.height
     yield Finding(
         message=" ".join(parts),
         severity=rates.severity_at(agent.led.height, "warning" if serial >= share and is_wide else "info"),
         evidence=evidence | dataclasses.asdict(shape) | _measured(agent),
     )
+
+
+def _last_context_over_first(part: AgentRuns) -> pl.DataFrame:
+    tokens = pl.col("input_tokens")
+    turns = part.system_steps.filter(tokens > 0, kind="model")
+    firsts = turns.group_by("run_id", "invocation", maintain_order=True).agg(tokens.first())
+    return firsts.group_by("run_id").agg(tokens.last() / tokens.first())
+
+
+def _wide_runs(part: AgentRuns) -> int:
+    children = part.system_invocations.filter(via="delegation").group_by("run_id", "parent").len()
+    return children.filter(pl.col("len") >= _WIDE)["run_id"].n_unique()
 
 
 def _any_failure(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
@@ -169,7 +173,7 @@ def _any_failure(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
     facts=Facts(trend=Trend("runs of its team with a failed call", _any_failure)),
 )
 def compounding_errors(
-    agent: AgentRuns, *, floor: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, floor: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """Runs make so many tool calls that one usually fails.
 
@@ -185,7 +189,9 @@ def compounding_errors(
     if uses_tools.sum() < min_runs:
         yield from [rates.too_few(min_runs)] if uses_tools.any() else []
         return
-    runs = agent.led.filter(uses_tools)
+    runs = agent.led.select("run_id", "tool_calls", "tool_errors", "success", "exit_reason").filter(
+        uses_tools
+    )
     p = 1 - int(runs["tool_errors"].sum()) / int(runs["tool_calls"].sum())
     n = averages.median(runs["tool_calls"])
     ended, what = pl.col("success"), "did the task"
@@ -241,7 +247,7 @@ def _misjudged(agent: AgentRuns, _: Evidence) -> pl.DataFrame:
     facts=Facts(trend=Trend("runs that it misjudged or never rejected", _misjudged)),
 )
 def weak_verifier(
-    agent: AgentRuns, *, min_recall: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, min_recall: rates.Share = 0.5, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """A reviewing agent does not tell good work from bad.
 
@@ -259,7 +265,7 @@ def weak_verifier(
     )
     if not is_verifier or (agent.led.height == agent.runs.height and not agent.declared.verifier):
         return
-    runs = verdicts(agent)
+    runs = agent.collect(verdicts).sort("run_id")
     if runs.height < min_runs:
         yield (
             rates.too_few(min_runs)
@@ -309,21 +315,23 @@ def verdicts(agent: AgentRuns) -> pl.DataFrame:
         .group_by("run_id")
         .agg(ever=pl.col("rejects").any(), last=pl.col("rejects").last())
         .join(agent.runs.select("run_id", "success"), on="run_id")
-        .sort("run_id")
     )
 
 
-def _sees_reasoning(agent: AgentRuns) -> bool:
-    turns = (
-        agent.everyone.steps.filter(kind="model")
-        .join(agent.runs, on="run_id", how="semi")
-        .sort("run_id", "step")
+def _sees_reasoning(agent: AgentData) -> bool:
+    inherited = agent.collect(_starts).select(pl.col("is_larger").mean()).item()
+    return bool(inherited and inherited >= 0.9)
+
+
+def _starts(part: AgentRuns) -> pl.DataFrame:
+    """Each time that it took over from another agent: whether its context `is_larger` than that one's."""
+    turns = part.everyone.steps.filter(kind="model").join(
+        part.runs, on="run_id", how="semi", maintain_order="left"
     )
     before = pl.col("agent", "input_tokens", "run_id").shift().name.prefix("previous_")
     starts = turns.with_columns(before).filter(
         pl.col("run_id") == pl.col("previous_run_id"),
-        pl.col("previous_agent") != agent.agent,
-        agent=agent.agent,
+        pl.col("previous_agent") != part.agent,
+        agent=part.agent,
     )
-    inherited = starts.select((pl.col("input_tokens") > pl.col("previous_input_tokens")).mean()).item()
-    return bool(inherited and inherited >= 0.9)
+    return starts.select(is_larger=pl.col("input_tokens") > pl.col("previous_input_tokens"))

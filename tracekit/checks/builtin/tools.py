@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from tracekit.checks import rates
+from tracekit.checks.agents import AgentData
 from tracekit.checks.facts import TOOLS, Evidence, Facts, Trend, runs_with
 from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import check
@@ -52,7 +53,7 @@ def _with_failed_call(_: pl.DataFrame, steps: pl.DataFrame) -> pl.DataFrame:
     facts=Facts(trend=Trend("runs with a failed tool call", select=_with_failed_call, always=True)),
 )
 def failing_tool(
-    agent: AgentRuns, *, share: rates.Share = 0.2, min_calls: int = 10, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, share: rates.Share = 0.2, min_calls: int = 10, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """A tool fails often.
 
@@ -63,26 +64,27 @@ def failing_tool(
     False alarms: a tool whose errors are ordinary answers, such as a search that finds nothing.
     What to do: Read the tool's errors. Repair it, or improve its description if the model calls it wrongly.
     """
-    was_made = (agent.steps["kind"] == "tool") & (agent.steps["status"] != "requested")
-    if not was_made.any():
+    tools = agent.step_names.filter(pl.col("made") > 0, kind="tool")
+    if tools.is_empty():
         return
     if agent.runs.height < min_runs:
         yield rates.too_few(min_runs)
         return
-    calls, is_failed = agent.steps.filter(was_made), pl.col("status") == "failed"
-    tools = calls.group_by("name").agg(
-        hits=is_failed.sum(), count=pl.len(), runs=pl.col("run_id").filter(is_failed).unique().sort()
+    failed = agent.collect(
+        lambda part: part.steps.filter(kind="tool", status="failed").select("run_id", "turn", "name")
     )
-    for tool, hits, count, runs in tools.sort("name").iter_rows():
+    failures = failed.group_by("name").agg(hits=pl.len(), runs=pl.col("run_id").unique().sort())
+    for row in tools.join(failures, on="name", nulls_equal=True).sort("name").iter_slices(1):
+        tool, hits, count, runs = (row[name][0] for name in ("name", "hits", "made", "runs"))
         if count >= min_calls and len(runs) >= 3 and rates.reaches(hits, count, share):
             is_expected = describe(tool).is_shell or "test" in describe(tool).actions
             yield Finding(
                 message=f"{tool} failed {rates.stated(hits, count, 'call')}, in {plural(len(runs), 'run')}.",
                 severity=rates.severity_at(agent.runs.height, "info" if is_expected else "warning"),
                 evidence=rates.evidence(hits, count)
-                | {"tool": tool, "runs": len(runs), "examples": runs[:5]},
-                run_ids=pl.Series(runs),
-                wasted_across=calls.filter(is_failed, name=tool).select("run_id", "turn"),
+                | {"tool": tool, "runs": len(runs), "examples": runs[:5].to_list()},
+                run_ids=runs,
+                wasted_across=failed.filter(name=tool).select("run_id", "turn"),
             )
 
 
@@ -296,7 +298,7 @@ def _idle_tools(agent: AgentRuns, evidence: Evidence) -> pl.DataFrame:
     facts=Facts(trend=Trend("runs that were offered the unused tools", _idle_tools)),
 )
 def unused_tools(
-    agent: AgentRuns, *, share: rates.Share = 0.1, min_runs: int = rates.MIN_RUNS
+    agent: AgentData, *, share: rates.Share = 0.1, min_runs: int = rates.MIN_RUNS
 ) -> Iterator[Outcome]:
     """Tools are offered on every turn and never called.
 
@@ -307,14 +309,17 @@ def unused_tools(
     False alarms: a tool for rare cases, such as escalation.
     What to do: Remove them, or offer them only when they can be needed.
     """
-    if not agent.invocations["tools_offered"].count():
+    if not agent.invocations["has_offer"].any():
         return
-    offers = agent.invocations.drop_nulls("tools_offered")
-    if offers["run_id"].n_unique() < min_runs:
+    offers, run_ids = (
+        agent.offers,
+        agent.invocations["run_id"].filter(agent.invocations["has_offer"]).unique(),
+    )
+    if run_ids.len() < min_runs:
         yield rates.too_few(min_runs)
         return
-    always = set.intersection(*map(set, offers["tools_offered"].unique().to_list()))
-    unused = sorted(always - set(agent.steps["name"].unique()) - {"final_answer", "final_result"})
+    always = set.intersection(*map(set, offers["tools_offered"].to_list()))
+    unused = sorted(always - set(agent.step_names["name"]) - {"final_answer", "final_result"})
     if not unused:
         return
     catalogues = agent.everyone.catalogues.filter(agent=agent.agent)["tool_definitions"].sort()
@@ -327,13 +332,13 @@ def unused_tools(
     cost += f", or {percent(min(tokens / spent, 1))} of the input" if tokens and spent else ""
     yield Finding(
         message=f"{listed(unused)} {'was' if len(unused) == 1 else 'were'} offered and never called in "
-        f"{plural(offers['run_id'].n_unique(), 'run')}{cost}.",
+        f"{plural(run_ids.len(), 'run')}{cost}.",
         severity=rates.severity_at(agent.runs.height, "warning" if is_costly else "info"),
         evidence={
             "tools": unused,
             "tokens_per_turn": per_turn or None,
-            "count": offers["run_id"].n_unique(),
-            "examples": [offers["run_id"].min()],
+            "count": run_ids.len(),
+            "examples": [run_ids.min()],
         },
         wasted_tokens=tokens or None,
     )
