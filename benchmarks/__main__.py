@@ -15,8 +15,8 @@ import psutil
 from benchmarks.measuring import BenchmarkFailed
 
 # Each is a module with `main(folder: Path) -> None`.
-USUAL = ("pipeline", "why", "startup", "serve", "exporter")
-SLOW = ("growth", "cluster", "ui", "alerts")
+USUAL = ("real", "pipeline", "why", "startup", "serve", "exporter")
+SLOW = ("million", "growth", "cluster", "ui", "alerts")
 
 
 def main() -> int:
@@ -26,6 +26,9 @@ def main() -> int:
     parser.add_argument(
         "--folder", type=Path, help="keep logs here to use again; by default they are deleted"
     )
+    own = parser.add_argument_group("to time your own runs in `real`")
+    own.add_argument("--chats", type=Path, nargs="+", default=(), help="JSON Lines with `messages`")
+    own.add_argument("--traces", type=Path, nargs="+", default=(), help="OTLP JSON, one run in each file")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in USUAL + SLOW]:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(USUAL + SLOW)}")
@@ -39,8 +42,10 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
         for name in arguments.names or USUAL:
             print(f"## {name}\n", flush=True)
+            runs = (arguments.chats, arguments.traces)
             try:
-                importlib.import_module(f"benchmarks.{name}").main(folder)
+                module = importlib.import_module(f"benchmarks.{name}")
+                module.main(folder, *(runs if name == "real" and any(runs) else ()))
             except BenchmarkFailed as error:
                 print(f"error: {name}: {error}", file=sys.stderr)
                 status = 1

@@ -32,11 +32,11 @@ def environment() -> dict[str, str]:
     return kept | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
 
 
-def log(folder: Path, runs: int, content: bool = True, seed: int = 1) -> Path:
+def log(folder: Path, runs: int, content: bool = True, seed: int = 1, outcomes: bool = False) -> Path:
     """The workload as OTLP JSON Lines. It is written once for a folder."""
-    path = folder / f"log-{runs}-{'content' if content else 'bare'}-{seed}.jsonl"
+    path = folder / f"log-{runs}-{'content' if content else 'bare'}-{seed}{'-outcomes' * outcomes}.jsonl"
     if not workload.truth_file(path).exists():
-        workload.write(path, runs, seed, content)
+        workload.write(path, runs, seed, content, outcomes)
     return path
 
 
