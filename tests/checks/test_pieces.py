@@ -52,8 +52,9 @@ def traffic():
         yield trace
 
 
-def answers(store):
+def answers(store, piece_count):
     report = store.report()
+    assert len(list(report._weekly.analysis.outlines)) == piece_count
     found = {
         "diagnosis": store.diagnose().to_dict(),
         "report": report.to_dict(),
@@ -76,9 +77,9 @@ def small_pieces(monkeypatch):
 def test_pieces_change_no_answer(small_pieces):
     store = store_of(*traffic())
     shutil.copy(store.path, "copy.duckdb")
-    whole = answers(store)
+    whole = answers(store, 1)
     small_pieces()
-    assert answers(tracekit.open("copy.duckdb")) == whole
+    assert answers(tracekit.open("copy.duckdb"), 2) == whole
     fired = {finding["check"] for finding in whole["diagnosis"]["findings"]}
     of_agents = {id for id, check in registry.all_checks().items() if check.scope == "agent"}
     assert of_agents - fired <= {"high-escalation", "low-turn-variance"}

@@ -202,8 +202,8 @@ def _numbers(runs: pl.DataFrame) -> pl.Series:
         )
         .sort("lead", "first")
     )
-    number = (pl.col("steps").cum_sum() // MOST_STEPS).min().over("first").cast(pl.UInt32)
-    return ordered.select(number.sort_by("place")).to_series()
+    numbered = ordered.with_columns(piece=(pl.col("steps").cum_sum() // MOST_STEPS).cast(pl.UInt32))
+    return numbered.select(pl.col("piece").min().over("first").sort_by("place")).to_series()
 
 
 def _joined(parts: list[Rows]) -> Rows:
