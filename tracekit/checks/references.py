@@ -38,6 +38,7 @@ _PLACEHOLDER = re.compile(
     r"|(?:your|insert|enter)[ _-].+|.*placeholder.*|.+[ _-]here",
     re.IGNORECASE,
 )
+_DIGIT_OR_AT = re.compile(r"[\d@]")
 _LONGEST = 200
 
 
@@ -49,7 +50,7 @@ class Reference(NamedTuple):
     @property
     def is_placeholder(self) -> bool:
         """As "<id>" is, and "user_id" passed as the user's id."""
-        is_own_name = split_name(self.value) == split_name(self.key) and not re.search(r"[\d@]", self.value)
+        is_own_name = not _DIGIT_OR_AT.search(self.value) and split_name(self.value) == split_name(self.key)
         return self.kind != "path" and (is_own_name or bool(_PLACEHOLDER.fullmatch(self.value)))
 
     @property

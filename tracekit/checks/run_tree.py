@@ -18,7 +18,7 @@ from tracekit.privacy.dropping import DROPPED
 
 Row = dict[str, Any]
 Terms = TypeVar("Terms", Budget, Contract)
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024  # They fit the processor's cache.
 
 
 @dataclass(eq=False)
@@ -134,11 +134,12 @@ def rows_of(frame: pl.DataFrame) -> Iterator[Row]:
     """As `iter_rows(named=True)`, but twice as fast: it converts a column at a time, and skips empty ones."""
     blank = dict.fromkeys(frame.columns)
     for part in frame.iter_slices(_ROWS_AT_ONCE):
-        filled = {column.name: column.to_list() for column in part if column.count()}
-        for values in zip(range(part.height), *filled.values(), strict=True):
-            row = blank.copy()
-            row.update(zip(filled, values[1:], strict=False))
-            yield row
+        rows = [blank.copy() for _ in range(part.height)]
+        for name, column in part.to_dict().items():
+            if column.null_count() < part.height:
+                for row, value in zip(rows, column.to_list(), strict=True):
+                    row[name] = value
+        yield from rows
 
 
 def readable(text: str | None) -> str | None:

@@ -35,6 +35,30 @@ def steps_by_run(data: Runs, rows: pl.DataFrame) -> Iterator[list[Row]]:
     return (list(own) for _, own in itertools.groupby(named, key=lambda step: step["run_id"]))
 
 
+class GivenText:
+    """What users and tools said in a run, as they wrote it. Most values are copied from there letter for letter."""
+
+    def __init__(self, texts: list[str]) -> None:
+        self._text = "".join(texts)
+        self._starts = [0, *itertools.accumulate(map(len, texts))]
+
+    def has(self, value: str, step: int) -> bool:
+        """Whether the value stands before that step, and not as the start of a longer number."""
+        at = self._text.find(value, 0, self._starts[step - 1])
+        return at >= 0 and not self._text[at + len(value) : at + len(value) + 1].isdigit()
+
+
+def given_text(data: Runs, run_ids: Iterable[str]) -> Iterator[tuple[str, GivenText]]:
+    """Much lighter than `StepText`, which need only be asked about what is not in here."""
+    said = pl.when(pl.col("text") != "").then("text").otherwise("result")
+    steps = data.steps.filter(pl.col("run_id").is_in(list(run_ids)))
+    texts = steps.select(pl.when(pl.col("kind") != "model").then(said).fill_null("") + "\n").to_series()
+    start = 0
+    for length, run_id in steps["run_id"].rle().struct.unnest().iter_rows():
+        yield run_id, GivenText(texts.slice(start, length).to_list())
+        start += length
+
+
 def answer_of(call: Row) -> str:
     return call["result"] or call["error"] or ""
 

@@ -86,15 +86,22 @@ def invented_argument(data: Runs) -> Iterator[Outcome]:
         .filter(pl.col("turn").is_not_null(), pl.col("status") != "requested", ~pl.col("name").is_in(shells))
         .filter(pl.col("arguments").str.contains(MAY_REFER))
     )
-    used = {
-        (run_id, step): list(references(arguments))
-        for run_id, step, arguments in calls.select("run_id", "step", "arguments").iter_rows()
-    }
-    needs_search = [
-        not all(_is_fine_path(each, status) for each in used[run_id, step])
-        for run_id, step, status in calls.select("run_id", "step", "status").iter_rows()
+    used: dict[tuple[str, int], list[Reference]] = {}
+    sought: dict[str, dict[Reference, int]] = {}  # In each run, the step that first needs a source for it
+    for run_id, step, arguments, status in calls.select("run_id", "step", "arguments", "status").iter_rows():
+        used[run_id, step] = list(references(arguments))
+        for reference in used[run_id, step]:
+            if not _is_fine_path(reference, status):
+                sought.setdefault(run_id, {}).setdefault(reference, step)
+    doubtful = [
+        run_id
+        for run_id, given in sources.given_text(data, sought)
+        if not all(
+            given.has(_sought(each), step) and not each.is_placeholder
+            for each, step in sought[run_id].items()
+        )
     ]
-    searched = sources.steps_by_run(data, calls.filter(pl.Series(needs_search, dtype=pl.Boolean)))
+    searched = sources.steps_by_run(data, calls.filter(pl.col("run_id").is_in(doubtful)))
     unseen = [each for steps in searched for each in _unseen(steps, used)]
     broken = set(data.runs.filter("spans_missing")["run_id"])
     unclear = {
@@ -106,7 +113,7 @@ def invented_argument(data: Runs) -> Iterator[Outcome]:
         yield NotEvaluated(
             "some of what the model read is not recorded", "record requests and tool results", run_id=run_id
         )
-    unseen = [each for each in unseen if each.calls[0]["run_id"] not in unclear]
+    unseen = [each for each in unseen if each.calls[0]["run_id"] not in unclear and _may_matter(data, each)]
     prompts = sources.prompts_of(data, (each.run for each in unseen))
     for each in unseen:
         if (known := prompts.get(each.calls[0]["run_id"])) and (finding := _judged(data, each, known)):
@@ -151,6 +158,19 @@ def _sought(reference: Reference) -> str:
     return reference.value.rstrip("/").rpartition("/")[2] if reference.kind == "path" else reference.value
 
 
+def _may_matter(data: Runs, unseen: _Unseen) -> bool:
+    """A lookup that returned something is reported only if it was for the wrong record. That needs no prompts."""
+    answered = _answered(unseen)
+    if not answered or any(action_of(data.settings, call["name"]) for call in answered):
+        return True
+    near = sources.near_match(unseen.run.before(unseen.calls[0]), _sought(unseen.reference))
+    return near is not None and _is_wrong_record(unseen, near)
+
+
+def _answered(unseen: _Unseen) -> list[Row]:
+    return [call for call in unseen.calls if call["status"] == "succeeded" and not call["empty"]]
+
+
 def _problem(unseen: _Unseen, prompts: Prompts) -> str | None:
     """What is wrong with the value. None if the prompts hold it, or the model did not write it."""
     reference, sought = unseen.reference, _sought(unseen.reference)
@@ -180,7 +200,7 @@ def _judged(data: Runs, unseen: _Unseen, prompts: Prompts) -> Finding | None:
         if problem == "invented"
         else None
     )
-    answered = [call for call in unseen.calls if call["status"] == "succeeded" and not call["empty"]]
+    answered = _answered(unseen)
     call = next(iter(answered), first)
     done = next((each for each in answered if action_of(data.settings, each["name"])), None)
     severity: Severity | None

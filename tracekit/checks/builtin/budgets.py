@@ -238,8 +238,10 @@ def stuck_without_asking(data: Runs, *, failures: int = 4, approaches: int = 3) 
     False alarms: an unattended agent, which has nobody to ask.
     What to do: Give the agent a way to ask, and tell it to do so after two failed approaches.
     """
-    fruitless = data.calls.filter(pl.col("failed") | pl.col("empty"))
-    for run in data.view(fruitless.filter(pl.len().over("run_id", "invocation") >= failures)):
+    is_fruitless, step, keys = pl.col("failed") | pl.col("empty"), pl.col("step"), ("run_id", "invocation")
+    last_change = step.filter(~is_fruitless & ~pl.col("reads")).max().over(keys).fill_null(0)
+    fruitless = data.calls.filter(is_fruitless, step > last_change)
+    for run in data.view(fruitless.filter(pl.len().over(keys) >= failures)):
         for work in run.works.values():
             failed = _last_failures(work.calls)
             if len(failed) < failures:

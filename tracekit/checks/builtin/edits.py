@@ -97,18 +97,23 @@ def placeholder_overwrite(data: Runs) -> Iterator[Outcome]:
 
 def _placeholders(call: Row) -> Iterator[tuple[str, str]]:
     """The files that the call wrote whole, each with its first line that stands for omitted text."""
-    for path, text in _whole_files(call):
-        for aside in _ASIDE.finditer(text):
-            has_ellipsis = "..." in aside[1] or "…" in aside[1]
-            if _SAYS_OMITTED.match(aside[2]) or (has_ellipsis and _AFTER_ELLIPSIS.match(aside[2])):
-                yield path, aside[0].strip()
-                break
+    return ((path, line) for path, text in _whole_files(call) if (line := _placeholder(text)))
+
+
+def _placeholder(text: str) -> str | None:
+    for aside in _ASIDE.finditer(text):
+        has_ellipsis = "..." in aside[1] or "…" in aside[1]
+        if _SAYS_OMITTED.match(aside[2]) or (has_ellipsis and _AFTER_ELLIPSIS.match(aside[2])):
+            return aside[0].strip()
+    return None
 
 
 def _whole_files(call: Row) -> Iterator[tuple[str, str]]:
     effect = file_access.effect_of(call)
     if effect.command is not None:
-        for start in list(_HERE_DOCUMENT.finditer(effect.command))[:20] if "<<" in effect.command else ():
+        if "<<" not in effect.command or not _placeholder(effect.command):
+            return
+        for start in list(_HERE_DOCUMENT.finditer(effect.command))[:20]:
             paths = [path for path in file_access.written(call) if posixpath.basename(path) in start[1]]
             if paths and re.search(r"\b(?:cat|tee)\b", start[1]) and not re.search(r">>| -a\b", start[1]):
                 yield paths[0], effect.command[start.end() :].partition(f"\n{start[2]}")[0]
