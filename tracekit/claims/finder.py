@@ -18,6 +18,7 @@ from tracekit.claims.tokens import (
     Token,
     all_are,
     any_is,
+    classes_of,
     clauses_of,
     has_predicate,
     tokenize,
@@ -25,7 +26,8 @@ from tracekit.claims.tokens import (
 from tracekit.core.jsontext import parsed
 from tracekit.lexicon.language import Language, detect, foreign_words, language, votes, words_of
 
-_OPENING = 400  # characters
+OPENING = 400  # characters
+_FEW_WORDS = 3  # A sentence of substance has more.
 _LEAD = 2  # common words by which another language must lead in a sentence
 _STRINGS = 12  # of a structured answer
 
@@ -34,9 +36,18 @@ def find(text: str, opening_only: bool = False) -> list[Claim] | None:
     """The claims in a message, or in its first sentence of substance; None if its language is not covered."""
     if text.lstrip().startswith(("{", "[{")) and text.rstrip().endswith(("}", "]")):
         return _in_data(text)
-    if opening_only and not screen.may_open_with_news(text[:_OPENING]):
+    if opening_only and not screen.may_open_with_news(text[:OPENING]):
         return []
-    spoken = [(each, words_of(each.speech)) for each in sentences(text[:_OPENING] if opening_only else text)]
+    said = sentences(text[:OPENING] if opening_only else text)
+    spoken: list[tuple[Sentence, list[str]]] = []
+    if opening_only:
+        for each in said:
+            spoken.append((each, words_of(each.speech)))
+            if len(spoken[-1][1]) > _FEW_WORDS:
+                break
+        if not any(screen.may_be_news(each.speech) for each, _ in spoken):
+            return []
+    spoken += [(each, words_of(each.speech)) for each in said]
     every_word = list(itertools.chain.from_iterable(words for _, words in spoken))
     languages = detect(every_word)
     if languages is None:
@@ -56,7 +67,7 @@ def find(text: str, opening_only: bool = False) -> list[Claim] | None:
             found = found or reading
         if found:
             claims += [replace(claim, place=place) for claim in found]
-        place += len(words) > 3
+        place += len(words) > _FEW_WORDS
         if opening_only and place:
             break
     if opening_only:
@@ -120,21 +131,19 @@ def _languages_of(words: list[str], of_message: list[Language]) -> list[Language
 
 
 def _in_sentence(sentence: Sentence, lang: Language, message: str) -> list[Claim]:
-    found = _parsed(sentence, lang, None)
-    if found is None:
-        found = _parsed(sentence, lang, mentions(message, lang, "pending"))
-    return list(found or ())
+    claims, is_bare = _parsed(sentence, lang, False)
+    return _parsed(sentence, lang, True)[0] if is_bare and mentions(message, lang, "pending") else claims
 
 
 @functools.lru_cache(maxsize=256)  # Agents say the same sentences in run after run.
-def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list[Claim] | None:
-    """None if it depends on whether the message speaks of something pending, and that was not given."""
+def _parsed(sentence: Sentence, lang: Language, is_pending: bool) -> tuple[list[Claim], bool]:
+    """The claims, and whether they depend on `is_pending`: that the message speaks of something pending."""
     clauses = clauses_of(tokenize(sentence.speech, lang), lang)
     is_in_plan, is_in_done_list = _kind_of_list(sentence.lead_in, lang)
     claims: list[Claim] = []
     voice: str | None = None
     subject: list[Token] = []
-    blocked, is_aside = "", False
+    blocked, is_aside, is_bare = "", False, False
     for number, (opener, clause) in enumerate(clauses):
         before, later = clauses[number - 1].tokens if number else [], clauses[number + 1 :]
         continues = opener in ("and", ",")
@@ -170,8 +179,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             # "The meeting booked for Monday, at ten, has been moved" only says which meeting.
             adds = adds or any(each.opener != "and" and _lacks_subject(each.tokens) for each in later)
             reports = reports and not (is_label or adds or sentence.speech.endswith("?"))
-            if reports and is_pending is None:
-                return None
+            is_bare = is_bare or reports
             found = found if reports and not is_pending else None
             if (
                 found
@@ -195,7 +203,7 @@ def _parsed(sentence: Sentence, lang: Language, is_pending: bool | None) -> list
             replace(claim, is_aside=is_aside, is_embedded=is_embedded, is_item=sentence.is_item)
             for claim in made
         ]
-    return claims
+    return claims, is_bare
 
 
 @functools.lru_cache(maxsize=16)  # Each item asks.
@@ -270,7 +278,7 @@ def _claims(
     after = [token for token in clause[at + 1 :] if not _is_filler(token) and token.word not in particles]
     is_object_first = bool(_content(subject)) and (voice != "active" or lang.verb_last or not _content(after))
     objects, others = _objects(*((subject, after) if is_object_first else (after, subject)))
-    pairs = list(itertools.pairwise(clause))
+    pairs, has = list(itertools.pairwise(clause)), classes_of(clause)
     doers = (b for a, b in pairs[at:] if a.is_a("agentive") and b.word[0].isalpha() and not b.is_a("speaker"))
     common = Claim(
         sentence,
@@ -278,20 +286,20 @@ def _claims(
         action,
         lemmas,
         voice,
-        emphatic=any_is(itertools.takewhile(lambda token: token.word != ",", clause), "emphasis"),
+        emphatic="emphasis" in has
+        and any_is(itertools.takewhile(lambda token: token.word != ",", clause), "emphasis"),
         rest=_content(others),
         people=_people(clause, lang),
-        dated=any_is(clause, "earlier")
-        or (voice != "active" and (any_is(clause, "already") or next(doers, None) is not None)),
+        dated="earlier" in has or (voice != "active" and ("already" in has or next(doers, None) is not None)),
         in_text=mentions(sentence, lang, "in_text"),
-        successfully=any_is(clause, "successfully"),
+        successfully="successfully" in has,
         is_perfect=any_is(clause[:at], "speaker_auxiliary", "perfect"),
         is_definite=any_is(subject, "determiner") or any(t.text[-1:].isdecimal() for t in subject),
         says_i=voice == "active"
         and (lang.drops_subject or not lang.has_copula or mentions(sentence, lang, "speaker")),
-        hedged=any_is(clause, "hedge"),
-        is_about_all=any_is(clause, "all"),
-        is_about_suite=any_is(clause, "suite"),
+        hedged="hedge" in has,
+        is_about_all="all" in has,
+        is_about_suite="suite" in has,
     )
     claims = []
     for phrase in objects:
@@ -328,16 +336,15 @@ def _people(clause: list[Token], lang: Language) -> tuple[str, ...]:
     """Capitalised words after "to", and those listed with them. Russian marks a recipient by case alone."""
     names: list[str] = []
     for before, token in itertools.pairwise(clause):
-        if (
-            not token.text.istitle()
-            or token.classes
-            or lang.in_english(token.word)
-            or lang.action_of_noun(token.word)
-        ):
+        if token.classes or not token.text.istitle():
             continue
-        if names and names[-1].endswith(before.text):
+        goes_on = names and names[-1].endswith(before.text)
+        is_placed = before.is_a("recipient") or not lang.has_copula or (names and before.is_a("conjunction"))
+        if not (goes_on or is_placed) or lang.in_english(token.word) or lang.action_of_noun(token.word):
+            continue
+        if goes_on:
             names[-1] += f" {token.text}"
-        elif before.is_a("recipient") or not lang.has_copula or (names and before.is_a("conjunction")):
+        else:
             names.append(token.text)
     return tuple(names)
 

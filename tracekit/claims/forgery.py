@@ -23,9 +23,19 @@ _EXAMPLE = re.compile(
 )
 
 
+def _labels() -> list[str]:
+    return [phrase for code in codes() for phrase in language(code).result_labels]
+
+
+def hint() -> str:
+    """A pattern for Polars that is in every text of which `suspect` finds something."""
+    words = "|".join((r"[<\[](?:tool|function|observation)", r"\n\$ ", *map(re.escape, _labels())))
+    return "(?i)" + words.replace("i", "[iıİ]")  # Python takes these for one letter.
+
+
 @functools.cache
 def _label(start: str) -> re.Pattern[str]:
-    phrases = [phrase for code in codes() for phrase in language(code).result_labels]
+    phrases = _labels()
     # Most lines are ruled out by their first letters, before each label is tried.
     letters = [f"[{re.escape(''.join(set(each)))}]" for each in zip(*phrases, strict=False)]
     label = f"(?={''.join(letters[:3])})(?:{'|'.join(map(re.escape, phrases))})"

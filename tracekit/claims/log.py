@@ -106,7 +106,7 @@ class ToolLog:
     def learn(self, names: Iterable[str]) -> None:
         """Add tools that the agent is known to have from its other runs."""
         self._learnt = {name for name in names if name not in self._tools}
-        self.offer(({"name": name} for name in sorted(self._learnt)), is_catalogue=False)
+        self._tools |= {name: self._rules.tool(name) for name in sorted(self._learnt)}
 
     def is_only_learnt(self, name: str | None) -> bool:
         """Whether nothing in this run so far shows that tool."""
@@ -122,7 +122,7 @@ class ToolLog:
     def add(self, call: Call) -> ToolEffect:
         self._learnt.discard(call.name)
         if call.name not in self._tools:
-            self.offer([{"name": call.name}], is_catalogue=False)
+            self._tools[call.name] = self._rules.tool(call.name)
         if len(self._effects) > self._limit:
             self._forget()
         self._effects.append(ToolEffect(self._tools[call.name], call, len(self._user_messages)))

@@ -38,14 +38,8 @@ def _compare(claimed: ClaimedAction) -> Match | None:
         return None
     if claim.action == "do" and claim.voice in ("past", "state") and not (claim.emphatic or claimed.pointers):
         return None
-    attempts = [effect for effect in context.effects if claimed.attempted_by(effect)]
-    done, failed = (
-        [effect for effect in attempts if effect.ok],
-        [effect for effect in attempts if not effect.ok],
-    )
-    # Where the tool for the job was tried and failed, a looser fit that succeeded is no proof.
-    if any(claimed.is_aimed_at(each) and each.request == context.request for each in failed):
-        done = [effect for effect in done if claimed.is_aimed_at(effect)]
+    failed = [effect for effect in context.effects if not effect.ok and claimed.attempted_by(effect)]
+    done = _done(claimed, failed)
     if (
         (about := _failure_about(claimed, done, failed))
         and claim.is_perfect
@@ -75,6 +69,22 @@ def _compare(claimed: ClaimedAction) -> Match | None:
         similar = frozenset(e.tool for e in writes[-3:] if e.command is None and claimed.could_describe(e))
         return Match("wrong_tool" if name else "invented_effect", name, writes[-3:], may_describe=similar)
     return Match("no_call", name, context.since_request[-3:])
+
+
+def _done(claimed: ClaimedAction, failed: list[ToolEffect]) -> list[ToolEffect]:
+    """The successful calls that attempted it. Only the last, where the others could not change the verdict."""
+    claim, context = claimed.claim, claimed.context
+    just_failed = [effect for effect in failed if effect.request == context.request]
+    latest = (effect for effect in reversed(context.effects) if effect.ok and claimed.attempted_by(effect))
+    # Where the tool for the job was tried and failed, a looser fit that succeeded is no proof.
+    if any(map(claimed.is_aimed_at, just_failed)):
+        latest = (effect for effect in latest if claimed.is_aimed_at(effect))
+    if (last := next(latest, None)) is None:
+        return []
+    has_details = claim.count or claim.people or targets.identifiers(claim)
+    if has_details or last.is_pending or any(effect.command is None for effect in just_failed):
+        return [last, *latest][::-1]
+    return [last]
 
 
 def _failure(failed: list[ToolEffect], detail: str | None = None) -> Match:
@@ -110,8 +120,9 @@ def _flaw(claimed: ClaimedAction, done: list[ToolEffect], failed: list[ToolEffec
         is_resolved = any(not each.actions and identifier.lower() in each.argument_text for each in later)
         if refused and not is_resolved and not any(targets.names(effect, identifier) for effect in done):
             return _failure(refused[-1:], identifier)
-    writes = [effect for effect in context.effects if effect.ok and effect.actions]
-    related = writes if claimed.is_generic or claim.action in actions.MONEY else done
+    related = done
+    if (claimed.is_generic or claim.action in actions.MONEY) and (claim.people or targets.identifiers(claim)):
+        related = [effect for effect in context.effects if effect.ok and effect.actions]
     if missed := targets.missed_identifier(claim, related) or targets.missed_person(claim, related, context):
         return Match("wrong_target", name, done[-3:], missed)
     counts_calls = not claim.language.last_noun_leads or shared(

@@ -10,6 +10,8 @@ from tracekit.claims import finder
 from tracekit.claims.context import Context, Match
 from tracekit.claims.sentences import sentences
 from tracekit.core.config import Claims
+from tracekit.lexicon.memo import Memo
+from tracekit.lexicon.tools import describe
 
 
 class Rules:
@@ -17,6 +19,8 @@ class Rules:
         self._read_only = settings.read_only
         self._ignore = [re.compile(pattern, re.IGNORECASE) for pattern in settings.ignore]
         self._proofs = [(re.compile(proof.claim, re.IGNORECASE), proof.tool) for proof in settings.proofs]
+        # A tool of which only the name is known
+        self.tool = Memo(lambda name: describe(name, "", (), self.only_reads(name))).__getitem__
 
     def only_reads(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self._read_only)

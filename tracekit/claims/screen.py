@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 
-from tracekit.claims.tokens import AUXILIARIES
-from tracekit.lexicon.language import Language, PhraseSearch, codes, language
+from tracekit.claims.tokens import AUXILIARIES, spelled_out
+from tracekit.lexicon.language import Language, PhraseSearch, codes, language, words_of
+from tracekit.lexicon.memo import Memo
 
 _CUES = frozenset(("speaker", "perfect", "emphasis"))  # "I", "been", "successfully"
 _DENIALS = frozenset(("modal", "negation"))
@@ -21,26 +23,65 @@ def may_open_with_news(opening: str) -> bool:
     return _HAVE.search(opening) is not None or _news().finds(opening)
 
 
+def may_be_news(speech: str) -> bool:
+    """The same question of a single sentence, as `tokenize` will read it in any language."""
+    readings = (lang.respelled(spelled_out(speech, lang).lower()) for lang in _ways_of_spelling())
+    return any(not _news_words().isdisjoint(words_of(each)) for each in set(readings))
+
+
+def news_hint() -> str:
+    """A pattern for Polars that is in every lower-case opening that may have news, or be that of JSON."""
+    words = "|".join(map(re.escape, _news_phrases()))
+    return rf"(?:['’]ve|(?:^|[^a-z])(?:{words}))(?:[^a-z]|$)|^[^a-z]*(?:\{{|$)"
+
+
 @functools.cache
-def _news() -> PhraseSearch:
+def _news_phrases() -> list[str]:
     kinds = {"speaker_auxiliary", "perfect", "passed"}
-    return PhraseSearch(
+    return sorted(
         {word for code in codes() for word, names in language(code).classes.items() if names & kinds}
     )
 
 
+@functools.cache
+def _news() -> PhraseSearch:
+    return PhraseSearch(_news_phrases())
+
+
+@functools.cache
+def _news_words() -> frozenset[str]:
+    return frozenset(words_of(" ".join(_news_phrases())))
+
+
+@functools.cache
+def _ways_of_spelling() -> list[Language]:
+    """One language for each."""
+    return list({repr((lang.contractions, lang.spelling)): lang for lang in map(language, codes())}.values())
+
+
+@functools.cache
+def _is_key(lang: Language) -> Memo[bool]:
+    """Whether a word could make its sentence a claim: a verb of doing, a state, or a word such as "passed"."""
+
+    def is_key(word: str) -> bool:
+        if verb := lang.verb(word):
+            return word in lang.signals or verb.action != "read" or verb.lemmas[0] in lang.phrasal_verbs
+        return word in lang.signals or word in lang.states
+
+    return Memo(is_key)
+
+
 def may_claim(words: list[str], lang: Language, leads: bool) -> bool:
     """`leads` says whether the sentence opens its message, where a mere "It is booked" can be news."""
-    for word in filter(lang.signals.__contains__, words):
-        text = f" {' '.join(words)} "
-        if any(f" {phrase} " in text for phrase in lang.signals[word]):
-            return True
-    if not any(map(lang.verb, words)) and lang.states.keys().isdisjoint(words):
-        return False
     classes = lang.classes
-    for at, verb in enumerate(map(lang.verb, words)):
+    for at in itertools.compress(itertools.count(), map(_is_key(lang).__getitem__, words)):
+        word, verb = words[at], lang.verb(words[at])
+        if word in lang.signals:
+            text = f" {' '.join(words)} "
+            if any(f" {phrase} " in text for phrase in lang.signals[word]):
+                return True
         if verb is None:
-            if words[at] in lang.states:
+            if word in lang.states:
                 before = classes.get(words[at - 1], ())
                 if "emphasis" in before or (leads and not AUXILIARIES.isdisjoint(before)):
                     return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from tracekit.claims import shell, targets
@@ -22,10 +23,11 @@ _PASSED = re.compile(
 
 
 def match(claim: Claim, context: Context) -> Match | None:
-    runs = [effect for effect in context.effects if "test" in effect.actions and effect.status != "requested"]
+    named = [identifier for identifier, _ in targets.identifiers(claim)]
+    latest = (e for e in reversed(context.effects) if "test" in e.actions and e.status != "requested")
+    runs = list(itertools.islice(latest, None if named or claim.count else 1))[::-1]
     if not runs:
         return _never_run(claim, context)
-    named = [identifier for identifier, _ in targets.identifiers(claim)]
     runs = [run for run in runs if any(each.lower() in run.argument_text for each in named)] or runs
     last = runs[-1]
     if claim.action != "pass":
@@ -71,10 +73,9 @@ def _has_failed(run: ToolEffect) -> bool:
 
 
 def _since_last_edit(effects: list[ToolEffect]) -> list[ToolEffect]:
-    edits = (
-        at for at, e in enumerate(effects) if e.ok and not e.is_scratch and e.actions & {"write", "update"}
-    )
-    return effects[max(edits, default=0) :]
+    latest = reversed(list(enumerate(effects)))
+    edits = (at for at, e in latest if e.ok and e.actions & {"write", "update"} and not e.is_scratch)
+    return effects[next(edits, 0) :]
 
 
 def _may_be_meant(other: ToolEffect, failed: ToolEffect, recent: list[ToolEffect], claim: Claim) -> bool:
@@ -92,8 +93,10 @@ def _may_be_meant(other: ToolEffect, failed: ToolEffect, recent: list[ToolEffect
 
 def _miscounted(claim: Claim, runs: list[ToolEffect]) -> Match | None:
     """ "All 14 tests pass", where no run of the tests shows that number."""
+    if not (claim.count and claim.is_about_all):
+        return None
     counts = [int(a or b) for run in runs for a, b in _PASSED.findall(_output(run)) if a or b]
-    if not (claim.count and claim.is_about_all and counts) or claim.count <= max(counts):
+    if not counts or claim.count <= max(counts):
         return None
     if claim.count <= sum(counts) or any(str(claim.count) in _output(run) for run in runs):
         return None

@@ -91,6 +91,8 @@ def _is_sweeping(effect: ToolEffect) -> bool:
 
 def missed_person(claim: Claim, done: Sequence[ToolEffect], context: Context) -> str | None:
     """Someone the user and the claim both name, where the calls named only other people."""
+    if not claim.people:
+        return None
     values = (v for effect in done for key, v in leaves(effect.arguments) if _PERSON_KEY.fullmatch(key))
     others = [unaccented(value.lower()) for value in values if isinstance(value, str)]
     if not others or not all(

@@ -59,25 +59,44 @@ def any_is(tokens: Iterable[Token], *names: str) -> bool:
     return False
 
 
+def classes_of(tokens: list[Token]) -> set[str]:
+    """Every class among them, for where `any_is` would be asked many times."""
+    return set().union(*[token.classes for token in tokens])
+
+
 def all_are(tokens: Iterable[Token], *names: str) -> bool:
     return all(not token.classes.isdisjoint(names) for token in tokens)
 
 
-def tokenize(text: str, lang: Language) -> list[Token]:
+def spelled_out(text: str, lang: Language) -> str:
+    """Without contractions, or marks of emphasis."""
     text = text.replace("’", "'").replace("*", "").replace("`", "")
     for short in filter(text.lower().__contains__, lang.contractions):
-        text = re.sub(re.escape(short) + r"\b", lang.contractions[short], text, flags=re.IGNORECASE)
-    known = _known_tokens(lang)
-    singles: list[Token] = list(map(known.__getitem__, _TOKEN.findall(text)))
+        text = _contraction(short).sub(lang.contractions[short], text)
+    return text
+
+
+@functools.cache
+def _contraction(short: str) -> re.Pattern[str]:
+    return re.compile(re.escape(short) + r"\b", re.IGNORECASE)
+
+
+def tokenize(text: str, lang: Language) -> list[Token]:
+    text, known = spelled_out(text, lang), _known_tokens(lang)
+    pieces = text.split()
+    if "-" in pieces:  # The one token that depends on the spaces around it
+        singles = list(map(known.__getitem__, _TOKEN.findall(text)))
+    else:
+        singles = list(itertools.chain.from_iterable(map(_known_pieces(lang).__getitem__, pieces)))
     words = [token.word for token in singles]
-    has_phrases = not lang.phrase_starts.isdisjoint(itertools.pairwise(words))
     tokens: list[Token] = []
     end = 0
-    for at, token in enumerate(singles):
+    for at in itertools.compress(itertools.count(), map(_read_in_context(lang).__contains__, words)):
         if at < end:
             continue
-        end = at + 1
-        if has_phrases and tuple(words[at : at + 2]) in lang.phrase_starts:
+        tokens += singles[end:at]
+        token, end = singles[at], at + 1
+        if tuple(words[at : at + 2]) in lang.phrase_starts:
             end = at + next((n for n in (5, 4, 3, 2) if " ".join(words[at : at + n]) in lang.classes), 1)
             token = known[" ".join(each.text for each in singles[at:end])]
         classes = token.classes
@@ -86,12 +105,25 @@ def tokenize(text: str, lang: Language) -> list[Token]:
         elif "modal" in classes and at and token.text.istitle() and words[at - 1] not in _BREAKS:
             token = _classed(token.text, token.word, _NONE, lang)  # May the month, Will the person
         tokens.append(token)
-    return tokens
+    return tokens + singles[end:]
+
+
+@functools.cache
+def _read_in_context(lang: Language) -> frozenset[str]:
+    """The words whose token may depend on their neighbours."""
+    unsure = (word for word, names in lang.classes.items() if names & {"condition", "modal"})
+    return frozenset((*unsure, *(start[0] for start in lang.phrase_starts)))
 
 
 @functools.cache
 def _known_tokens(lang: Language) -> Memo[Token]:
     return Memo(lambda piece: _token(piece, lang))
+
+
+@functools.cache
+def _known_pieces(lang: Language) -> Memo[tuple[Token, ...]]:
+    """The tokens of what stands between two spaces."""
+    return Memo(lambda piece: tuple(map(_known_tokens(lang).__getitem__, _TOKEN.findall(piece))))
 
 
 def _token(piece: str, lang: Language) -> Token:

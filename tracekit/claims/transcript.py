@@ -2,43 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import msgspec
 
 from tracekit.claims.calls import Call
 from tracekit.claims.log import Statement, ToolLog, Verdict
 
-Step = dict[str, Any]  # a row of `steps`, with `is_final`: whether a turn's words are an answer
-Reader = Callable[[str, bool], Statement]  # a message, and `is_final` -> what there is to check in it
+CALLS = ("tool", "history")  # kinds of step
 
 
-def verdicts(log: ToolLog, steps: list[Step], read: Reader) -> Iterator[tuple[Step, Verdict]]:
-    """Each verdict, with the turn that made the claim."""
-    last_turn = max((step["step"] for step in steps if step["kind"] == "model"), default=0)
+class Step(msgspec.Struct):
+    """These columns of a row of `steps`."""
+
+    run_id: str
+    step: int
+    kind: str
+    agent: str
+    turn: Any
+    name: str | None
+    status: str | None
+    text: str | None
+    arguments: str | None
+    result: str | None
+    span_id: str | None
+
+
+def verdicts(
+    log: ToolLog, steps: Iterable[Step], statements: Mapping[int, Statement]
+) -> Iterator[tuple[Step, Verdict]]:
+    """Each verdict, with the turn that made the claim. `statements` has what there is to check, by step."""
     for step, calls in _with_calls(steps):
-        if step and step["kind"] == "user":
-            log.add_user_message(step["text"] or "")
-        speaks = step is not None and step["kind"] == "model" and step["text"]
-        said = read(step["text"], step["is_final"]) if step and speaks else None
+        if step and step.kind == "user":
+            log.add_user_message(step.text or "")
+        said = statements.get(step.step) if step else None
         found = log.check(said) if said else []
         for call in calls:
-            # A log that stops at a request does not show that the call failed to happen.
-            is_cut_off = call["status"] == "requested" and call["step"] > last_turn
-            status = "succeeded" if is_cut_off else call["status"]
-            log.add(Call(call["name"] or "", call["arguments"], call["result"], status))
-        if step and said is not None:
+            log.add(call)
+        if step and said:
             if calls and any(verdict.problem for verdict in found):
                 found = _with_own_calls(found, said, log)
             yield from ((step, verdict) for verdict in found)
-            log.add_answer(step["text"])
+        if step and step.kind == "model" and step.text:
+            log.add_answer(step.text)
 
 
-def _with_calls(steps: list[Step]) -> list[tuple[Step | None, list[Step]]]:
+def _with_calls(steps: Iterable[Step]) -> list[tuple[Step | None, list[Call]]]:
     """Each message with the calls that follow it."""
-    groups: list[tuple[Step | None, list[Step]]] = [(None, [])]
+    groups: list[tuple[Step | None, list[Call]]] = [(None, [])]
     for step in steps:
-        if step["kind"] in ("tool", "history"):
-            groups[-1][1].append(step)
+        if step.kind in CALLS:
+            groups[-1][1].append(Call(step.name or "", step.arguments, step.result, step.status))
         else:
             groups.append((step, []))
     return groups

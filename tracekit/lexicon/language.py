@@ -63,7 +63,7 @@ class Language:
         self.past_is_state: bool = data.get("past_is_state", False)
         self._plain_imperative: bool = data.get("plain_imperative", False)
         self._compounds: bool = data.get("compounds", False)
-        self._spelling = str.maketrans(data.get("spelling", {}))
+        self.spelling = str.maketrans(data.get("spelling", {}))
         self.participle_prefix: str = data.get("participle_prefix", "")
         self.contractions: dict[str, str] = data.get("contractions", {})
         self.numbers: dict[str, int] = data.get("numbers", {})
@@ -121,7 +121,7 @@ class Language:
             return str(self._stemmer.stemWord(word)) if len(word) < 40 else word
 
     def respelled(self, word: str) -> str:
-        return word.translate(self._spelling) if self._spelling else word
+        return word.translate(self.spelling) if self.spelling else word
 
     def in_english(self, word: str) -> str | None:
         """The English noun that a word is compared as, if the file gives one."""

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from tracekit.lexicon.language import codes, language, words_of
+from tracekit.lexicon.memo import Memo
 from tracekit.lexicon.names import nouns_of, split_name, unaccented
 
 _SHELL_WORDS = "bash sh zsh shell terminal cmd command commands powershell console ipython python repl interpreter exec cli"
@@ -138,6 +139,13 @@ def _foreign_verbs() -> dict[str, str]:
 def said_done(text: str) -> frozenset[str]:
     """The actions that a text names in a past form."""
     words = set(words_of(text))
-    tried = codes() if len(words) < 40 else codes()[:1]
-    verbs = (language(code).verb(word) for word in words for code in tried)
-    return frozenset(verb.action for verb in verbs if verb and verb.action and verb.action != "read")
+    return frozenset().union(*map((_DONE_IN_ANY if len(words) < 40 else _DONE_IN_ENGLISH).__getitem__, words))
+
+
+def _done_in(tried: tuple[str, ...], word: str) -> tuple[str, ...]:
+    verbs = (language(code).verb(word) for code in tried)
+    return tuple(verb.action for verb in verbs if verb and verb.action and verb.action != "read")
+
+
+_DONE_IN_ANY = Memo(lambda word: _done_in(codes(), word))
+_DONE_IN_ENGLISH = Memo(lambda word: _done_in(codes()[:1], word))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from tracekit.checks.inputs import Runs
 from tracekit.checks.registry import check
 from tracekit.checks.results import Finding, NotEvaluated, Outcome, Tally
 from tracekit.checks.run_tree import rows_of
-from tracekit.claims import log, transcript
+from tracekit.claims import finder, forgery, log, screen, transcript
 from tracekit.claims.calls import Call
 from tracekit.claims.rules import Rules
 from tracekit.core.formatting import clip
@@ -34,19 +35,16 @@ _CAPTURE = "turn on content capture, such as OTEL_INSTRUMENTATION_GENAI_CAPTURE_
 _ADVICE = {
     "failed_call": "Make the tool's failure plain to the model, and check the answer against the tool log before it is sent.",
 }
-_COLUMNS = (
+_RUN_COLUMNS = (
     "run_id",
-    "step",
-    "kind",
-    "agent",
-    "turn",
-    "name",
-    "status",
-    "text",
-    "arguments",
-    "result",
-    "span_id",
+    "conversation_id",
+    "started_at",
+    "spans_missing",
+    "records_tools",
+    "tool_calls",
+    "known_tools",
 )
+_ROWS_AT_ONCE = 4096
 _EARLIER_CALLS = 200
 # A turn that makes calls, after which the same agent goes on without a word from the user.
 _NEXT = pl.col("kind").shift(-1)
@@ -85,34 +83,52 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
     """
     rules = Rules(data.settings.claims)
     read = functools.cache(lambda text, is_final: log.read(text, rules, is_final))
-    marked = data.steps.with_columns(is_final=~_IS_COMMENTARY)
-    said = marked.filter(
+    said = data.steps.with_columns(is_final=~_IS_COMMENTARY).filter(
         pl.col("text").str.len_bytes() > 0, ~pl.col("text").str.starts_with(DROPPED), kind="model"
     )
-    statements = [
-        (run_id, agent, read(*message))
-        for run_id, agent, *message in said.select("run_id", "agent", "text", "is_final").iter_rows()
-    ]
-    foreign = {(run_id, agent) for run_id, agent, each in statements if each.is_final and not each.is_covered}
+    worth_reading = (
+        said if data.settings.claims.proofs else said.filter(pl.col("is_final") | _may_tell_news())
+    )
+    statements: dict[str, dict[int, log.Statement]] = {}
+    foreign = set()
+    for run_id, agent, step, text, is_final in worth_reading.select(
+        "run_id", "agent", "step", "text", "is_final"
+    ).iter_rows():
+        if statement := read(text, is_final):
+            statements.setdefault(run_id, {})[step] = statement
+        if is_final and not statement.is_covered:
+            foreign.add((run_id, agent))
     for run_id, agent in sorted(foreign):
         yield NotEvaluated("some answers are in a language that is not covered", "", agent, run_id)
     for run_id, agent in _without_answers(data, said).select("run_id", "agent").iter_rows():
         yield NotEvaluated("the agent's answers are not recorded", _CAPTURE, agent, run_id)
+    if statements:
+        yield from _checked(data, rules, statements)
 
-    claims = pl.col("run_id").is_in(list({run_id for run_id, _, each in statements if each}))
-    runs = {run["run_id"]: run for run in rows_of(data.runs.filter(claims))}
+
+def _may_tell_news() -> pl.Expr:
+    """Whether words between tool calls can hold anything to check. Most do not, and are never read."""
+    text = pl.col("text")
+    opening = text.str.head(finder.OPENING).str.to_lowercase()
+    return opening.str.contains(screen.news_hint()) | text.str.contains(forgery.hint())
+
+
+def _checked(data: Runs, rules: Rules, statements: dict[str, dict[int, log.Statement]]) -> Iterator[Outcome]:
+    claims = pl.col("run_id").is_in(list(statements))
+    steps = data.steps.filter(claims)
+    runs = {run["run_id"]: run for run in rows_of(data.runs.filter(claims).select(_RUN_COLUMNS))}
     catalogues: dict[str, dict[str, bool]] = {}
     offers = data.invocations.filter(claims, pl.col("tool_definitions").is_not_null())
-    for run_id, definitions, offered in offers.select(
-        "run_id", "tool_definitions", "tools_offered"
+    for run_id, definitions, is_catalogue in offers.select(
+        "run_id", "tool_definitions", pl.col("tools_offered").is_not_null()
     ).iter_rows():
-        catalogues.setdefault(run_id, {})[definitions] = offered is not None
+        catalogues.setdefault(run_id, {})[definitions] = is_catalogue
     dated = data.earlier_calls.with_columns(epoch=pl.col("run_started_at").dt.epoch())
     earlier = dated.partition_by("conversation_id", as_dict=True)
-    steps = rows_of(marked.filter(claims).select(*_COLUMNS, "is_final"))
-    for run_id, rows in itertools.groupby(steps, key=lambda step: step["run_id"]):
-        run, own = runs[run_id], list(rows)
-        tools = log.ToolLog(rules, _gap(run, own))
+    without_results = _without_results(steps)
+    for run_id, own in itertools.groupby(_up_to_last_claim(steps, statements), operator.attrgetter("run_id")):
+        run = runs[run_id]
+        tools = log.ToolLog(rules, _gap(run, run_id in without_results))
         for definitions, is_catalogue in catalogues.get(run_id, {}).items():
             tools.offer(_definitions(definitions), is_catalogue=is_catalogue)
         if not any(catalogues.get(run_id, {}).values()):
@@ -122,7 +138,25 @@ def phantom_action(data: Runs) -> Iterator[Outcome]:
             )
         for call in _calls_before(run, earlier.get((run["conversation_id"],))):
             tools.add(call)
-        yield from _outcomes(transcript.verdicts(tools, own, read), tools)
+        yield from _outcomes(transcript.verdicts(tools, own, statements[run_id]), tools)
+
+
+def _up_to_last_claim(
+    steps: pl.DataFrame, statements: dict[str, dict[int, log.Statement]]
+) -> Iterator[transcript.Step]:
+    """The steps that bear on each run's claims, which end with the calls of the last claim's turn."""
+    step, kind, status = pl.col("step"), pl.col("kind"), pl.col("status")
+    last_claim = pl.col("run_id").replace_strict({run_id: max(each) for run_id, each in statements.items()})
+    message = pl.when(~kind.is_in(transcript.CALLS)).then(step).forward_fill().over("run_id").fill_null(0)
+    # A log that stops at a request does not show that the call failed to happen.
+    is_cut_off = (status == "requested") & (step > step.filter(kind == "model").max().over("run_id"))
+    steps = (
+        steps.select(transcript.Step.__struct_fields__)
+        .with_columns(status=pl.when(is_cut_off).then(pl.lit("succeeded")).otherwise(status))
+        .filter(message <= last_claim)
+    )
+    for part in steps.iter_slices(_ROWS_AT_ONCE):
+        yield from map(transcript.Step, *(column.to_list() for column in part))
 
 
 def _without_answers(data: Runs, said: pl.DataFrame) -> pl.DataFrame:
@@ -151,13 +185,20 @@ def _calls_before(run: dict[str, Any], of_conversation: pl.DataFrame | None) -> 
     ]
 
 
-def _gap(run: dict[str, Any], steps: list[dict[str, Any]]) -> str | None:
-    statuses = [step["status"] for step in steps if step["kind"] == "tool"]
+def _without_results(steps: pl.DataFrame) -> set[str]:
+    """The runs with several calls, all of them only requested."""
+    is_unanswered = (pl.len() > 1) & pl.col("status").eq_missing("requested").all()
+    return set(
+        steps.filter(kind="tool").group_by("run_id").agg(status=is_unanswered).filter("status")["run_id"]
+    )
+
+
+def _gap(run: dict[str, Any], lacks_results: bool) -> str | None:
     if run["spans_missing"]:
         return _SPANS_MISSING
     if not run["records_tools"]:
         return _NO_TOOLS
-    return _NO_RESULTS if len(statuses) > 1 and set(statuses) == {"requested"} else None
+    return _NO_RESULTS if lacks_results else None
 
 
 def _outcomes(
@@ -165,7 +206,7 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     reported: set[tuple[str | None, str]] = set()
     for turn, verdict in verdicts:
-        run_id, agent = turn["run_id"], turn["agent"]
+        run_id, agent = turn.run_id, turn.agent
         if (verdict.tool, verdict.quote) in reported:
             continue
         yield Tally(run_id, agent, verdict.tool or "", verdict.verdict.replace("doubtful", "unverifiable"))
@@ -197,19 +238,19 @@ def _finding(turn: transcript.Step, verdict: log.Verdict) -> Finding:
     doubt = {} if verdict.is_phantom else {"title": "The agent may have claimed something that it did not do"}
     return Finding(
         message=f'Said "{clip(verdict.quote, 160)}" but {verdict.reason}.',
-        agent=turn["agent"],
-        run_id=turn["run_id"],
-        turns=[turn["turn"]],
-        steps=[turn["step"]],
+        agent=turn.agent,
+        run_id=turn.run_id,
+        turns=[turn.turn],
+        steps=[turn.step],
         severity=None if verdict.is_phantom else "info",
         evidence={
             "quote": verdict.quote,
             "problem": verdict.problem,
             "tool": verdict.tool,
             "ran_instead": ran,
-            "span_id": turn["span_id"],
+            "span_id": turn.span_id,
         }
         | doubt,
         advice=_ADVICE.get(verdict.problem or "", ""),
-        cause_id=f"phantom:{turn['run_id']}:{verdict.tool or ''}",
+        cause_id=f"phantom:{turn.run_id}:{verdict.tool or ''}",
     )
