@@ -11,7 +11,7 @@ import polars as pl
 
 from tracekit.checks import volatile
 from tracekit.checks.results import Finding
-from tracekit.checks.run_tree import RunView, views
+from tracekit.checks.run_tree import ByRun, RunView, views
 from tracekit.core.config import Agent, Settings
 from tracekit.lexicon.tools import describe
 from tracekit.privacy.dropping import DROPPED
@@ -144,8 +144,15 @@ class Runs:
         """The runs that these rows belong to, as trees. Narrow the rows first: trees are slow to make."""
         wanted = rows["run_id"].unique(maintain_order=True).to_list()
         if missing := [run_id for run_id in wanted if run_id not in self._views]:
-            self._views |= views(missing, self.runs, self.invocations, self.steps, self.calls, self.settings)
+            self._views |= views(missing, *self._by_run, self.settings)
         return [self._views[run_id] for run_id in wanted]
+
+    @functools.cached_property
+    def _by_run(self) -> tuple[ByRun, ByRun, ByRun]:
+        keys = ["run_id", "step"]
+        more = self.calls.select(*keys, "call", "outcome", "failed", "reads")
+        more = self.steps.select(keys).join(more, on=keys, how="left", maintain_order="left").drop(keys)
+        return ByRun(self.runs), ByRun(self.invocations), ByRun(self.steps.hstack(more))
 
 
 @dataclass

@@ -162,27 +162,32 @@ def _terms(text: str | None, kind: type[Terms]) -> Terms | None:
     return None
 
 
+class ByRun:
+    """A frame from which the rows of a few runs can be taken without a pass over the others."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame.rechunk()
+        places = frame.select("run_id").with_row_index().group_by("run_id").agg("index")
+        self._places: dict[str, list[int]] = dict(places.iter_rows())
+
+    def rows(self, run_ids: list[str]) -> Iterator[Row]:
+        places = [at for run_id in run_ids for at in self._places.get(run_id, ())]
+        return rows_of(self._frame[pl.Series(places, dtype=pl.UInt32)])
+
+
 def views(
-    run_ids: list[str],
-    runs: pl.DataFrame,
-    invocations: pl.DataFrame,
-    steps: pl.DataFrame,
-    calls: pl.DataFrame,
-    settings: Settings,
+    run_ids: list[str], runs: ByRun, invocations: ByRun, steps: ByRun, settings: Settings
 ) -> dict[str, RunView]:
-    chosen, undeclared = pl.col("run_id").is_in(run_ids), Agent()
-    found = {row["run_id"]: RunView(row) for row in rows_of(runs.filter(chosen))}
-    for row in rows_of(invocations.filter(chosen)):
+    undeclared = Agent()
+    found = {row["run_id"]: RunView(row) for row in runs.rows(run_ids)}
+    for row in invocations.rows(run_ids):
         works = found[row["run_id"]].works
         work = works[row["invocation"]] = Invocation(row, settings.agents.get(row["agent"], undeclared))
         if above := works.get(row["parent"]):
             work.parent = above.parent if above.row["depth"] == row["depth"] else above
         if work.parent:
             work.parent.children.append(work)
-    more = calls.filter(chosen).select("run_id", "step", "call", "outcome", "failed", "reads")
-    for row in rows_of(
-        steps.filter(chosen).join(more, on=["run_id", "step"], how="left", maintain_order="left")
-    ):
+    for row in steps.rows(run_ids):
         run = found[row["run_id"]]
         run.steps.append(row)
         run.works[row["invocation"]].steps.append(row)

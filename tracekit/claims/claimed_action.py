@@ -10,6 +10,7 @@ from tracekit.claims.calls import Tool, ToolEffect
 from tracekit.claims.claim import Claim
 from tracekit.claims.context import Context
 from tracekit.lexicon.language import Language, language, words_of
+from tracekit.lexicon.memo import Memo
 from tracekit.lexicon.names import nouns_of, shared, split_name, unaccented
 
 # How well a tool answers to a claim: points for its verb, and for its nouns.
@@ -23,10 +24,14 @@ _INVITING = frozenset(("invit", "attende", "particip", "guest"))
 
 def nouns_in(words: Iterable[str], lang: Language) -> frozenset[str]:
     """Stems to compare with tool names: the words' own, and those of their English equivalents."""
-    return frozenset().union(*(_nouns_in_word(word, lang) for word in words))
+    return frozenset().union(*map(_known_nouns(lang).__getitem__, words))
 
 
-@functools.lru_cache(maxsize=20_000)
+@functools.cache
+def _known_nouns(lang: Language) -> Memo[frozenset[str]]:
+    return Memo(lambda word: _nouns_in_word(word, lang))
+
+
 def _nouns_in_word(word: str, lang: Language) -> frozenset[str]:
     whole = word.lower()
     parts = [part for part in split_name(whole) if part not in lang.common]
@@ -34,12 +39,26 @@ def _nouns_in_word(word: str, lang: Language) -> frozenset[str]:
     return nouns_of([*map(unaccented, parts), *english])
 
 
+@functools.lru_cache(maxsize=4096)
+def _has_verb(tool: Tool, lemmas: frozenset[str]) -> bool:
+    return bool(shared(lemmas, tool.words))
+
+
+@functools.lru_cache(maxsize=4096)
+def _fit_of_verb(tool: Tool, action: str | None, lemmas: frozenset[str]) -> float:
+    if action not in actions.GENERIC and _has_verb(tool, lemmas):
+        return _SAME_VERB
+    if action in tool.actions and action != "do":
+        return _SAME_ACTION
+    return _KINDRED_ACTION * any(actions.brings_about(each, action) for each in tool.actions)
+
+
 class ClaimedAction:
     def __init__(self, claim: Claim, context: Context) -> None:
         self.claim, self.context, self.action = claim, context, claim.action
         self.head = nouns_in(claim.head, claim.language)
         self.nouns = self.head | nouns_in(claim.rest, claim.language)
-        self.lemmas = {unaccented(lemma.partition(" ")[0]) for lemma in claim.lemmas}
+        self.lemmas = frozenset(unaccented(lemma.partition(" ")[0]) for lemma in claim.lemmas)
         self.is_generic = self.action is None or self.action in actions.GENERIC
         fits = {tool: self._fit(tool) for tool in context.tools if tool.actions and not tool.is_shell}
         if self.action is None and any(map(self.same_verb, fits)):  # A verb that only a tool's name knows
@@ -50,21 +69,14 @@ class ClaimedAction:
         self.pointers = {noun for tool in self.expected for noun in shared(self.nouns, tool.nouns)}
 
     def same_verb(self, tool: Tool) -> bool:
-        return not self.lemmas.isdisjoint(tool.words) or bool(shared(self.lemmas, tool.words))
+        return _has_verb(tool, self.lemmas)
 
     def _fit(self, tool: Tool) -> float:
-        if self.action not in actions.GENERIC and self.same_verb(tool):
-            verb = _SAME_VERB
-        elif self.action in tool.actions and self.action != "do":
-            verb = _SAME_ACTION
-        elif self.can_follow(tool.actions):
-            verb = _KINDRED_ACTION
-        else:
+        if not (verb := _fit_of_verb(tool, self.action, self.lemmas)):
             return 0
-        nouns = _HEAD_NOUN * bool(shared(self.head, tool.nouns)) + _ANY_NOUN * len(
-            shared(self.nouns, tool.nouns)
-        )
-        return verb + nouns + _DESCRIBED * bool(shared(self.head, tool.about))
+        nouns = shared(self.nouns, tool.nouns)
+        fit = verb + _HEAD_NOUN * (not nouns.isdisjoint(self.head)) + _ANY_NOUN * len(nouns)
+        return fit + _DESCRIBED * bool(shared(self.head, tool.about))
 
     def can_follow(self, done: Set[str]) -> bool:
         return any(actions.brings_about(each, self.action) for each in done)

@@ -354,7 +354,7 @@ def _is_filler(token: Token) -> bool:
 
 
 def _content(tokens: list[Token]) -> tuple[str, ...]:
-    return tuple(t.text for t in tokens if t.classes.isdisjoint(GRAMMAR) and t.word.strip("_,"))
+    return tuple([t.text for t in tokens if GRAMMAR.isdisjoint(t.classes) and t.word.strip("_,")])
 
 
 def _count(phrase: list[Token], lang: Language) -> int | None:

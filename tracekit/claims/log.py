@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import msgspec
+
 from tracekit.claims import evidence, finder, forgery, matching, rules
 from tracekit.claims.calls import Call, ToolEffect
 from tracekit.claims.claim import Claim
@@ -49,8 +51,7 @@ class Verdict:
         return self.verdict == "phantom"
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(msgspec.Struct, frozen=True):
     """What there is to check in one message. Finding it needs no tool log."""
 
     text: str
@@ -67,11 +68,13 @@ class Statement:
 def read(text: str, own: rules.Rules, is_final: bool = True) -> Statement:
     """Of words between tool calls, which are not `is_final`, only the opening can be a claim."""
     found = finder.find(text, opening_only=not is_final)
-    ruled = [(sentence, tool) for sentence, tool in own.claims(text) if not own.ignores(sentence)]
-    taken = {sentence for sentence, _ in ruled}
-    claims = [
-        claim for claim in found or () if claim.sentence not in taken and not own.ignores(claim.sentence)
-    ]
+    claims, ruled = found or [], []
+    if own.has_patterns:
+        ruled = [(sentence, tool) for sentence, tool in own.claims(text) if not own.ignores(sentence)]
+        taken = {sentence for sentence, _ in ruled}
+        claims = [
+            claim for claim in claims if claim.sentence not in taken and not own.ignores(claim.sentence)
+        ]
     forged = forgery.suspect(text)
     return Statement(
         text,

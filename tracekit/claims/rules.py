@@ -19,6 +19,7 @@ class Rules:
         self._read_only = settings.read_only
         self._ignore = [re.compile(pattern, re.IGNORECASE) for pattern in settings.ignore]
         self._proofs = [(re.compile(proof.claim, re.IGNORECASE), proof.tool) for proof in settings.proofs]
+        self.has_patterns = bool(self._ignore or self._proofs)
         # A tool of which only the name is known
         self.tool = Memo(lambda name: describe(name, "", (), self.only_reads(name))).__getitem__
 

@@ -32,7 +32,7 @@ def may_be_news(speech: str) -> bool:
 def news_hint() -> str:
     """A pattern for Polars that is in every lower-case opening that may have news, or be that of JSON."""
     words = "|".join(map(re.escape, _news_phrases()))
-    return rf"(?:['’]ve|(?:^|[^a-z])(?:{words}))(?:[^a-z]|$)|^[^a-z]*(?:\{{|$)"
+    return rf"(?:['’]ve|(?:^|[^a-z])(?:{words}))(?:[^a-z]|$)|^\W*(?:\{{|$)"
 
 
 @functools.cache
@@ -110,4 +110,9 @@ def may_claim(words: list[str], lang: Language, leads: bool) -> bool:
 
 
 def _has_any(words: list[str], lang: Language, names: frozenset[str]) -> bool:
-    return not all(map(names.isdisjoint, filter(None, map(lang.classes.get, words))))
+    return not _words_of_class(lang, names).isdisjoint(words)
+
+
+@functools.cache
+def _words_of_class(lang: Language, names: frozenset[str]) -> frozenset[str]:
+    return frozenset(word for word, classes in lang.classes.items() if classes & names)

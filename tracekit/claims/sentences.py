@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 # Long answers are read at both ends, where claims stand. This bounds the guard's time.
 MAX_TEXT = 40_000
@@ -28,7 +29,7 @@ _END = re.compile(
 )
 
 
-class Sentence(NamedTuple):
+class Sentence(msgspec.Struct, frozen=True):
     text: str  # as written
     speech: str  # with what it quotes reduced to a single word
     is_item: bool
@@ -48,13 +49,16 @@ def sentences(text: str) -> Iterator[Sentence]:
             continue
         if stripped[0] == "|":  # A table's row reads like an item: "Label: printed".
             line = "- " + ": ".join(cell.strip() for cell in stripped.strip("|").split("|"))
-        bullet = _BULLET.match(line)
+        bullet = None if line[0].isalpha() else _BULLET.match(line)
         line = line[bullet.end() :] if bullet else line.strip()
-        masked = _QUOTED.sub(_mask, line)
+        may_quote = '"' in line or "'" in line or not line.isascii()
+        masked = _QUOTED.sub(_mask, line) if may_quote else line
         start, last = 0, ""
-        for end in (*map(re.Match.end, _END.finditer(masked)), len(line)):
+        inside = masked[:-1]
+        may_end = "." in inside or "!" in inside or "?" in inside or "…" in inside
+        for end in (*map(re.Match.end, _END.finditer(masked)), len(line)) if may_end else (len(line),):
             if written := line[start:end].strip()[:_MAX_SENTENCE]:
-                last = masked[start:end].strip()[:_MAX_SENTENCE]
+                last = written if masked is line else masked[start:end].strip()[:_MAX_SENTENCE]
                 yield Sentence(written, last, bool(bullet), lead_in if bullet else "")
             start = end
         if not bullet:

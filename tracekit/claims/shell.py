@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -78,7 +79,7 @@ _SCRATCH = re.compile(r"repro|debug|scratch|te?mp|test|verif|script", re.IGNOREC
 
 def actions_of(script: str) -> set[str]:
     """What a shell script does. "run" is among them if it starts a program that could do more."""
-    found = {action for command in split(script) for action in _actions(command)}
+    found = set().union(*map(_known_actions, split(script)))
     return (
         found - {"run"} if "test" in found else found | actions_of_code(script) if "run" in found else found
     )
@@ -86,6 +87,11 @@ def actions_of(script: str) -> set[str]:
 
 def actions_of_code(code: str) -> set[str]:
     return {"run", *(action for action, pattern in _CODE.items() if pattern.search(code, 0, 20_000))}
+
+
+@functools.lru_cache(maxsize=256)  # Scripts share commands such as "cd app" and "pytest".
+def _known_actions(command: Command) -> frozenset[str]:
+    return frozenset(_actions(command))
 
 
 def _actions(command: Command) -> Iterator[str]:

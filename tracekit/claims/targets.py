@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tracekit.claims.calls import ToolEffect, leaves
 from tracekit.claims.claim import Claim
 from tracekit.claims.context import Context
+from tracekit.lexicon.memo import Memo
 from tracekit.lexicon.names import unaccented
 
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
@@ -42,11 +43,14 @@ def _kind(text: str) -> str | None:
     return f"code {prefix[1].lower()}" if prefix else f"code{len(text)}"
 
 
+_KINDS = Memo(_kind)
+
+
 def identifiers(claim: Claim) -> list[tuple[str, str]]:
     """The addresses, files and codes in a claim, with their kinds. A bare number counts only after its noun."""
     found = []
     for word in (*claim.head, *claim.rest):
-        kind = _kind(word)
+        kind = _KINDS[word]
         if kind and (not kind.startswith("number") or word.startswith("#") or word in claim.head[1:]):
             found.append((word.lstrip("#"), kind))
     return found

@@ -79,10 +79,13 @@ def as_frame(findings: Sequence[Finding]) -> pl.DataFrame:
 
 def check(due: Chunk, database: Database) -> ChunkResult:
     checks = registry.chosen(due.ids, database.settings)
+    with rare_collection():  # The data is freed within it, so the collector never has to go through it.
+        return apply(checks, _loaded(database, due.runs))
+
+
+def _loaded(database: Database, runs: pl.DataFrame) -> Runs:
     with database.reading() as connection:
-        data = load(connection, due.runs, database.settings, functools.partial(_read_spans, database))
-    with rare_collection():
-        return apply(checks, data)
+        return load(connection, runs, database.settings, functools.partial(_read_spans, database))
 
 
 def _read_spans(database: Database, trace_ids: Collection[str]) -> dict[str, list[Span]]:
@@ -93,8 +96,8 @@ def _read_spans(database: Database, trace_ids: Collection[str]) -> dict[str, lis
 def load(
     connection: Connection, runs: pl.DataFrame, settings: Settings, read_spans: SpanReader | None = None
 ) -> Runs:
-    invocations = in_order(connection, runs, "invocations", "*", "invocation")
-    steps = in_order(connection, runs, "steps", "*", "step")
+    invocations = in_order(connection, runs, "invocations", "*", "invocation").rechunk()
+    steps = in_order(connection, runs, "steps", "*", "step").rechunk()
     register_ids(connection, "conversation_ids", runs["conversation_id"].drop_nulls().unique())
     others = """
         SELECT run_id, batch, conversation_id, started_at AS run_started_at FROM runs
@@ -112,7 +115,9 @@ def load(
         """,
     ).sort("run_started_at", "run_id", "step")
     calls, requests = earlier.filter(kind="tool").drop("kind", "text"), earlier.filter(kind="user")
-    return Runs(runs, invocations, steps, calls, settings, earlier_requests=requests, read_spans=read_spans)
+    return Runs(
+        runs.rechunk(), invocations, steps, calls, settings, earlier_requests=requests, read_spans=read_spans
+    )
 
 
 def apply(checks: list[Check], data: Runs) -> ChunkResult:

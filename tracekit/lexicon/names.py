@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Set
 
 from tracekit.lexicon.language import language
+from tracekit.lexicon.memo import Memo
 
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _FILLER = frozenset(("mcp", "tool", "api", "to", "by", "for", "of", "and", "the", "an", "with", "from", "in"))
@@ -30,17 +31,19 @@ def unaccented(text: str) -> str:
     return "".join(letter for letter in decomposed if not unicodedata.combining(letter))
 
 
-@functools.lru_cache(maxsize=20_000)
 def _stems(word: str) -> tuple[str, ...]:
+    if not 1 < len(word) < 40 or word in _FILLER:
+        return ()
     english = language("en")
     same = english.in_english(word)
     return (english.stem(word), english.stem(same)) if same else (english.stem(word),)
 
 
+_STEMS = Memo(_stems)
+
+
 def nouns_of(words: Iterable[str]) -> frozenset[str]:
-    return frozenset(
-        stem for word in words if 1 < len(word) < 40 and word not in _FILLER for stem in _stems(word)
-    )
+    return frozenset().union(*map(_STEMS.__getitem__, words))
 
 
 def shared(some: Set[str], others: Set[str]) -> set[str]:
