@@ -13,7 +13,7 @@ from tracekit.checks.inputs import AgentRuns, Outlines
 from tracekit.core.config import Settings
 from tracekit.store.spool import Spool
 
-MOST_STEPS = 250_000  # in a piece, unless one conversation has more
+MOST_STEPS = 150_000  # in a piece, unless one conversation has more
 STEPS = pl.col("turns").fill_null(0) + pl.col("tool_calls") + 1  # of a run
 Fetch = Callable[[pl.DataFrame], pl.DataFrame]
 

@@ -11,7 +11,7 @@ from tracekit.store.connection import Connection, frame, in_batches, register_id
 from tracekit.store.selection import Condition
 
 BYTES_PER_TOKEN = 4
-_STEPS_AT_ONCE = 400_000
+_STEPS_AT_ONCE = 150_000
 
 _RUNS = """
     SELECT run_id, batch, has_content, turns + tool_calls + 1 AS steps, started_at,
