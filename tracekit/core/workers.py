@@ -11,7 +11,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -49,6 +49,7 @@ class Workers:
         with self._lock:
             self._users -= 1
             if self._executor and not self._users:
+                self._feeders.shutdown(wait=False, cancel_futures=True)
                 self._lifeline.close()
                 self._executor.shutdown(cancel_futures=True)
                 self._executor = None
@@ -59,8 +60,12 @@ class Workers:
             submit(self._started(), _load, modules)
 
     def submit(self, work: Callable[[Item], Answer], item: Item) -> Future[Answer]:
-        """Give one item to a worker. Call this, and wait for the answer, inside `reporting_kills`."""
-        return submit(self._started(), work, item)
+        """Queue one item for the workers. It can be cancelled until one of them is free to begin it.
+
+        Wait for the answer inside `reporting_kills`.
+        """
+        executor = self._started()
+        return self._feeders.submit(lambda: submit(executor, work, item).result())
 
     def map(
         self,
@@ -100,6 +105,7 @@ class Workers:
                 self._executor = ProcessPoolExecutor(
                     self.count - 1, context, _prepare, (theirs, gc.get_threshold())
                 )
+                self._feeders = ThreadPoolExecutor(self.count - 1)
             return self._executor
 
 

@@ -40,7 +40,7 @@ class Batches:
                 self._write_settled()
 
     def shrink_first(self, share: float) -> None:
-        """Shrink the first batch by this fraction, so that workers do not all write at the same time."""
+        """Shrink the first batch by this fraction, so that workers begin soon and do not all write at once."""
         self._bytes = int(share * BYTES)
 
     def finish(self, file: history.FileRow) -> None:

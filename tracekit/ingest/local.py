@@ -10,6 +10,7 @@ from tracekit.ingest.batches import Batches
 from tracekit.ingest.reader import Advance, FileRead, Reader
 from tracekit.ingest.sources import Source
 from tracekit.ingest.writers import SharedWriter, Writer
+from tracekit.privacy.policy import Privacy
 from tracekit.read.base import Reading
 from tracekit.store.database import Database
 from tracekit.store.writing import Written
@@ -28,17 +29,19 @@ def load(
         shareable = [rest for rest in unread.values() if rest and not rest.source.opener]
         shared = _load_in_parallel(database, rules, labels, shareable, writer.written, advance)
         size = sum(source.size or 0 for source in sources if source.key not in shared)
-        writers = SharedWriter(writer, is_large=size >= SHARED_FROM)
-        batches = Batches(database.privacy, writers)
-        for source in sources:
-            if (rest := unread[source.key]) and source.key in shared:
-                advance(rest.start)
-                results.append(reader.summarise(rest, shared[source.key]))
-            else:
-                results.append(reader.read(source, rest, batches, advance))
-            if source.fingerprint and (row := results[-1].row):
-                batches.finish(row)
-        writers.finish(batches.flush)
+        with SharedWriter(writer, is_large=size >= SHARED_FROM) as writers:
+            batches = Batches(Privacy("keep"), writers)  # The writers apply the store's own.
+            if size >= SHARED_FROM and database.workers.count > 1:
+                batches.shrink_first(0.6)
+            for source in sources:
+                if (rest := unread[source.key]) and source.key in shared:
+                    advance(rest.start)
+                    results.append(reader.summarise(rest, shared[source.key]))
+                else:
+                    results.append(reader.read(source, rest, batches, advance))
+                if source.fingerprint and (row := results[-1].row):
+                    batches.finish(row)
+            writers.finish(batches.flush)
     return writer.written, results
 
 
