@@ -14,6 +14,7 @@ import msgspec
 MAX_DEPTH = 200
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_OPENS_AS_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[-\d"\[\]{tfnNI])').match
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -61,7 +62,7 @@ def loads(raw: str | bytes) -> Any:
 
 def parsed(value: Any) -> Any:
     """Parse a string that holds a JSON object or array. Other values pass through."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if isinstance(value, str) and _OPENS_AS_JSON(value):
         try:
             return loads(value)
         except ValueError:
@@ -77,7 +78,10 @@ def encode(value: Any) -> bytes:
 
 
 def dumps(value: Any) -> str:
-    return encode(value).decode()
+    try:
+        return _encode(value).decode()
+    except (TypeError, ValueError, RecursionError):
+        return _encode(plain(value)).decode()
 
 
 def canonical(value: Any) -> str:
@@ -102,12 +106,14 @@ def as_id(value: Any) -> str | None:
 
 
 def as_dict(value: Any) -> dict[str, Any]:
-    value = parsed(value)
+    if isinstance(value, str):
+        value = parsed(value)
     return value if isinstance(value, dict) else {}
 
 
 def as_list(value: Any) -> list[Any]:
-    value = parsed(value)
+    if isinstance(value, str):
+        value = parsed(value)
     return value if isinstance(value, list) else []
 
 

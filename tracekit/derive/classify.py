@@ -18,7 +18,9 @@ def describe(node: Node) -> None:
     span = node.span
     values = span.attributes
     shape, matching = _shape_and_dialects(span.scope, *values)
-    node.shape, node.is_wordless = shape, shape.is_wordless and not span.events
+    node.shape = shape
+    if not span.events:
+        node.is_wordless, node.is_standard = shape.is_wordless, shape.is_standard
     if span.status == ERROR or attrs.ERROR_TYPE in values:
         node.error = exits.error_of(span)
     for dialect in matching:
@@ -39,5 +41,6 @@ def _shape_and_dialects(scope: str, *keys: str) -> tuple[Shape, tuple[Dialect, .
         tuple(key for key in cost.STATED if key in keys),
         tuple(key for key in _FINISH_KEYS if key in keys),
         content.has_no_content(keys),
+        content.has_only_standard_content(keys),
     )
     return shape, matching

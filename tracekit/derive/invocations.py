@@ -141,7 +141,7 @@ class InvocationBuilder:
         if node.exit_reason == "needs_input":
             draft.paused = node
         draft.hands_to = node.hands_to or draft.hands_to
-        if not node.is_wordless:
+        if not node.is_standard:
             description = first(node.span.attributes, attrs.TOOL_DESCRIPTION, "tool.description")
             if isinstance(description, str) and step.name:
                 self.descriptions[step.name] = description
@@ -178,13 +178,15 @@ class InvocationBuilder:
     def _turn(self, node: Node, drafts: list[InvocationDraft], splits: bool) -> None:
         draft = drafts[-1]
         given, is_first = [], draft.last_turn is None
-        if has_content := node.twins or not node.is_wordless:
+        is_standard = node.is_standard and not node.twins
+        if not is_standard:
             self.tool_calls.note_saved_states(node)
+        if not is_standard or attrs.INPUT_MESSAGES in node.span.attributes:
             given = self._input(node, draft)
-        if given or splits:
+        if given or (splits and (is_first or node.owner)):
             draft = self._read_input(node, drafts, given, splits)
         step, reply, catalogue, answers = turns.read(node, self.rules)
-        if has_content:
+        if given or not is_standard:
             prompts.measure(step, node, given, is_first)
         draft.entries.append(step)
         if step.finish_reason in ("error", "failed"):
@@ -201,7 +203,8 @@ class InvocationBuilder:
                     if request.name.startswith(answers):
                         self._answer(draft, request.arguments)
                 requests = [request for request in requests if not request.name.startswith(answers)]
-            self._requests(draft, requests)
+            if requests:
+                self._requests(draft, requests)
             for result in reply.results:  # Tools that the provider ran itself
                 self.tool_calls.reply(result, draft.awaited)
             if reply.results and reply.text:

@@ -26,6 +26,7 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     cost_keys: tuple[str, ...] = ()
     finish_keys: tuple[str, ...] = ()
     is_wordless: bool = False  # no attribute can hold a message, an argument, a result or a catalogue
+    is_standard: bool = False  # any content is in GenAI's attributes for messages, arguments and results
 
 
 class Node(msgspec.Struct, eq=False):
@@ -89,6 +90,7 @@ class Node(msgspec.Struct, eq=False):
 
     shape: Shape = Shape()
     is_wordless: bool = False  # neither its attributes nor its events hold content
+    is_standard: bool = False  # as in `Shape`, and it has no events
     children: list[Node] = []
     twins: list[Node] = []  # other spans that describe the same call or agent
 

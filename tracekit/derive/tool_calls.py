@@ -30,7 +30,7 @@ def arguments_text(arguments: Any) -> str | None:
 
 def timed(step: Step, span: Span) -> None:
     step.span_id, step.started_at = span.span_id, span.start_ns
-    step.duration_ms = duration_ms(span.start_ns, span.end_ns)
+    step.duration_ms = duration_ms(span.start_ns, span.end_ns) if span.start_ns else None
 
 
 def duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
@@ -62,12 +62,8 @@ class ToolCalls:
         """Open one turn's requests."""
         steps: list[Step] = []
         for request in requests:
-            step = Step(kind, request.name)
-            step.status, step.call_id, step.arguments = (
-                "requested",
-                request.id,
-                arguments_text(request.arguments),
-            )
+            arguments = arguments_text(request.arguments)
+            step = Step(kind, request.name, status="requested", call_id=request.id, arguments=arguments)
             self._by_call[step.name, step.arguments] = step
             if request.id:
                 before = self._by_id.get(request.id)

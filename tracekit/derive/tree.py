@@ -21,6 +21,7 @@ from tracekit.spans.span import Span
 # Agents and tools nested deeper than this are counted with their ancestor at this depth.
 MAX_NESTING = 100
 
+_RECORDS_TOOLS = operator.attrgetter("records_tools")
 _IN_TIME = operator.attrgetter("span.start_ns", "span.end_ns", "span.trace_id", "span.span_id")
 
 
@@ -42,9 +43,7 @@ class Tree(msgspec.Struct):
 
 
 def of_nodes(top: Scope, nodes: list[Node], roots: list[Node], spans_missing: bool) -> Tree:
-    return Tree(
-        top, [node.span for node in nodes], roots, spans_missing, any(node.records_tools for node in nodes)
-    )
+    return Tree(top, [node.span for node in nodes], roots, spans_missing, any(map(_RECORDS_TOOLS, nodes)))
 
 
 def build(spans: Iterable[Span]) -> Tree:
@@ -152,7 +151,10 @@ def _cut_cycles(by_id: dict[tuple[str, str], Node], reached: set[Node]) -> list[
 def _sort(nodes: list[Node]) -> None:
     if len(nodes) < 2:
         return
-    if attrs.INDEX in nodes[0].span.attributes and all(attrs.INDEX in node.span.attributes for node in nodes):
+    is_indexed = attrs.INDEX in nodes[0].span.attributes
+    if is_indexed and _are_in_index_order(nodes):
+        return
+    if is_indexed and all(attrs.INDEX in node.span.attributes for node in nodes):
         nodes.sort(
             key=lambda n: (n.span.trace_id, as_float(n.span.attributes[attrs.INDEX]) or 0, n.span.span_id)
         )
@@ -162,6 +164,16 @@ def _sort(nodes: list[Node]) -> None:
         nodes.sort(key=_IN_TIME)
     except TypeError:  # Some have no time.
         nodes.sort(key=lambda n: (n.span.start_ns or 0, n.span.end_ns or 0, n.span.trace_id, n.span.span_id))
+
+
+def _are_in_index_order(nodes: list[Node]) -> bool:
+    trace_id, last = nodes[0].span.trace_id, 0
+    for node in nodes:
+        index = node.span.attributes.get(attrs.INDEX)
+        if type(index) is not int or not last < index < 2**53 or node.span.trace_id != trace_id:
+            return False
+        last = index
+    return True
 
 
 def _fold_wrappers(inner_calls: dict[Node, list[Node]]) -> None:
@@ -177,10 +189,11 @@ def _tidy(scope: Scope, wrappers: dict[Node, list[Node]]) -> None:
     items = [item for item in scope.items if item not in wrappers] if wrappers else scope.items
     if len(items) > 1 and not _are_sequential(items):
         spans = [(item if type(item) is Node else head(item)).span for item in items]
-        starts = [span.start_ns for span in spans if span.start_ns and attrs.INDEX not in span.attributes]
-        if len(starts) == len(items) and starts != sorted(starts):
-            items.sort(key=lambda item: head(item).span.start_ns or 0)
-        items = _without_duplicates(items)
+        if timed := [span for span in spans if span.start_ns]:  # Only times can show a duplicate.
+            starts = [span.start_ns or 0 for span in timed if attrs.INDEX not in span.attributes]
+            if len(starts) == len(items) and starts != sorted(starts):
+                items.sort(key=lambda item: head(item).span.start_ns or 0)
+            items = _without_duplicates(items)
     own = scope.node
     if own and own.role == "tool":
         own.twins += [item for item in items if isinstance(item, Node) and same_tool(own, item)]

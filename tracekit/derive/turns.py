@@ -20,11 +20,11 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
     Values come from the innermost span; duplicate spans fill in what it lacks.
     """
     span, usage, answers = node.span, node.usage, node.answer_tools
-    step = Step("model", node.name)
-    step.error = node.error
+    step = Step("model", node.name, error=node.error)
     reply = catalogue = None
     if not node.is_wordless:
-        reply, catalogue = content.output_message(span), content.tool_catalogue(span)
+        reply = content.output_message(span)
+        catalogue = None if node.is_standard else content.tool_catalogue(span)
     if usage:
         usage_details.complete(usage, span)
     for twin in node.twins:
@@ -44,7 +44,8 @@ def read(node: Node, rules: Rules) -> tuple[Step, Message | None, Any, tuple[str
         step.cache_read_tokens, step.cache_write_tokens = usage.cache_read, usage.cache_write
         step.reasoning_tokens = usage.reasoning
     stated = cost.stated_cost(span.attributes) if shape.cost_keys else None
-    step.cost_usd = cost.cost_of(usage, step.name, node.provider, span.start_ns, stated, rules.prices)
+    if usage or stated is not None:
+        step.cost_usd = cost.cost_of(usage, step.name, node.provider, span.start_ns, stated, rules.prices)
     reason = first(span.attributes, *shape.finish_keys) if shape.finish_keys else None
     if reason is not None:
         reason = next(iter(as_list(reason)), reason)

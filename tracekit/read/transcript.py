@@ -17,7 +17,7 @@ DEFAULT_AGENT = "assistant"
 _AFTER_ALL_STEPS = 10**12
 
 
-class _Awaited(msgspec.Struct, eq=False):
+class _Awaited(msgspec.Struct, eq=False, gc=False):
     request: Request
     turn: int
     has_own_id: bool
@@ -83,7 +83,8 @@ class Transcript:
         for result in message.results:
             self.result(result, time_ns)
         if message.role != "tool":
-            self._tick(time_ns)
+            self._events += 1
+            self._see_time(time_ns)
             self._next_input.append(msgspec.structs.replace(message, results=[]))
 
     def hear(self, messages: list[Message]) -> None:
@@ -109,36 +110,37 @@ class Transcript:
         self.turns += 1
         span_id = digest(self.root.trace_id, self._key, turn_id or self.turns)
         start_ns = start_ns or (self._clock if end_ns else None) or end_ns
-        values: dict[str, Any] = {
-            attrs.OPERATION: "chat",
-            attrs.REQUEST_MODEL: model,
-            attrs.RESPONSE_ID: turn_id,
-            attrs.COST: cost_usd,
-            attrs.INPUT_MESSAGES: _as_genai_json(self._next_input),
-        }
-        self._next_input = []
-        del self._awaited[:-100]  # Requests left unanswered for so long will stay so.
+        values: dict[str, Any] = {attrs.OPERATION: "chat"}
+        if model is not None:
+            values[attrs.REQUEST_MODEL] = model
+        if turn_id is not None:
+            values[attrs.RESPONSE_ID] = turn_id
+        if cost_usd is not None:
+            values[attrs.COST] = cost_usd
+        if self._next_input:
+            values[attrs.INPUT_MESSAGES] = _as_genai_json(self._next_input)
+            self._next_input = []
+        if len(self._awaited) > 100:
+            del self._awaited[:-100]  # Requests left unanswered for so long will stay so.
         if reply:
+            if reply.results or reply.requests:
+                self._await_requests(reply, span_id, end_ns)
             self.first_speaker = self.first_speaker or reply.name
-            ran = self._run_by_provider(reply) if reply.results else ()
-            for position, request in enumerate(reply.requests):
-                if position not in ran:
-                    call_span_id = digest(span_id, position)
-                    self._awaited.append(
-                        _Awaited(request, self.turns, bool(request.id), call_span_id, end_ns)
-                    )
-                self.requested_tools.add(request.name)
-                request.id = request.id or f"call_{self.turns}_{position + 1}"
-            values[attrs.AGENT_NAME] = reply.name
-            values[attrs.OUTPUT_MESSAGES] = _as_genai_json([reply])
+            if reply.name is not None:
+                values[attrs.AGENT_NAME] = reply.name
+            values[attrs.OUTPUT_MESSAGES] = dumps([reply.to_genai()])
         if usage:
-            values |= usage.attributes()
+            values |= {key: value for key, value in usage.attributes().items() if value is not None}
         span = self._span(span_id, f"chat {model}".strip() if model else "chat", values)
-        span.start_ns, span.end_ns = start_ns, max(end_ns or 0, start_ns or 0) or None
         if error:
             span.status, span.status_message = ERROR, error
-        self._tick(start_ns)
-        self._tick(end_ns)
+        if start_ns or end_ns:
+            span.start_ns, span.end_ns = start_ns, max(end_ns or 0, start_ns or 0) or None
+            self._see_time(start_ns)
+            self._see_time(end_ns)
+        elif start_ns is not None:
+            span.start_ns = start_ns
+        self._events += 2
         return span
 
     def result(self, result: Result, end_ns: int | None = None, start_ns: int | None = None) -> Span | None:
@@ -152,12 +154,11 @@ class Transcript:
         else:
             self._next_input.append(Message("tool", results=[result]))
             return None
-        span = self._call(
-            span_id, request, {attrs.CALL_RESULT: result.text, attrs.TOOL_FAILED: result.failed}
-        )
+        span = self._call(span_id, request, result)
         if end_ns:
             span.start_ns, span.end_ns = min(start_ns or requested_ns or end_ns, end_ns), end_ns
-        self._tick(end_ns)
+            self._see_time(end_ns)
+        self._events += 1
         return span
 
     def delegated(self, call_id: str | None, handle: Any, agent: str | None = None) -> None:
@@ -169,7 +170,7 @@ class Transcript:
         call = self._calls.get(call_id or "")
         waiting = next((each for each in self._awaited if each.request.id == call_id), None)
         if call is None and waiting:
-            call = self._call(waiting.span_id, waiting.request, {})
+            call = self._call(waiting.span_id, waiting.request, None)
             call.start_ns = waiting.since_ns
         self._events += 1
         values = {attrs.REVISION: 1, attrs.INDEX: self._events} | ({attrs.AGENT_NAME: agent} if agent else {})
@@ -203,6 +204,16 @@ class Transcript:
             root.status, root.status_message = ERROR, error
         return [root, *self._spans, *self._links]
 
+    def _await_requests(self, reply: Message, span_id: str, since_ns: int | None) -> None:
+        ran = self._run_by_provider(reply) if reply.results else ()
+        for position, request in enumerate(reply.requests):
+            if position not in ran:
+                call_span_id = digest(span_id, position)
+                self._awaited.append(_Awaited(request, self.turns, bool(request.id), call_span_id, since_ns))
+            self.requested_tools.add(request.name)
+            if not request.id:
+                request.id = f"call_{self.turns}_{position + 1}"
+
     def _run_by_provider(self, reply: Message) -> set[int]:
         """The positions of the requests whose result is in the reply. Earlier ones may be answered there too."""
         drop_resumed(reply, {each.request.id for each in self._awaited})
@@ -211,14 +222,19 @@ class Transcript:
         waiting = set(map(id, unanswered(reply)))
         return {position for position, request in enumerate(reply.requests) if id(request) not in waiting}
 
-    def _call(self, span_id: str, request: Request, outcome: dict[str, Any]) -> Span:
-        values = {
-            attrs.OPERATION: "execute_tool",
-            attrs.TOOL_NAME: request.name,
-            attrs.CALL_ID: request.id,
-            attrs.CALL_ARGUMENTS: as_text(request.arguments),
-        }
-        span = self._span(span_id, f"execute_tool {request.name}", values | outcome)
+    def _call(self, span_id: str, request: Request, result: Result | None) -> Span:
+        values: dict[str, Any] = {attrs.OPERATION: "execute_tool"}
+        if request.name is not None:
+            values[attrs.TOOL_NAME] = request.name
+        if request.id is not None:
+            values[attrs.CALL_ID] = request.id
+        if request.arguments is not None:
+            values[attrs.CALL_ARGUMENTS] = as_text(request.arguments)
+        if result and result.text is not None:
+            values[attrs.CALL_RESULT] = result.text
+        if result and result.failed is not None:
+            values[attrs.TOOL_FAILED] = result.failed
+        span = self._span(span_id, f"execute_tool {request.name}", values)
         if request.id:
             self._calls[request.id] = span
         return span
@@ -232,6 +248,8 @@ class Transcript:
 
     def _awaiting(self, result: Result) -> _Awaited | None:
         """The newest turn's first unanswered request that fits. Ids can repeat, and can be absent."""
+        if len(self._awaited) == 1 and self._awaited[0].request.id == result.id:
+            return self._awaited.pop()
         fitting = [each for each in self._awaited if each.request.id == result.id]
         if not fitting:
             newest = [e for e in self._awaited if e.turn == self.turns and not (result.id and e.has_own_id)]
@@ -244,16 +262,20 @@ class Transcript:
 
     def _span(self, span_id: str, name: str, values: dict[str, Any]) -> Span:
         root = self.root
-        self._events += 1
-        values = {key: value for key, value in values.items() if value is not None}
-        values[attrs.INDEX] = self._events
-        span = Span(root.trace_id, span_id, root.span_id, name, attributes=values, scope=root.scope)
-        span.source = root.source
+        values[attrs.INDEX] = self._events = self._events + 1
+        span = Span(
+            root.trace_id,
+            span_id,
+            root.span_id,
+            name,
+            attributes=values,
+            scope=root.scope,
+            source=root.source,
+        )
         self._spans.append(span)
         return span
 
-    def _tick(self, time_ns: int | None) -> None:
-        self._events += 1
+    def _see_time(self, time_ns: int | None) -> None:
         if time_ns:
             self._clock = max(self._clock or 0, time_ns)
             self.root.start_ns = min(self.root.start_ns or time_ns, time_ns)

@@ -59,11 +59,22 @@ _WORDLESS = re.compile(
     r"|llm\.(?:model_name|provider|system|token_count\..*)|openinference\.span\.kind|tool\.(?:name|id)"
     r"|(?:error|server|session|user|http|url|code|thread|tracekit\.tag)\..*"
 )
+_STANDARD = frozenset(
+    (
+        *(attrs.INPUT_MESSAGES, attrs.OUTPUT_MESSAGES, attrs.CALL_ARGUMENTS, attrs.CALL_RESULT),
+        *(attrs.INDEX, attrs.COST, attrs.TOOL_FAILED),
+    )
+)
 
 
 def has_no_content(keys: Iterable[str]) -> bool:
     """Whether attributes with these names cannot hold messages, tool arguments, results or tool definitions."""
     return all(map(_WORDLESS.fullmatch, keys))
+
+
+def has_only_standard_content(keys: Iterable[str]) -> bool:
+    """Whether the only content under these names is GenAI's messages, arguments and result."""
+    return has_no_content(key for key in keys if key not in _STANDARD)
 
 
 def anywhere(span: Span, key: str) -> Any:

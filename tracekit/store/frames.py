@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -45,8 +46,8 @@ def _dtype(shape: shapes.Type) -> Any:
 
 
 def _columns(rows: Sequence[msgspec.Struct], names: Sequence[str]) -> dict[str, Any]:
-    values = zip(*map(msgspec.structs.astuple, rows), strict=True) if rows else [()] * len(names)
-    return dict(zip(names, values, strict=True))
+    cells: list[Any] = functools.reduce(operator.iadd, map(msgspec.structs.astuple, rows), [])
+    return {name: cells[position :: len(names)] for position, name in enumerate(names)}
 
 
 def _in_pieces(convert: Callable[[Sequence[Row]], pl.DataFrame], rows: Sequence[Row]) -> pl.DataFrame:
@@ -83,14 +84,27 @@ def of_spans(spans: Sequence[Span]) -> pl.DataFrame:
         columns["resource"] = list(map(spelled.__getitem__, identities))
         columns["attributes"] = list(map(encode, columns["attributes"]))
         for name in ("events", "links"):
-            columns[name] = [dumps(value) if value else None for value in columns[name]]
+            values = columns[name]
+            columns[name] = [dumps(v) if v else None for v in values] if any(values) else [None] * len(values)
         return _frame(columns, schema)
 
     return _in_pieces(convert, spans).cast({"attributes": pl.String})
 
 
 def _frame(columns: dict[str, Any], schema: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame([pl.Series(name, values, schema[name]) for name, values in columns.items()])
+    return pl.DataFrame([_series(name, values, schema[name]) for name, values in columns.items()])
+
+
+def _series(name: str, values: list[Any], dtype: Any) -> pl.Series:
+    if values and values[0] is None and values.count(None) == len(values):
+        return _nulls(name, dtype, len(values))
+    return pl.Series(name, values, dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _nulls(name: str, dtype: Any, length: int) -> pl.Series:
+    """Polars is slow to make a column without values, since it searches for one in Python."""
+    return pl.Series(name, [None] * length, dtype)
 
 
 def to_span(row: Sequence[Any]) -> Span:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracekit.core.jsontext import as_text
 from tracekit.derive.dialects import vercel
 from tracekit.derive.dialects.base import Dialect, text
 from tracekit.derive.node import Node, Role
@@ -32,16 +33,21 @@ _REPLY_KEYS = (
 
 def describe(node: Node) -> None:
     values = node.span.attributes
-    operation = text(values, attrs.OPERATION)
-    role = _ROLES.get(operation.strip().lower()) if operation else _unlabelled_role(node)
+    operation = values.get(attrs.OPERATION)
+    if not (role := _ROLES.get(operation) if type(operation) is str else None):
+        operation = text(values, attrs.OPERATION)
+        role = _ROLES.get(operation.strip().lower()) if operation else _unlabelled_role(node)
     node.role = role
     if role == "model":
-        node.name = text(values, attrs.RESPONSE_MODEL, attrs.REQUEST_MODEL)
-        node.provider = text(values, attrs.PROVIDER, "gen_ai.system")
-        node.owner = text(values, attrs.AGENT_NAME) if attrs.AGENT_NAME in values else node.owner
+        name = values.get(attrs.RESPONSE_MODEL) or values.get(attrs.REQUEST_MODEL)
+        provider = values.get(attrs.PROVIDER) or values.get("gen_ai.system")
+        node.name, node.provider = as_text(name) if name else None, as_text(provider) if provider else None
+        if attrs.AGENT_NAME in values:
+            node.owner = text(values, attrs.AGENT_NAME)
     elif role == "tool":
-        node.name = text(values, attrs.TOOL_NAME) or _after_operation(node, operation)
-        node.call_id = text(values, attrs.CALL_ID)
+        name, call_id = values.get(attrs.TOOL_NAME), values.get(attrs.CALL_ID)
+        node.name = as_text(name) if name else _after_operation(node, operation)
+        node.call_id = as_text(call_id) if call_id else None
         node.hands_to = values.get("gen_ai.transfer.target.name")
         if values.get("gen_ai.tool.status") == "error":
             node.error = node.error or "error"

@@ -17,6 +17,7 @@ from tracekit.read.tables.row_buffer import is_short
 from tracekit.spans import verdicts
 from tracekit.spans.messages import (
     Message,
+    Result,
     as_one,
     blocks,
     langchain,
@@ -115,12 +116,14 @@ def read(items: list[Any], reading: Reading) -> list[Entry]:
 
 def read_calls_in_text(found: list[Entry], reading: Reading) -> None:
     """Read tagged calls, unless the log has proper ones: then a tag is a mistake of the model's, and ran nothing."""
-    if not any("from" in entry.fields for entry in found):
+    if not [entry for entry in found if "from" in entry.fields]:
+        if any(entry.message.requests for entry in found):
+            return
         has_results = any(
             m.results or (m.role == "user" and (m.text or "").lstrip().startswith("<tool_response>"))
             for m in (entry.message for entry in found)
         )
-        if not has_results or any(entry.message.requests for entry in found):
+        if not has_results:
             return
     for entry in found:
         if not sharegpt.read_tags(entry.message):
@@ -133,14 +136,23 @@ def _is_notice(role: Any) -> bool:
 
 def _plain(raw: dict[str, Any]) -> Message | None:
     """A fast path for OpenAI's usual messages, in which there is nothing to report."""
-    if raw.get("role") not in _PLAIN_ROLES or isinstance(raw.get("content"), (list, dict)):
+    role, text = raw.get("role"), raw.get("content")
+    if role not in _PLAIN_ROLES or not (text is None or type(text) is str):
         return None
-    message = read_message(raw)
-    if message is None or (raw.get("tool_calls") and not message.requests):
+    calls, name = raw.get("tool_calls"), raw.get("name")
+    if not (name is None or type(name) is str):
         return None
-    for request in message.requests:
-        if request.name == "unknown":
+    if role == "tool":
+        call_id = raw.get("tool_call_id")
+        if calls or not (call_id is None or type(call_id) is str):
             return None
+        return Message("tool", None, [], [Result(text, call_id or None, name or None)])
+    message = Message(role, text, [], [], name or None)
+    if calls:
+        for call in calls if type(calls) is list else (None,):
+            if type(call) is not dict or (request := blocks.request(call)).name == "unknown":
+                return None
+            message.requests.append(request)
     return message
 
 

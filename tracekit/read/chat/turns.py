@@ -24,23 +24,22 @@ def feed(
     entries.read_calls_in_text(found, reading)
     reply: list[Entry] = []
     for entry in found:
-        if reply and not _continues(reply, entry):
+        message = entry.message
+        if reply and not (message.role == "assistant" and _continues(reply, entry)):
             _turn(transcript, reply, model, reading, spelling)
             reply = []
-        if entry.message.role == "assistant":
+        if message.role == "assistant":
             reply.append(entry)
             continue
-        if not transcript.requested_tools and any(not result.name for result in entry.message.results):
+        if message.results and not transcript.requested_tools and not all(r.name for r in message.results):
             reading.note("a tool's result follows no call that was understood, so was not counted")
-        transcript.add(entry.message, _time(entry, spelling))
+        transcript.add(message, _time(entry, spelling) if entry.time_key else None)
     if reply:
         _turn(transcript, reply, model, reading, spelling)
 
 
 def _continues(reply: list[Entry], entry: Entry) -> bool:
     last = reply[-1]
-    if entry.message.role != "assistant":
-        return False
     if entry.piece == "call":
         return bool(last.piece) or not (last.message.requests or "usage" in last.fields)
     if last.piece:  # Words after reasoning, or after calls that the provider ran
@@ -54,11 +53,7 @@ def _continues(reply: list[Entry], entry: Entry) -> bool:
 def _turn(
     transcript: Transcript, reply: list[Entry], model: str | None, reading: Reading, spelling: FileSpelling
 ) -> None:
-    pieces: list[Message] = []
-    for entry in reply:
-        if entry.piece or entry.message not in pieces:
-            pieces.append(entry.message)
-    message, fields = as_one(pieces), reply[-1].fields
+    message, fields = reply[0].message if len(reply) == 1 else _joined(reply), reply[-1].fields
     if message and message.name:
         message.name = spelling.name("agent", message.name)
     if fields.keys() <= _ONLY_THE_MESSAGE:
@@ -73,6 +68,14 @@ def _turn(
         end_ns=_time(reply[-1], spelling),
         error=None if message and (message.text or message.requests) else bodies.error_in(fields),
     )
+
+
+def _joined(reply: list[Entry]) -> Message | None:
+    pieces: list[Message] = []
+    for entry in reply:
+        if entry.piece or entry.message not in pieces:
+            pieces.append(entry.message)
+    return as_one(pieces)
 
 
 def _usage(fields: dict[str, Any], reading: Reading) -> usage.Usage | None:

@@ -78,12 +78,12 @@ def _version(value: Any, conversation: Conversation, ids: growth.Growth, reading
     next_id = functools.partial(reading.trace_id, None, value)
     if own_id := _own_id(value, conversation.messages, reading):
         return growth.Version([], False, False, next_id, own_id, own_id)
-    said = (
+    said = [
         growth.without_clock(entry.message.text)
         if entry.message.role == "system"
-        else (entry.message, entry.time, entry.fields.get("id"))
+        else (entry.message, entry.time if entry.time_key else None, entry.fields.get("id"))
         for entry in conversation.entries
-    )
+    ]
     hashes = growth.hashes([fields.identity(), reading.variant()], said)
     version = growth.Version(hashes, fields.has_ending, fields.has_time_of_saving, next_id, next_id())
     ids.add(version)

@@ -44,6 +44,10 @@ def _block_text(block: Any) -> str | None:
 
 def request(call: dict[str, Any]) -> Request:
     inner = call.get("function") or call.get("custom") or as_dict(call.get("toolCall")).get("value")
+    if type(inner) is dict and "call_id" not in call and "callId" not in call:  # As OpenAI writes it
+        tool, call_id, arguments = inner.get("name"), call.get("id"), inner.get("arguments")
+        if tool and call_id and arguments and type(tool) is type(call_id) is str:
+            return Request(tool, call_id, parsed(arguments))
     name = inner if isinstance(inner, str) else None
     inner = inner if isinstance(inner, dict) else call
     return Request(
