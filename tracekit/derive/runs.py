@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from tracekit.core.jsontext import as_text
@@ -22,23 +22,43 @@ from tracekit.spans.span import Span
 Labels = Mapping[str, Mapping[str, Any]]  # trace id or span key -> key -> value
 
 _GENERIC_NAMES = ("LangGraph", "Agent workflow", "Runnable", "invocation", "unknown_service")
+# Runs that go through each stage together. Its code then stays in the processor's caches.
+_SIDE_BY_SIDE = 32
 
 log = logging.getLogger("tracekit")
 
 
 def derive(traces: Mapping[str, Collection[Span]], rules: Rules, labels: Labels) -> Derived:
     """Every run in `traces`. A trace with no model, tool or agent work gives none."""
-    derived = Derived()
-    for group_id, spans in grouping.groups(traces, rules).items():
-        try:
-            for run_id, tree in grouping.trees(group_id, spans, rules):
-                if tree.top.items:
-                    builder = InvocationBuilder(rules, _default_agent(tree))
-                    flat = Flat(run_id, builder.under, rules)
-                    _add_run(derived, flat, tree, _outermost(tree, builder), _is_finished(tree), labels)
-        except Exception as error:  # One strange trace, or a plug-in's fault, must not stop the store.
-            log.warning("trace %s is stored, but no run could be made of it: %r", spans[0].trace_id, error)
+    derived, groups = Derived(), iter(grouping.groups(traces, rules).items())
+    while some := list(itertools.islice(groups, _SIDE_BY_SIDE)):
+        found = [Derived() for _ in some]
+        work = [_stages(rows, *group, rules, labels) for rows, group in zip(found, some, strict=True)]
+        while work:
+            work = [stages for stages in work if next(stages, False)]
+        for rows in found:
+            derived.runs += rows.runs
+            derived.invocations += rows.invocations
+            derived.steps += rows.steps
     return derived
+
+
+def _stages(
+    derived: Derived, group_id: str, spans: list[Span], rules: Rules, labels: Labels
+) -> Iterator[bool]:
+    """Add the runs of one group to `derived`, pausing after each stage."""
+    try:
+        for run_id, tree in grouping.trees(group_id, spans, rules):
+            if not tree.top.items:
+                continue
+            yield True
+            builder = InvocationBuilder(rules, _default_agent(tree))
+            outermost = _outermost(tree, builder)
+            yield True
+            flat = Flat(run_id, builder.under, rules)
+            yield from _add_run(derived, flat, tree, outermost, _is_finished(tree), labels)
+    except Exception as error:  # One strange trace, or a plug-in's fault, must not stop the store.
+        log.warning("trace %s is stored, but no run could be made of it: %r", spans[0].trace_id, error)
 
 
 def span_key(trace_id: str, span_id: str) -> str:
@@ -62,7 +82,7 @@ def _is_finished(tree: Tree) -> bool:
 
 def _add_run(
     derived: Derived, flat: Flat, tree: Tree, outermost: list[InvocationDraft], finished: bool, labels: Labels
-) -> None:
+) -> Iterator[bool]:
     given = _labels_of(tree, labels)
     named = [draft for draft in outermost if draft.scope.node]
     lead, closing = (named or outermost)[0], (named or outermost)[-1]
@@ -75,7 +95,7 @@ def _add_run(
         summaries.arrange(draft)
         flat.add(draft, None)
         summaries.count(draft)
-
+    yield True
     for draft in flat.drafts:
         node = draft.scope.node
         own = [node, *node.twins] if node else []
@@ -87,6 +107,7 @@ def _add_run(
         is_whole = not _unended(node) if node and draft is not closing else finished
         exit_reason.settle(draft, own, is_whole, flat.turns, flat.rules)
         summaries.settle(draft)
+    yield True
     derived.runs.append(summaries.restate(run_row(tree, flat, lead, closing, finished, given), flat.drafts))
     derived.invocations += [draft.row for draft in flat.drafts]
     derived.steps += flat.steps

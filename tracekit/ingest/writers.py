@@ -6,6 +6,7 @@ import functools
 import pickle
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 
 from tracekit.core.workers import rare_collection, reporting_kills
 from tracekit.derive.rules import Rules
@@ -23,11 +24,13 @@ _SPANS_PER_PICKLE = 500  # Pickle remembers each object that it has seen, and sl
 
 
 class Writer:
-    """Writes batches to the store."""
+    """Writes batches to the store. Use it in a `with` block, unless the `engine` is the caller's to close."""
 
-    def __init__(self, database: Database, rules: Rules, labels: dict[str, str]) -> None:
+    def __init__(
+        self, database: Database, rules: Rules, labels: dict[str, str], engine: Connection | None = None
+    ) -> None:
         self.database, self.rules, self.labels = database, rules, labels
-        self._engine: Connection | None = None
+        self._engine = engine
         self.written = Written()
 
     def __enter__(self) -> Writer:
@@ -41,7 +44,7 @@ class Writer:
         with rare_collection():
             staged = staging.stage(spans, self.rules, self.labels)
             spans.clear()
-        self._engine = self._engine or engine(self.database.path, threads=1, write_buffer_row_group_count=1)
+        self._engine = self._engine or _new_engine(self.database.path)
         with self.database.writing(engine=self._engine) as connection:
             self.written.add(writing.write(connection, staged, self.database.privacy))
             history.save(connection, files)
@@ -134,9 +137,21 @@ def _unpacked(packed: list[bytes]) -> list[Span]:
     return spans
 
 
+def _new_engine(path: Path) -> Connection:
+    return engine(path, threads=1, write_buffer_row_group_count=1)
+
+
+_engine_of_worker = functools.lru_cache(maxsize=1)(_new_engine)  # It keeps its memory for the next batch.
+
+
 def _write(packed: list[bytes], database: Database, rules: Rules, labels: dict[str, str]) -> Written:
-    with rare_collection(), Writer(database, rules, labels) as writer:
-        spans = _unpacked(packed)
-        _apply(database.privacy, spans)
-        writer(spans, [])
+    writer = Writer(database, rules, labels, _engine_of_worker(database.path))
+    try:
+        with rare_collection():
+            spans = _unpacked(packed)
+            _apply(database.privacy, spans)
+            writer(spans, [])
+    except BaseException:
+        _engine_of_worker.cache_clear()  # A failed write closes it.
+        raise
     return writer.written

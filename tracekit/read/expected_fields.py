@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import re
 from collections.abc import Collection, Mapping
@@ -28,6 +29,7 @@ def is_clear(name: str) -> bool:
     return fold(name) in _CLEAR_NAMES
 
 
+@functools.lru_cache(maxsize=4096)
 def is_candidate(name: str) -> bool:
     return is_clear(name) or fold(name) == "expected"
 
@@ -76,9 +78,9 @@ def read_or_warn(name: str, value: Any, reading: Reading) -> str | None:
 
 def of_record(fields: Mapping[str, Any], tools: Collection[str], reading: Reading) -> str | None:
     """A record's expected calls. Of several fields, the one that says most: calls before a list of tools."""
-    found = (
-        read_or_warn(name, value, reading)
-        for name, value in fields.items()
-        if is_candidate(name) and (is_clear(name) or holds_calls(value, tools))
-    )
+    found = [
+        read_or_warn(name, fields[name], reading)
+        for name in filter(is_candidate, fields)
+        if is_clear(name) or holds_calls(fields[name], tools)
+    ]
     return max(filter(None, found), key=len, default=None)

@@ -214,6 +214,8 @@ def tool_result(span: Span) -> Result | None:
     value = values[key]
     if type(value) is str and value[:1].isalpha():  # Plain words, as most results are
         return Result(value)
+    if type(value) is str and value.startswith('{"') and not _may_be_envelope(value):
+        return Result(value)
     value = parsed(value)
     if value in HIDDEN or (value == {} and _is_blanked(span)):
         return None
@@ -244,6 +246,11 @@ def tool_catalogue(span: Span) -> Any:
     if request := values.get("gcp.vertex.agent.llm_request"):
         return read_tools(as_dict(as_dict(request).get("config")).get("tools"))
     return first(values, "gen_ai.agent.tools", "smolagents.tools_names", "ai.prompt.tools")
+
+
+def _may_be_envelope(text: str) -> bool:
+    """Whether JSON may have a key by which a framework wraps a result. Looking is quicker than parsing."""
+    return "tool_call_id" in text or "raw_input" in text or "kwargs" in text or "\\u00" in text
 
 
 def _is_blanked(span: Span) -> bool:

@@ -44,10 +44,12 @@ EXIT_CODE = re.compile(
     r"exit(?:ed with)?[ _](?:code|status)[:= ]+|^process exited with code )(-?\d+)",
     re.IGNORECASE | re.MULTILINE,
 )
-# What a shell that reports no exit status leaves in the output.
+# What a shell that reports no exit status leaves in the output. Put a line break before the text:
+# searching for one is many times quicker than trying `^` at every character.
 COMMAND_FAILED = re.compile(
-    r"^\W{0,3}(?:\[(?:remote )?rejected\]|error: failed|fatal: |job for \S+ failed|npm err)|\Anothing to commit",
-    re.IGNORECASE | re.MULTILINE,
+    r"\n(?:\W{0,3}(?:\[(?:remote )?rejected\]|error: failed|fatal: |job for \S+ failed|npm err)"
+    r"|(?<=\A\n)nothing to commit)",
+    re.IGNORECASE,
 )
 FAILED_STATES = frozenset(("error", "failed", "failure", "fail", "denied", "timeout", "unauthorized"))
 

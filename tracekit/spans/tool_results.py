@@ -126,7 +126,7 @@ def _of_text(text: str, call: _Call) -> State:
         return "empty"
     if phrases.ERROR.match(text, 0, 300):
         return "failed"
-    if len(text) < 1000 and phrases.COMMAND_FAILED.search(text) and call.tool.is_shell:
+    if len(text) < 1000 and phrases.COMMAND_FAILED.search(f"\n{text}") and call.tool.is_shell:
         return "failed"
     return _of_short_text(text, call) if len(text) < _SHORT else "succeeded"
 

@@ -77,13 +77,14 @@ def is_verdict_word(value: Any) -> bool:
     return _word(value) in _GRADES or _word(value) in _OPINIONS or as_bool(value) is not None
 
 
+@functools.lru_cache(maxsize=4096)
 def is_feedback_field(name: str) -> bool:
     return _folded(name) in _FEEDBACK_NAMES or _folded(name) == _THUMBS_DOWN
 
 
 def of_fields(fields: Mapping[str, Any], nested: bool = False) -> dict[str, bool]:
     """The user's feedback among the fields of a log's record."""
-    given = {_folded(name): value for name, value in fields.items() if is_feedback_field(name)}
+    given = {_folded(name): fields[name] for name in filter(is_feedback_field, fields)}
     if _THUMBS_DOWN in given:  # Two buttons: "false" only means that this one was not pressed.
         up, down = (bool(as_bool(given.pop(name, None))) for name in (_THUMBS_UP, _THUMBS_DOWN))
         given[_THUMBS_UP] = up if up != down else None

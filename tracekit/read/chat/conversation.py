@@ -78,10 +78,11 @@ class Conversation:
         values, found = self.fields.read(reading, spelling)
         transcript = Transcript(trace_id, reading.name, values.get("agent"))
         transcript.root.start_ns, transcript.root.end_ns = root_span.interval(values)
-        if system := requests.system_prompt(fields):
+        is_request = not fields.keys().isdisjoint(requests.KEYS)
+        if is_request and (system := requests.system_prompt(fields)):
             transcript.add(Message("system", system))
         turns.feed(transcript, self.entries, values.get("model"), reading, spelling)
-        tools = requests.tools(fields | as_dict(fields.get("kwargs")))
+        tools = requests.tools(fields | as_dict(fields.get("kwargs"))) if is_request else []
         known_tools = transcript.requested_tools | {tool["name"] for tool in tools}
         last_reply = next((e.fields for e in reversed(self.entries) if e.message.role == "assistant"), {})
         if self.messages and bodies.awaits_approval(self.messages[-1]):

@@ -56,7 +56,8 @@ def read(kind: str, value: Any, spelling: Spelling) -> Any:
     if kind in ("content", "requests"):
         return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
     if kind == "id":
-        return re.sub(r"^(\d+)[.,]0$", r"\1", label(value))
+        text = label(value)
+        return text[:-2] if text.endswith((".0", ",0")) and text[:-2].isdecimal() else text
     if kind == "error":
         is_error = (
             keywords.flag(value)
