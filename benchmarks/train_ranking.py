@@ -2,7 +2,7 @@
 
     python -m benchmarks.train_ranking FOLDER
 
-FOLDER holds chat logs with outcomes, one corpus in each *.jsonl.gz. docs/why.md credits those that were used.
+FOLDER holds chat logs with outcomes, one corpus in each *.jsonl.gz. docs/accuracy.md credits those used.
 """
 
 from __future__ import annotations

@@ -106,6 +106,7 @@ def test_no_command_is_overlooked():
 @pytest.mark.parametrize("lines", runnable())
 def test_the_commands_of_a_block_run_in_order(lines, store, server, tk, monkeypatch):
     Path("runs.csv").write_text(first("csv", "sources-tables.md"))
+    Path("tracekit-demo.duckdb").write_bytes(Path(store.path).read_bytes())
     Path("log.csv").write_text("ref,loops,date\nr7,3,14/03/2026\n")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(log("piped"))))
     ids = dict.fromkeys(["RUN", "4f2a91c0"], "v1-0")

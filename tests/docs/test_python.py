@@ -11,7 +11,7 @@ EXAMPLES = {block.name: block for block in blocks("python")}
 ABSENT = "needs a package that is not in the dev extra"
 # A key is a block's name, or a page for all its blocks.
 NOT_RUN_HERE = {
-    "README.md: tracekit": "run below, against the output that it shows",
+    "README.md": "run below, against the output that it shows",
     "budgets.md": "run by tests/record/test_budgets.py",
     "checks.md: Writing a check": "run by test_extending.py",
     "runs.md: Adding a dialect or a format": "run by test_extending.py",

@@ -607,7 +607,7 @@ class Store:
         """Estimate what a team of agents would cost.
 
         Args:
-            parameters: The cost model's parameters, which docs/whatif.md lists.
+            parameters: The cost model's parameters, which docs/cost.md lists.
             **filters: With `agent`, missing parameters are fitted from the runs where it is the top-level
                 agent.
 

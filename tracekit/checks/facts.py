@@ -49,7 +49,7 @@ class Facts:
     needs: tuple[Need, ...] = ()
     reads: tuple[Input, ...] = ()  # beyond its own options; stored findings depend on these
     at_fault: pl.Expr | None = None  # for a check of an agent: the invocations that show the fault
-    mast_score: str | None = None  # against published labels; docs/mast.md gives the method
+    mast_score: str | None = None  # against published labels; docs/accuracy.md gives the method
     info_shows_mode: bool = False  # its `info` findings count for its MAST mode too
 
 

@@ -29,7 +29,7 @@ def command(
         typer.Option(
             "--mode",
             metavar="MODE",
-            help="Ask only about this failure mode (such as 2.3; see docs/mast.md), or `claims`.",
+            help="Ask only about this failure mode (such as 2.3; see docs/checks.md), or `claims`.",
         ),
     ] = None,
     sample: Annotated[int, typer.Option("--sample", metavar="N", help="How many runs to sample.")] = 100,

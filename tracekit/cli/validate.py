@@ -32,7 +32,7 @@ def command(
         typer.Option(
             "--mode",
             metavar="MODE",
-            help="Score the checks for one failure mode, such as 1.3; see docs/mast.md.",
+            help="Score the checks for one failure mode, such as 1.3; see docs/checks.md.",
         ),
     ] = None,
     judge: Annotated[

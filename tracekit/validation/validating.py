@@ -87,7 +87,8 @@ class Request:
     def __post_init__(self) -> None:
         for mode in set(self.modes) - mast.MODES.keys():
             raise TracekitError(
-                f"{mode!r} is not a failure mode (see docs/mast.md).", f"choose from: {', '.join(mast.MODES)}"
+                f"{mode!r} is not a failure mode (see docs/checks.md).",
+                f"choose from: {', '.join(mast.MODES)}",
             )
         if self.severity not in (None, *SEVERITIES):
             raise TracekitError(
