@@ -16,6 +16,7 @@ from tracekit.core.jsontext import canonical
 from tracekit.derive.tool_calls import MAX_STEP_TEXT
 from tracekit.diagnosis import loading, toolsets
 from tracekit.explain import arguments
+from tracekit.privacy.finders.base import PLACEHOLDER
 from tracekit.report import run_view
 from tracekit.report.run_view import RunDetail
 from tracekit.report.screening import Screen
@@ -95,7 +96,7 @@ def draft(database: Database, incident: RunDetail) -> Draft:
 
 def _without_hashes(text: str) -> str:
     """A screen's placeholders differ from one process to the next, and the file must not."""
-    return masking.PLACEHOLDER.sub("[masked]", text)
+    return PLACEHOLDER.sub("[masked]", text)
 
 
 def _earlier_runs(database: Database, incident: RunDetail) -> list[RunDetail]:

@@ -6,11 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tracekit.privacy.finders.base import PLACEHOLDER
 from tracekit.privacy.redaction import Redactor
 
-PLACEHOLDER = re.compile(
-    r"\[(?:key|token|secret|card|redacted):[0-9a-f]{12}\]|r0[0-9a-f]{12}@redacted\.invalid"
-)
 _NUMBER = re.compile(r"[0-9a-f]{12}(?=[\]@])")
 _SHORTEST_SECRET = 6  # A shorter one, such as a card's security code, also occurs by chance.
 

@@ -21,10 +21,10 @@ import msgspec
 
 from tracekit.cases import data
 from tracekit.cases.data import Result
-from tracekit.cases.masking import PLACEHOLDER
 from tracekit.core.formatting import clip, printable
 from tracekit.core.jsontext import as_text, canonical, dumps
 from tracekit.explain import arguments as comparing
+from tracekit.privacy.finders.base import PLACEHOLDER
 from tracekit.privacy.policy import masker
 from tracekit.record.tool import ToolCall, argument_reader, recorded_name
 from tracekit.record.values import as_data

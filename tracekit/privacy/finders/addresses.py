@@ -11,8 +11,10 @@ from tracekit.privacy.finders.base import UNSPACED, Found
 _LONGEST_NAME = 64
 _SPACED = rf"[^\W{UNSPACED}]"
 _TOP_LEVEL = rf"(?:[A-Za-z]{{2,24}}+(?![0-9À-ɏ]|_?[A-Za-z])|[^\W\d_{UNSPACED}]{{2,24}}+(?!{_SPACED}))"
+# As in logo@2x.png and getty@tty1.service. None of these endings is a top-level domain.
+_FILE = r"[\w-]{1,63}+\.(?:png|jpe?g|gif|svg|webp|service|socket|timer)(?![\w-]|\.\w)"
 _DOMAIN = re.compile(
-    rf"(?:@|%40|%2540)(?!redacted\.invalid)(?:(?:(?:{_SPACED}|-){{1,63}}+\.){{1,8}}{_TOP_LEVEL}"
+    rf"(?:@(?<!(?<![\w.+-])git@)|%40|%2540)(?!redacted\.invalid|{_FILE})(?:(?:(?:{_SPACED}|-){{1,63}}+\.){{1,8}}{_TOP_LEVEL}"
     rf"|(?:[\w{UNSPACED}-]{{1,63}}+\.){{1,8}}(?:{_TOP_LEVEL}|[{UNSPACED}]{{2,12}}))"
 )
 # Matched backwards from the @. Nothing shows where a name in an unspaced script starts, so it gets 12 letters.

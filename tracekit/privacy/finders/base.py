@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 # A secret's start and end, and the spelling to hash, so that two spellings of one value get one mark.
@@ -26,9 +26,11 @@ class Finder(NamedTuple):
     find: Callable[[str, str], Iterable[Found]]
 
 
-MARK = re.compile(
-    r"(\[(?:key|token|secret|card|redacted|dropped):[0-9a-f]{12}\]|r0[0-9a-f]{12}@redacted\.invalid)"
+# What stands in place of a secret. A mark is that, or what stands in place of dropped content.
+PLACEHOLDER = re.compile(
+    r"\[(?:key|token|secret|card|redacted):[0-9a-f]{12}\]|r0[0-9a-f]{12}@redacted\.invalid"
 )
+MARK = re.compile(rf"({PLACEHOLDER.pattern}|\[dropped:[0-9a-f]{{12}}\])")
 # Scripts whose words touch a foreign word with no space between. Hebrew and Arabic,
 # Thai, Lao, Tibetan, Burmese, Khmer, Korean, Japanese and Chinese.
 _UNSPACED_LETTERS = re.compile(
@@ -40,6 +42,7 @@ WIDE_PUNCTUATION = "\u3001-\u3004\u3008-\u303f\uff01-\uff0f\uff1a-\uff20\u2018-\
 # What `blank` writes over a percent escape, a terminal's colour code, a mark and a letter of those scripts.
 PERCENT, COLOUR, MARKED, UNSPACED = "\x01", "\x02", "\x03", "中"
 LONGEST_ESCAPE = 50
+_LONGEST_NAME = 32
 
 _COLOUR_CODE = re.compile(
     r"(?:\x1b|\\(?:u001[bB]|x1[bB]|0?33|e)|\^\[)(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B)|\[[0-9][0-9;]{0,39}m"
@@ -57,6 +60,22 @@ _FOLD = bytes.maketrans(
 def fold(text: str) -> bytes:
     """The text in lower case, with 0 for each digit, _ for each hyphen and ? for all that is not ASCII."""
     return text.encode("ascii", "replace").translate(_FOLD)
+
+
+def names_in(text: str, names: re.Pattern[str], words: Iterable[bytes]) -> Iterator[re.Match[str]]:
+    """`names.finditer(text)`, many times faster, for short names that each hold one of these folded words."""
+    folded, places = fold(text), []
+    for word in words:
+        at = -1
+        while (at := folded.find(word, at + 1)) >= 0:
+            places.append(at)
+    start = end = 0
+    for at in sorted(places):
+        if at - _LONGEST_NAME > end:
+            yield from names.finditer(text, start, end)
+            start = at - _LONGEST_NAME
+        end = at + _LONGEST_NAME
+    yield from names.finditer(text, start, end)
 
 
 def blank(text: str) -> str:
