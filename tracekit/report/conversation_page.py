@@ -13,6 +13,7 @@ _MOST_STEPS, _LEAST_STEPS_PER_RUN, _PAGE_BYTES = 10_000, 20, 20_000_000
 
 def page(details: list[RunDetail], screen: Screen) -> Document:
     """`details` holds at least one run, oldest first."""
+    details = [run_view.with_masked_names(detail, screen) for detail in details]
     fits = sum(detail.steps.height for detail in details) <= _MOST_STEPS
     room = _MOST_STEPS if fits else max(_MOST_STEPS // len(details), _LEAST_STEPS_PER_RUN)
     excerpts = [transcript.excerpt(detail, screen, room) for detail in details]
@@ -20,7 +21,7 @@ def page(details: list[RunDetail], screen: Screen) -> Document:
     blocks: list[Block] = []
     for number, excerpt in enumerate(excerpts, 1):
         run = excerpt.detail.run
-        name = f"{number}. {clip(screen.name(run['agent']), 60)}, run {run['run_id'][:SHORT_ID]}"
+        name = f"{number}. {clip(run['agent'], 60)}, run {run['run_id'][:SHORT_ID]}"
         blocks += [Heading(name, anchor=f"run-{number}"), Text(run_view.summary(run), "quiet")]
         blocks += transcript.blocks(excerpt, screen, length)
     return Document(f"Conversation {clip(screen.name(details[0].run['conversation_id']), 80)}", blocks)

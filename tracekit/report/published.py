@@ -27,7 +27,7 @@ class Report:
         self._weekly = weekly
 
     def __repr__(self) -> str:
-        return f"Report({self.period!r}: {self._weekly.headline})"
+        return f"Report({self.period!r}: {self._weekly.mask_names(self._weekly.headline)})"
 
     def _repr_html_(self) -> str:
         return notebook.frame(weekly_page.full(self._weekly))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -73,7 +73,22 @@ def load(connection: Connection, run_id: str, findings: pl.DataFrame) -> RunDeta
     return RunDetail(row | {"tags": loads(row["tags"])}, invocations, steps, findings.filter(run_id=run_id))
 
 
+def with_masked_names(detail: RunDetail, screen: Screen) -> RunDetail:
+    """A secret can be in the name of an agent, a tool or a speaker too."""
+    names = pl.concat([detail.steps["name"], detail.steps["agent"], detail.invocations["agent"]])
+    masked = {name: shown for name in names.drop_nulls().unique() if (shown := screen.name(name)) != name}
+    if not masked:
+        return detail
+    return replace(
+        detail,
+        run=detail.run | {"agent": screen.name(detail.run["agent"])},
+        steps=detail.steps.with_columns(pl.col("name", "agent").replace(masked)),
+        invocations=detail.invocations.with_columns(pl.col("agent").replace(masked)),
+    )
+
+
 def page(detail: RunDetail, screen: Screen, more_faults: Sequence[Example] = ()) -> Document:
+    detail = with_masked_names(detail, screen)
     title = f"{clip(detail.run['agent'], 60)}, run {detail.run['run_id'][:12]}"
     excerpt = transcript.excerpt(detail, screen, _MOST_STEPS, more_faults)
     blocks: list[Block] = [Text(summary(detail.run), "quiet")]

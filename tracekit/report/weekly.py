@@ -28,6 +28,7 @@ from tracekit.report import change_words, entries, failures, first_seen, fixes, 
 from tracekit.report.entries import Entry
 from tracekit.report.failures import Failures
 from tracekit.report.fixes import Fix
+from tracekit.report.names import NameMask, names_in_store
 from tracekit.report.periods import Period
 from tracekit.report.screening import Screen
 from tracekit.spending import runner as spending
@@ -60,6 +61,7 @@ class Weekly:
     fixes: list[Fix]
     flags: str  # what selects the same runs on the command line
     cost: Cost
+    mask_names: NameMask
 
     @property
     def diagnosis(self) -> Diagnosis:
@@ -170,7 +172,7 @@ class Weekly:
             "gaps": coverage.gaps(self.analysis.runs),
             "notes": self.notes,
         }
-        return dict(msgspec.to_builtins(data))
+        return self.mask_names(dict(msgspec.to_builtins(data)))
 
 
 def gather(
@@ -232,6 +234,7 @@ def gather(
     wanted |= samples.gather(found[:ENTRIES_SHOWN], quotes(diagnosis), analysis, screen)
     with database.reading() as connection:
         examples = gallery.load(connection, wanted, diagnosis.findings)
+        mask_names = NameMask(names_in_store(connection), screen.name)
     advised = caps.recommend(analysis.outlines, database)
     budgets = [each for each in advised if each.successes >= MIN_RUNS and any(each.recommended.values())]
     notes = [
@@ -271,6 +274,7 @@ def gather(
             "agent",
             screen.name,
         ),
+        mask_names,
     )
 
 

@@ -63,7 +63,7 @@ def brief(weekly: Weekly) -> Document:
     ][:5]:
         blocks += [Heading("Also changed"), Items(lines)]
     blocks += [Text(note, "quiet") for note in weekly.notes[-4:]]
-    return Document(_title(weekly), blocks)
+    return weekly.mask_names(Document(_title(weekly), blocks))
 
 
 def full(weekly: Weekly) -> Document:
@@ -71,7 +71,8 @@ def full(weekly: Weekly) -> Document:
     if weekly.diagnosis.runs:
         blocks += [*reason_section.blocks(weekly), *_changes(weekly), *_findings(weekly)]
         blocks += [*cost_section.section(weekly.cost, weekly.screen.name), *_agents(weekly)]
-    return Document(_title(weekly), [*blocks, *_gaps(weekly), *weekly.examples.blocks(weekly.screen)])
+    blocks += [*_gaps(weekly), *weekly.examples.blocks(weekly.screen)]
+    return weekly.mask_names(Document(_title(weekly), blocks))
 
 
 def _title(weekly: Weekly) -> str:

@@ -14,7 +14,7 @@ from tracekit.derive.tool_calls import MAX_STEP_TEXT
 from tracekit.report import speakers, transcript
 from tracekit.report.document import Text
 from tracekit.report.example import Example
-from tracekit.report.run_view import RunDetail
+from tracekit.report.run_view import RunDetail, with_masked_names
 from tracekit.report.screening import Screen
 from tracekit.store import search
 from tracekit.ui.filters import url
@@ -24,20 +24,6 @@ Row = dict[str, Any]
 TEXTS = ("text", "arguments", "result", "error")
 WHOLE = 4 * MAX_STEP_TEXT  # Masking can make a text longer.
 _LENGTH = 3000  # characters of a text that come with the page
-
-
-def with_masked_names(detail: RunDetail, screen: Screen) -> RunDetail:
-    """A secret can be in the name of an agent, a tool or a speaker too."""
-    names = pl.concat([detail.steps["name"], detail.steps["agent"], detail.invocations["agent"]])
-    masked = {name: shown for name in names.drop_nulls().unique() if (shown := screen.name(name)) != name}
-    if not masked:
-        return detail
-    return replace(
-        detail,
-        run=detail.run | {"agent": screen.name(detail.run["agent"])},
-        steps=detail.steps.with_columns(pl.col("name", "agent").replace(masked)),
-        invocations=detail.invocations.with_columns(pl.col("agent").replace(masked)),
-    )
 
 
 class Reader:

@@ -10,7 +10,7 @@ from tracekit.diagnosis import loading, runner
 from tracekit.report import conversation_page, run_view
 from tracekit.store.selection import Selection
 from tracekit.ui.page import NotFound, Page, in_one_read, route
-from tracekit.ui.reading.reader import Reader, with_masked_names
+from tracekit.ui.reading.reader import Reader
 from tracekit.ui.views import run
 
 _RUNS, _STEPS = 10, 100  # on a page; of each run
@@ -27,7 +27,7 @@ def view(page: Page) -> Response:
             f"there is no conversation {clip(name, 80)!r}.", "check the id, or search for some of its text."
         )
     if page.query.get("save"):
-        details = [with_masked_names(each, screen) for each in load_conversation(database, name)]
+        details = load_conversation(database, name)
         return run.download(conversation_page.page(details, screen), "conversation")
     pages = (runs.height - 1) // _RUNS + 1
     place = runs["run_id"].index_of(page.query.get("run", "")) or 0

@@ -22,7 +22,7 @@ from tracekit.store.selection import find_run, is_conversation
 from tracekit.ui.filters import url
 from tracekit.ui.page import NotFound, Page, in_one_read, route
 from tracekit.ui.reading import differences, raw, waterfall
-from tracekit.ui.reading.reader import Reader, with_masked_names
+from tracekit.ui.reading.reader import Reader
 
 Row = dict[str, Any]
 WINDOW = 200  # steps on a page
@@ -179,7 +179,7 @@ def save(page: Page) -> Response:
     screen = page.explorer.screen
     detail = load(page, resolve(page, page.request.path_params["run"]))
     _, unexpected = differences.of(page.explorer.database, detail, screen)
-    document = run_view.page(with_masked_names(detail, screen), screen, unexpected)
+    document = run_view.page(detail, screen, unexpected)
     return download(document, f"run-{detail.run['run_id'][:SHORT_ID]}")
 
 
