@@ -51,7 +51,9 @@ def read(path: Path) -> Corpus:
             runs = select_runs(connection, Selection()).drop_nulls("success")
         data = loading.load(database, runs, runner.findings_about(database, runs))
         measured = signs.measure(database, data, evidence.gather(data))
-    return Corpus(frozenset(runs["agent"]), measured.select(GENERAL).to_numpy(), ~runs["success"].to_numpy())
+    return Corpus(
+        frozenset(runs["agent"]), measured.select(GENERAL).cast(float).to_numpy(), ~runs["success"].to_numpy()
+    )
 
 
 def train(corpora: list[Corpus]) -> tuple[float, np.ndarray]:

@@ -100,8 +100,11 @@ def test_outcomes_that_depend_only_on_the_task_seldom_give_a_pattern(rate):
         for trial in range(4)
         if chance.random() < 0.8
     ]
-    shown = pl.DataFrame(pairs, ["row", "trait"], orient="row").with_columns(kind=pl.lit("called"))
+    shown = (
+        pl.DataFrame(pairs, ["row", "trait"], orient="row").group_by("trait").agg("row").sort("trait")["row"]
+    )
+    kinds = pl.Series(["called"] * len(shown))
     for _ in range(30):
         success = [ok for _ in range(100) for ok in [chance.random() > rate] * 4]
-        found += bool(mining.confirmed(shown, runs.with_columns(success=pl.Series(success))))
+        found += bool(mining.confirmed(kinds, shown, runs.with_columns(success=pl.Series(success))))
     assert found <= 2

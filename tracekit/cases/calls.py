@@ -60,7 +60,8 @@ def compared(steps: list[Row]) -> list[Call]:
 def writing_tools(database: Database, details: list[RunDetail], expected: Iterable[str]) -> frozenset[str]:
     """Which of the tools that were called or are expected change something, as `tracekit why` decides it."""
     with database.reading() as connection:
-        sql = "SELECT batch, run_id, agent, task_id, conversation_id, success FROM runs WHERE run_id IN ?"
+        columns = "batch, run_id, agent, task_id, conversation_id, success, tool_calls"
+        sql = f"SELECT {columns} FROM runs WHERE run_id IN ?"
         runs = frame(connection, sql, [[detail.run["run_id"] for detail in details]])
     runs = runs.with_columns(expected=pl.lit(dumps([{"tool": tool} for tool in expected])))
     return loading.load(database, runs, details[0].findings).writes

@@ -38,9 +38,9 @@ def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: b
     _write(typer.style(printable(text), fg=colour, bold=bold or None), err)
 
 
-def _write(line: str, err: bool = False) -> None:
+def _write(line: str, err: bool = False, ends: bool = True) -> None:
     try:
-        typer.echo(line, err=err)
+        typer.echo(line, err=err, nl=ends)
     except BrokenPipeError:  # As with `| head`. Go on, so that the exit status still means what it should.
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
 
@@ -65,11 +65,28 @@ def error(message: str, hint: str | None = None) -> None:
 
 
 def as_json(value: Any) -> None:
+    _write(_json(value))
+
+
+def as_long_json(value: dict[str, Any], slices: Iterable[list[Any]]) -> None:
+    """As `as_json`, where the last field is an empty list that the `slices` fill, one at a time."""
+    start, _, end = _json(value).rpartition("[]")
+    _write(f"{start}[", ends=False)
+    comma = space = ""
+    for items in slices:
+        text = _json({"": items}).partition("[")[2].rpartition("]")[0]
+        _write(comma + text.rstrip(), ends=False)
+        space = text[len(text.rstrip()) :]
+        comma = "," if space else ", "
+    _write(f"{space}]{end}")
+
+
+def _json(value: Any) -> str:
     indent = 1 if sys.stdout.isatty() else None
     try:
-        _write(json.dumps(value, default=_plain, allow_nan=False, indent=indent))
+        return json.dumps(value, default=_plain, allow_nan=False, indent=indent)
     except (ValueError, TypeError):  # NaN, or a key that is no string: rare, and slow to look for.
-        _write(json.dumps(_plain(value), indent=indent))
+        return json.dumps(_plain(value), indent=indent)
 
 
 def _plain(value: Any) -> Any:

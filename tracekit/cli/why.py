@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import shlex
 from typing import Annotated
 
@@ -48,7 +49,8 @@ def command(
         read = store.ingest(paths, format=format, map=options.pairs(map, "--map")) if paths else None
         why = store.why(**filters)
     if json:
-        output.as_json(why.to_dict())
+        head = dataclasses.replace(why, review=why.review.clear()).to_dict()
+        output.as_long_json(head, (rows.to_dicts() for rows in why.review.iter_slices()))
     else:
         from tracekit.cli.why_view import print_why
 

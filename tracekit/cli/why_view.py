@@ -44,7 +44,7 @@ def print_why(why: Why, list_command: str, everything: bool = False) -> None:
     _print_review(why, _REVIEWED_WITH_ALL if everything else _REVIEWED)
     for note in why.notes:
         output.paragraph(note, hang=2)
-    if why.unexplained:
+    if any(agent.unexplained for agent in why.agents):
         output.say(
             "Read a run: tracekit show RUN    Have a model read the unexplained: tracekit judge --unexplained"
         )

@@ -60,16 +60,15 @@ def gather(match: Match, uses_outcomes: bool) -> Evidence:
 
 def _without_names_of_variants(evidence: Evidence) -> Evidence:
     """Leave out each model, version or tag of which the two sides have no value in common."""
-    settings = evidence.traits.filter(kind="setting").join(
-        evidence.shown.join(evidence.runs.select("row", "part"), on="row")
+    settings = evidence.traits.filter(kind="setting")
+    sides = pl.concat(
+        shown.with_columns(evidence.runs["part"].gather(shown["row"]))
         .group_by("trait")
-        .agg(is_shared=pl.col("part").n_unique() > 1),
-        on="trait",
+        .agg(is_shared=pl.col("part").n_unique() > 1)
+        for shown in evidence.showing(settings["trait"])
     )
-    names = settings.filter(~pl.col("is_shared").any().over("agent", "subject"))
-    return dataclasses.replace(
-        evidence, shown=evidence.shown.join(names, on="trait", how="anti", maintain_order="left")
-    )
+    names = settings.join(sides, on="trait").filter(~pl.col("is_shared").any().over("agent", "subject"))
+    return evidence.without(names["trait"])
 
 
 def candidates(evidence: Evidence, quoting: Quoting, uses_outcomes: bool) -> Iterator[Candidate]:
@@ -86,14 +85,12 @@ def candidates(evidence: Evidence, quoting: Quoting, uses_outcomes: bool) -> Ite
             for reason in own.reasons:
                 found.setdefault(reason.id, (own.agent, reason))
                 parts.setdefault(reason.id, {}).update({part.id: part.name for part in reason.parts})
-    members = dict(runner.members(evidence, traits).group_by("id").agg("row").iter_rows())
-    runs = evidence.runs.join(evidence.compared.rename({"value": "basis"}), on="row", how="left").sort("row")
-    if uses_outcomes:
-        runs = runs.drop_nulls("success")
+    members = runner.members(evidence, traits)
+    runs = evidence.runs.drop_nulls("success" if uses_outcomes else "agent")
 
     def candidate(id: str, agent: str, reason: Reason, name: str = "") -> Candidate:
         trait = Trait(*evidence.traits.select(KEY).row(traits[id][0]))
-        shows = pl.col("row").is_in(pl.Series(members[id], dtype=pl.UInt32).implode())
+        shows = pl.col("row").is_in(members[id].implode())
         own = runs.filter(agent=agent).filter(shows | _could_show(trait))
         is_counted = shows & ~pl.col("success").fill_null(False)
         own = own.select("row", "run_id", "part", "unit", "success", shows=shows, is_counted=is_counted)

@@ -1,13 +1,21 @@
-"""Choose one agent's reasons from its runs' traits, and put first the few that account for most failures."""
+"""Choose one agent's reasons from its runs' traits, and put first the few that account for most failures.
+
+Each set of runs here is a mask over the agent's runs.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+import polars as pl
+
 from tracekit.explain import expectations, mining
+from tracekit.explain.pieces import count
 from tracekit.explain.result import Kind
 from tracekit.explain.traits import CLEARLY_MORE, Counts, Trait, favours_failure
 
@@ -21,8 +29,6 @@ _NAMES_MORE = (
 # What a failure accounted for is worth in the order of the reasons: less where the evidence is weaker.
 _WORTH = {"pattern": 0.4, "peers": 0.6, "missing-call": 0.5}
 
-Sighting = tuple[int | None, str | None, str | None]  # step, seen, expected
-
 
 @dataclass(eq=False)
 class Seen:
@@ -30,7 +36,7 @@ class Seen:
 
     number: int
     trait: Trait
-    rows: dict[int, Sighting]
+    rows: pl.Series
 
 
 @dataclass(eq=False)
@@ -40,33 +46,32 @@ class Draft:
     parts: list[Seen]
     among: Counts  # the runs that could have shown it
     check: mining.Check | None = None
-    rows: set[int] = field(init=False)
+    rows: pl.Series = field(init=False)
 
     def __post_init__(self) -> None:
-        self.rows = _rows_of(self.parts)
+        self.rows = functools.reduce(operator.or_, (part.rows for part in self.parts))
 
     @property
     def is_weak(self) -> bool:
         return self.check is not None or (self.kind, self.trait.value) == ("expectation", expectations.PEERS)
 
 
-def _rows_of(parts: Iterable[Seen | Draft]) -> set[int]:
-    return {row for part in parts for row in part.rows}
-
-
 @dataclass(frozen=True)
 class Outcomes:
-    """One agent's runs, as rows."""
+    """One agent's runs."""
 
-    rows: set[int]
-    failed: set[int]
-    succeeded: set[int]
-    compared: dict[str, set[int]]  # by where their expected calls came from
+    rows: pl.Series  # all of them
+    failed: pl.Series
+    succeeded: pl.Series
+    compared: dict[str, pl.Series]  # by where their expected calls came from
 
-    def count(self, rows: Iterable[int]) -> Counts:
-        rows = set(rows)
-        failed, succeeded = len(rows & self.failed), len(rows & self.succeeded)
-        return Counts(failed, succeeded, len(rows) - failed - succeeded)
+    def count(self, rows: pl.Series) -> Counts:
+        failed, succeeded = count(rows & self.failed), count(rows & self.succeeded)
+        return Counts(failed, succeeded, count(rows) - failed - succeeded)
+
+    def showing(self, parts: Iterable[Seen | Draft]) -> pl.Series:
+        """The runs that show any of these."""
+        return functools.reduce(operator.or_, (part.rows for part in parts), ~self.rows)
 
 
 def choose(runs: Outcomes, seen: list[Seen], held: dict[int, mining.Check]) -> tuple[list[Draft], list[Seen]]:
@@ -76,15 +81,15 @@ def choose(runs: Outcomes, seen: list[Seen], held: dict[int, mining.Check]) -> t
     ruled_out = [each for each in found if not _is_telling(runs.count(each.rows), everyone)]
     drafts = [Draft(each.trait, "finding", [each], everyone) for each in found if each not in ruled_out]
     drafts += _expectations(runs, seen)
-    direct = _rows_of(draft for draft in drafts if not draft.is_weak)
+    direct = runs.showing(draft for draft in drafts if not draft.is_weak)
     drafts += _patterns(runs, [each for each in seen if each.number in held], held, direct)
-    ordered, left = [], set(runs.failed)
+    ordered, left = [], runs.failed
     counts = {draft: runs.count(draft.rows) for draft in drafts}
     while drafts:
-        best = max(drafts, key=lambda draft: _worth(draft, counts[draft], len(draft.rows & left)))
+        best = max(drafts, key=lambda draft: _worth(draft, counts[draft], count(draft.rows & left)))
         drafts.remove(best)
         ordered.append(best)
-        left -= best.rows
+        left = left & ~best.rows
     return ordered, ruled_out
 
 
@@ -135,7 +140,7 @@ def _without_noise(runs: Outcomes, parts: list[Seen], among: Counts, times: floa
             kept.append(part)
         elif not is_common or len(parts) == 1:
             rare.append(part)
-    rest = runs.count(_rows_of(rare))
+    rest = runs.count(runs.showing(rare))
     holds = _is_telling(rest, among, times) and (
         rest.succeeded < _RULES_OUT or _is_significant(rest, among, _RISK)
     )
@@ -143,10 +148,10 @@ def _without_noise(runs: Outcomes, parts: list[Seen], among: Counts, times: floa
 
 
 def _patterns(
-    runs: Outcomes, seen: list[Seen], held: dict[int, mining.Check], direct: set[int]
+    runs: Outcomes, seen: list[Seen], held: dict[int, mining.Check], direct: pl.Series
 ) -> Iterator[Draft]:
     """The patterns that do not just restate a stronger one, or blur a finding or an expectation."""
-    known, covered, everyone = runs.failed | runs.succeeded, set[int](), runs.count(runs.rows)
+    known, covered, everyone = runs.failed | runs.succeeded, ~runs.rows, runs.count(runs.rows)
     totals = {"all_failed": everyone.failed, "all_runs": everyone.known}
 
     def strength(each: Seen) -> float:
@@ -155,10 +160,10 @@ def _patterns(
         return excess if held[each.number].how == "fixed" else excess * _NAMES_MORE
 
     for each in sorted(seen, key=strength, reverse=True):
-        rows = known.intersection(each.rows)
+        rows, left = known & each.rows, known & ~direct & ~covered
         # Where the other reasons leave off, its runs must still fail more. A version or a tag is of
         # interest either way, since it says where the other reasons occur.
-        holds = _is_telling(runs.count(rows - direct - covered), runs.count(known - direct - covered))
+        holds = _is_telling(runs.count(rows & left), runs.count(left))
         if (holds or each.trait.kind == "setting") and mining.adds_to(covered, rows, runs.failed, totals):
             covered |= rows
             kind: Kind = "finding" if each.trait.kind == "hint" else "pattern"

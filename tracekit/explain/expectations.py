@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import polars as pl
 
 from tracekit.core.jsontext import as_dict, as_list, canonical
 from tracekit.explain import arguments
-from tracekit.explain.loading import RunData
+from tracekit.explain.loading import Piece, RunData
+from tracekit.explain.pieces import hashed
 from tracekit.explain.traits import SCHEMA
 from tracekit.privacy.dropping import DROPPED
 from tracekit.spans.content import HIDDEN
@@ -19,6 +20,7 @@ STATED, PEERS = "stated", "peers"  # A trait's `value`: where the expected calls
 OF_WRITES = ("missing-write", "extra-write", "wrong-argument")
 KINDS = (*OF_WRITES, "missing-call")
 is_peers = pl.col("kind").is_in(KINDS) & (pl.col("value") == PEERS)
+_IS_WHOLE = pl.col("records_tools") & ~pl.col("spans_missing")
 _MOST_REFERENCES = 4  # The different ways of doing a task that a run is compared with.
 _MOST_PAIRS = 2500  # Beyond this many pairs of calls of one tool, they are paired in order.
 
@@ -39,70 +41,131 @@ class Difference(NamedTuple):
     expected: str | None = None
 
 
-def traits(data: RunData) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each run's differences, the first of each kind, and the runs that could be compared: row, value."""
-    found, compared = every_difference(data)
-    return found.unique(["row", "kind", "subject", "detail"], keep="first", maintain_order=True), compared
+def traits(data: RunData) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """For each piece: its runs' differences, the first of each kind, and the runs that could be compared."""
+    for found, compared in every_difference(data):
+        yield found.unique(["row", "kind", "subject", "detail"], keep="first", maintain_order=True), compared
 
 
-def every_difference(data: RunData) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """As `traits`, with a row for each call that differs."""
-    whole = data.runs.filter("records_tools", ~pl.col("spans_missing"))
-    calls = _calls(data)
-    rows: list[tuple[Any, ...]] = []
-    compared: list[tuple[int, str]] = []
+def every_difference(data: RunData) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """As `traits`, with a row for each call that differs. The compared runs have the columns row and value."""
+    references = _references(data)
+    for piece in data.pieces:
+        rows: list[tuple[Any, ...]] = []
+        compared: list[tuple[int, str]] = []
+        for basis, runs in (
+            (STATED, _against_stated(data, piece)),
+            (PEERS, _against_peers(data, piece.share(references))),
+        ):
+            for row, found in runs:
+                compared.append((row, basis))
+                rows.extend((row, kind, tool, name, basis, *rest) for kind, tool, name, *rest in found)
+        yield (
+            pl.DataFrame(rows, SCHEMA, orient="row"),
+            pl.DataFrame(compared, {"row": pl.UInt32, "value": pl.String}, orient="row"),
+        )
 
-    def add(row: int, basis: str, found: list[Difference]) -> None:
-        compared.append((row, basis))
-        rows.extend((row, kind, tool, name, basis, *rest) for kind, tool, name, *rest in found)
 
-    is_write = data.writes.__contains__
-    for row, text in whole.select("row", "expected").drop_nulls().iter_rows():
+def _against_stated(data: RunData, piece: Piece) -> Iterator[tuple[int, list[Difference]]]:
+    runs = data.runs_of(piece, "expected", "records_tools", "spans_missing")
+    runs = runs.filter(_IS_WHOLE).select("row", "expected").drop_nulls()
+    calls = _calls(piece.arguments().join(runs, on="row", how="semi"))
+    for row, text in runs.iter_rows():
         expected = [Call(each["tool"], each.get("arguments")) for each in as_list(text)]
-        add(row, STATED, differences(expected, calls[row], is_write))
-    tasks = (
-        whole.filter(pl.col("task_id").is_not_null())
-        .group_by("agent", "task_id")
-        .agg("row", "success", is_stated=pl.col("expected").is_not_null())
-        .filter(pl.col("success").list.any(), pl.col("row").list.len() > 1, ~pl.col("is_stated").list.all())
-    )
-    has_writes = set(data.runs[data.calls.filter("is_write")["row"].unique()]["agent"])
-    for agent, _, members, outcomes, stated in tasks.iter_rows():
-        if agent in has_writes:
-            made = {row: [call for call in calls[row] if is_write(call.tool)] for row in members}
-            successes = [row for row, ok in zip(members, outcomes, strict=True) if ok]
-            asked = [row for row, is_stated in zip(members, stated, strict=True) if not is_stated]
-            for row, found in _against_peers(made, successes, asked):
-                add(row, PEERS, found)
-    return (
-        pl.DataFrame(rows, SCHEMA, orient="row"),
-        pl.DataFrame(compared, {"row": pl.UInt32, "value": pl.String}, orient="row"),
-    )
+        yield row, differences(expected, calls[row], data.writes.__contains__)
 
 
-def _calls(data: RunData) -> dict[int, list[Call]]:
+def _against_peers(data: RunData, runs: pl.DataFrame) -> Iterator[tuple[int, list[Difference]]]:
+    """Compare each run with the nearest of its references."""
+    differing = runs.filter(pl.col("references").list.len() > 0)
+    writes = _writes(data, data.pieces, pl.concat([differing["row"], differing["references"].explode()]))
+    for row, references in runs.iter_rows():
+        found = (differences(_done(writes[each]), writes[row], lambda _: True) for each in references)
+        yield row, min(found, key=len, default=[])
+
+
+def _references(data: RunData) -> pl.DataFrame:
+    """The runs to compare with others of their task: row, and references.
+
+    A reference is a run that succeeded in one of the task's usual ways. A run that did just as a success has none.
+    """
+    runs = _peers(data)
+    ways = (
+        runs.filter("success")
+        .group_by("task", "way")
+        .agg(successes=pl.len(), first=pl.col("row").min(), reference=pl.col("row").max())
+    )
+    usual = (
+        ways.sort("successes", "first", descending=[True, False])
+        .filter(pl.int_range(pl.len()).over("task") <= _MOST_REFERENCES)
+        .group_by("task")
+        .agg(references="reference")
+    )
+    # A success is no reference for itself.
+    is_alike = pl.col("successes").fill_null(0) > pl.col("success").cast(pl.UInt32)
+    asked = runs.filter(~pl.col("is_stated")).join(ways, on=["task", "way"], how="left")
+    others = (
+        asked.filter(~is_alike)
+        .select("row", "task", own="reference")
+        .join(usual, on="task")
+        .explode("references")
+        .filter(pl.col("references").ne_missing(pl.col("own")))
+        .group_by("row")
+        .agg(pl.col("references").head(_MOST_REFERENCES))
+    )
+    none = pl.lit([], others.schema["references"])
+    return pl.concat([others, asked.filter(is_alike).select("row", references=none)])
+
+
+def _peers(data: RunData) -> pl.DataFrame:
+    """The runs of tasks that have a success: row, task, success, is_stated and way (a hash of the run's writes)."""
+    runs = (
+        data.runs.lazy()
+        .filter(_IS_WHOLE, pl.col("task_id").is_not_null(), pl.col("agent").is_not_null())
+        .select(
+            "row",
+            pl.col("success").fill_null(False),
+            pl.col("agent").hash(),
+            task=hashed("agent", "task_id"),
+            is_stated=pl.col("expected").is_not_null(),
+        )
+        .collect()
+        .filter((pl.col("success").any() & (pl.len() > 1) & ~pl.col("is_stated").all()).over("task"))
+    )
+    writers: set[int] = set()
+    ways = [runs.clear().with_columns(way=pl.lit(0, pl.Int64))]
+    for piece in data.pieces if runs.height else ():
+        writing = piece.calls().filter("is_write")
+        writers.update(
+            data.runs_of(piece, "agent").join(writing, on="row", how="semi")["agent"].unique().hash()
+        )
+        own = piece.share(runs)
+        writes = _writes(data, [piece], own["row"])
+        keys = [hash(canonical([call[:2] for call in _done(writes[row])])) for row in own["row"]]
+        ways.append(own.with_columns(way=pl.Series(keys, dtype=pl.Int64)))
+    return pl.concat(ways).filter(pl.col("agent").is_in(pl.Series(list(writers), dtype=pl.UInt64).implode()))
+
+
+def _writes(data: RunData, pieces: list[Piece], rows: pl.Series) -> dict[int, list[Call]]:
+    """These runs' calls that change something."""
+    is_write = pl.col("tool").is_in(pl.Series(list(data.writes), dtype=pl.String).implode())
     calls: dict[int, list[Call]] = defaultdict(list)
-    for row, step, tool, failed, text in data.arguments.sort("row", "step").iter_rows():
+    for piece in pieces if len(rows) else ():
+        if len(own := piece.among(rows)):
+            calls |= _calls(piece.arguments().filter(is_write, pl.col("row").is_in(own.implode())))
+    return calls
+
+
+def _calls(steps: pl.DataFrame) -> dict[int, list[Call]]:
+    calls: dict[int, list[Call]] = defaultdict(list)
+    for row, step, tool, failed, text in steps.sort("row", "step").iter_rows():
         is_unknown = not text or text.startswith(DROPPED) or text in HIDDEN
         calls[row].append(Call(tool, None if is_unknown else as_dict(text), step, failed))
     return calls
 
 
-def _against_peers(
-    writes: dict[int, list[Call]], successes: list[int], rows: list[int]
-) -> Iterator[tuple[int, list[Difference]]]:
-    """Compare each run of a task with the nearest of the other runs that succeeded."""
-    done = {row: [call for call in calls if not call.failed] for row, calls in writes.items()}
-    keys = {row: canonical([call[:2] for call in calls]) for row, calls in done.items()}
-    counts = Counter(keys[row] for row in successes)
-    examples = {keys[row]: done[row] for row in successes}
-    usual, succeeded = counts.most_common(_MOST_REFERENCES + 1), set(successes)
-    for row in rows:
-        own = keys[row] if row in succeeded else None
-        if counts[keys[row]] > (own is not None):
-            yield row, []
-        elif references := [examples[key] for key, _ in usual if key != own][:_MOST_REFERENCES]:
-            yield row, min((differences(each, writes[row], lambda _: True) for each in references), key=len)
+def _done(calls: list[Call]) -> list[Call]:
+    return [call for call in calls if not call.failed]
 
 
 def differences(

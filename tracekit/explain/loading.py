@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from tracekit.checks.inputs import only_reads
 from tracekit.checks.writes import action_of, is_handoff
 from tracekit.core.config import Settings
 from tracekit.core.jsontext import as_list
+from tracekit.explain.pieces import Shelf, Stored, hashed, slices
 from tracekit.lexicon.tools import describe
 from tracekit.store.connection import frame, in_batches, register, register_ids
 from tracekit.store.database import Database
@@ -38,54 +40,107 @@ _VALUES = f"""
 
 
 @dataclass(frozen=True)
-class RunData:
-    """Some runs and their parts. In every frame, `row` is the run's position in `runs`."""
+class Piece:
+    """As many runs as can be worked on at once. Each call reads one of their tables."""
 
-    runs: (
-        pl.DataFrame
-    )  # with unit (its task, else conversation, else itself), fold and has_outcomes (of its agent)
+    rows: pl.Series  # in ascending order
+    calls: Stored  # row, step, tool, failed, empty, is_write; in order
+    arguments: Stored  # row, step, tool, failed, arguments; the calls to compare with expected ones
+    values: Stored  # row, step, tool, name, value; each argument, where there are outcomes
+    errors: Stored  # row, step, tool, text; where there are outcomes
+
+    def share(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """What a frame with the column `row` has on this piece's runs."""
+        return rows.filter(pl.col("row").is_in(self.rows.implode()))
+
+    def among(self, rows: pl.Series) -> pl.Series:
+        """Those of these runs that are in this piece."""
+        return rows.filter(rows.is_in(self.rows.implode()))
+
+
+@dataclass(frozen=True)
+class RunData:
+    """Some runs and their parts. In every frame, `row` is the run's position in `runs`.
+
+    `runs` is large, so it is never filtered. A run that is left out has no agent and no outcome instead.
+    """
+
+    # With unit (its task, else conversation, else itself), fold and has_outcomes (of its agent).
+    runs: pl.DataFrame
     findings: pl.DataFrame  # row, check, severity, steps, message, advice
-    calls: pl.DataFrame  # row, step, tool, failed, empty, is_write; in order
-    arguments: pl.DataFrame  # row, step, tool, failed, arguments; the calls to compare with expected ones
-    values: pl.DataFrame  # row, step, tool, name, value; each argument, where there are outcomes
-    errors: pl.DataFrame  # row, step, tool, text; where there are outcomes
+    pieces: list[Piece]  # at least one
     writes: frozenset[str]  # the tools, called or expected, that change something
+
+    def runs_of(self, piece: Piece, *columns: str) -> pl.DataFrame:
+        return _at(self.runs.select("row", *columns), piece.rows)
+
+
+def only(runs: pl.DataFrame, which: pl.Expr) -> pl.DataFrame:
+    """Leave out the other runs, as `RunData` describes."""
+    return runs.with_columns(agent=pl.when(which).then("agent"), success=pl.when(which).then("success"))
 
 
 def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part: bool = False) -> RunData:
     """`findings` may be about other runs too. `is_part`: to be `joined`, so a task's successes may be elsewhere."""
+    runs = _with_units(runs.with_row_index("row"))
+    is_in = pl.col("agent").is_not_null()
+    has_reference = pl.col("task_id").is_not_null() & (
+        (pl.col("success").any() & (pl.len() > 1)).over(hashed("agent", "task_id")) | is_part
+    )
+    is_compared = pl.col("expected").is_not_null() | has_reference
+    places = runs.select("run_id", "row", "batch", "has_outcomes", is_compared=is_compared)
+    stated = runs.select(pl.col("expected").filter(is_in).drop_nulls().unique()).to_series()
+    expected = {call["tool"] for text in stated for call in as_list(text)}
+    is_write = functools.cache(lambda tool: _writes(database.settings, tool, tool in expected))
+    # By batch, so that each piece reads only its own part of the store.
+    order = runs.select("row", "batch", "tool_calls", is_in).filter("agent").sort("batch", "row")
+    groups = [each["row"].sort() for each in slices(order, order["tool_calls"] + 1)]
+    shelf, pieces, tools = Shelf(len(groups)), [], set(expected)
+    for rows in groups:
+        tables = _read(database, _at(places, rows), expected, is_write)
+        tools.update(tables[0]["tool"].unique())
+        pieces.append(Piece(rows, *map(shelf.put, tables)))
+    flagged = runs.select("run_id", "row", is_in).filter(
+        "agent", pl.col("run_id").is_in(findings["run_id"].implode())
+    )
+    found = findings.select("run_id", "check", "severity", "steps", "message", "advice")
+    found = found.join(flagged, on="run_id", maintain_order="left").drop("run_id", "agent")
+    return RunData(runs, found, pieces, frozenset(filter(is_write, tools)))
+
+
+def _with_units(runs: pl.DataFrame) -> pl.DataFrame:
     # A handful of task ids are kinds of request, and too few to hold any out.
     task = pl.when(pl.col("task_id").drop_nulls().n_unique().over("agent") >= _FEWEST_TASKS).then("task_id")
     units = runs.select(pl.coalesce(task, "conversation_id", "run_id")).to_series()
-    runs = runs.with_row_index("row").with_columns(
+    return runs.with_columns(
         unit=units,
         fold=pl.Series([zlib.crc32(unit.encode()) % FOLDS for unit in units], dtype=pl.Int8),
         has_outcomes=(pl.col("success").count() > 0).over("agent"),
     )
-    has_reference = pl.col("task_id").is_not_null() & (
-        (pl.col("success").any() & (pl.len() > 1)).over("agent", "task_id") | is_part
-    )
-    places = runs.select(
-        "run_id", "row", "has_outcomes", is_compared=pl.col("expected").is_not_null() | has_reference
-    )
-    batches = in_batches(runs["batch"].unique())
+
+
+def _at(runs: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    """The runs at ascending positions. Polars may copy all of a frame to gather from it, so it is cut first."""
+    return runs[rows[0] : rows[-1] + 1][rows - rows[0]] if len(rows) else runs.clear()
+
+
+def _read(
+    database: Database, places: pl.DataFrame, expected: set[str], is_write: Callable[[str], bool]
+) -> list[pl.DataFrame]:
+    """A piece's tables, in a session of its own: DuckDB keeps what it has read until that closes."""
+    batches = in_batches(places["batch"].unique())
     tool_steps = (
         f"FROM (FROM steps WHERE {batches} AND kind = 'tool' AND name IS NOT NULL) JOIN places USING (run_id)"
     )
     failed = "status IS NOT DISTINCT FROM 'failed' AS failed"
-    expected = {call["tool"] for text in runs["expected"].drop_nulls().unique() for call in as_list(text)}
     with database.reading() as connection:
-        register(connection, "places", places)
+        register(connection, "places", places.drop("batch"))
         calls = frame(
             connection,
             f"SELECT row, step, name AS tool, {failed}, coalesce(empty, false) AS empty {tool_steps}",
         ).sort("row", "step")
-        writes = frozenset(
-            name
-            for name in {*calls["tool"].unique(), *expected}
-            if _writes(database.settings, name, name in expected)
-        )
-        register_ids(connection, "compared", writes | expected)
+        writes = pl.Series(list(filter(is_write, calls["tool"].unique())), dtype=pl.String)
+        register_ids(connection, "compared", {*writes, *expected})
 
         def where(flag: str, sql: str, then: str = "FROM chosen_steps") -> pl.DataFrame:
             # Where no run needs the text, it is not even decompressed.
@@ -109,16 +164,7 @@ def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part
                     if(length({text}) > {2 * _ERROR_ENDS}, {ends}, {text}) AS text
                 {tool_steps} WHERE status = 'failed'""",
         )
-    found = findings.join(runs.select("run_id", "row"), on="run_id", maintain_order="left")
-    return RunData(
-        runs,
-        found.select("row", "check", "severity", "steps", "message", "advice"),
-        calls.with_columns(is_write=pl.col("tool").is_in(pl.Series(list(writes), dtype=pl.String).implode())),
-        arguments,
-        values,
-        errors,
-        writes,
-    )
+    return [calls.with_columns(is_write=pl.col("tool").is_in(writes.implode())), arguments, values, errors]
 
 
 def _writes(settings: Settings, tool: str, is_expected: bool) -> bool:
@@ -129,16 +175,22 @@ def _writes(settings: Settings, tool: str, is_expected: bool) -> bool:
 
 def joined(parts: Sequence[RunData]) -> RunData:
     """The runs of several periods or variants as one set. `runs.part` says where each came from."""
-    frames: dict[str, list[pl.DataFrame]] = {
-        field.name: [] for field in fields(RunData) if field.name != "writes"
-    }
-    start = 0
+    runs, findings, pieces, start = [], [], [], 0
     for number, part in enumerate(parts):
-        for name, found in frames.items():
-            rows = getattr(part, name).with_columns(pl.col("row") + start)
-            found.append(rows.with_columns(part=number) if name == "runs" else rows)
+        row = pl.col("row") + start
+        runs.append(part.runs.with_columns(row, part=number))
+        findings.append(part.findings.with_columns(row))
+        for piece in part.pieces:
+            tables = (piece.calls, piece.arguments, piece.values, piece.errors)
+            pieces.append(Piece(piece.rows + start, *(_renumbered(table, row) for table in tables)))
         start += part.runs.height
     return RunData(
-        **{name: pl.concat(found, how="diagonal_relaxed") for name, found in frames.items()},
-        writes=frozenset().union(*(part.writes for part in parts)),
+        pl.concat(runs, how="diagonal_relaxed"),
+        pl.concat(findings, how="diagonal_relaxed"),
+        pieces,
+        frozenset().union(*(part.writes for part in parts)),
     )
+
+
+def _renumbered(table: Stored, row: pl.Expr) -> Stored:
+    return lambda: table().with_columns(row)

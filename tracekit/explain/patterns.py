@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import polars as pl
 
 from tracekit.core.jsontext import as_dict, as_text
 from tracekit.explain import traits
-from tracekit.explain.loading import RunData
+from tracekit.explain.loading import Piece, RunData
+from tracekit.explain.pieces import Shelf, Stored, hashed
 from tracekit.lexicon.names import split_name
 from tracekit.privacy.dropping import DROPPED
 
@@ -61,24 +64,130 @@ def signature(error: pl.Expr) -> pl.Expr:
     return pl.when(~error.str.contains(DROPPED, literal=True)).then(worded).otherwise(pl.lit(""))
 
 
-def candidates(data: RunData) -> pl.DataFrame:
-    """For the agents that have outcomes."""
-    runs = data.runs.filter("has_outcomes")
-    recorded = runs.filter("records_tools", ~pl.col("spans_missing")).select("row", "agent")
-    calls = data.calls.join(runs.select("row", "agent"), on="row")
-    step = pl.col("step")
-    used = calls.group_by("row", "agent", "tool").agg(
-        step.min(), count=pl.len(), last=step.max(), first_empty=step.filter("empty").min()
+class _Facts(NamedTuple):
+    """What one piece's runs did. Only the agents that have outcomes are in it."""
+
+    runs: Stored  # row, agent, has_content, is_recorded (it shows all its calls)
+    used: Stored  # row, agent, is_recorded, tool, step (the first), last, count, first_empty
+    values: Stored  # row, tool, name, value, step (the first), hash
+    settings: Stored  # row, name, value, hash
+
+
+class _Usual(NamedTuple):
+    """What the runs of all pieces do, which decides what is a trait in each."""
+
+    writers: pl.DataFrame  # agent
+    tools: pl.DataFrame  # agent, tool, number, callers, is_usual: each agent's commonest
+    habits: pl.DataFrame  # number, earlier, tool, earlier_tool: one tool that often comes before another
+    arguments: pl.DataFrame  # tool, name: those that calls often have, but not always
+    values: pl.Series  # the hashes of those that several runs share
+    settings: pl.Series  # likewise
+
+
+def candidates(data: RunData) -> Iterator[pl.DataFrame]:
+    """The traits in each piece, for the agents that have outcomes."""
+    shelf = Shelf(len(data.pieces))
+    facts, totals = zip(*(_survey(data, piece, shelf) for piece in data.pieces), strict=True)
+    usual = _usual(facts, *map(pl.concat, zip(*totals, strict=True)))
+    for piece, own in zip(data.pieces, facts, strict=True):
+        yield _traits(piece, own, usual)
+
+
+def _survey(data: RunData, piece: Piece, shelf: Shelf) -> tuple[_Facts, list[pl.DataFrame]]:
+    """A piece's facts, and its counts for `_usual`."""
+    columns = ("agent", "has_outcomes", "has_content", "records_tools", "spans_missing", "tags", *_SETTINGS)
+    whole = data.runs_of(piece, *columns).filter("has_outcomes")
+    is_recorded = pl.col("records_tools") & ~pl.col("spans_missing")
+    runs = whole.select("row", "agent", "has_content", is_recorded=is_recorded)
+    calls, given, step = piece.calls().join(runs, on="row"), piece.values(), pl.col("step")
+    used = calls.group_by("row", "tool").agg(
+        pl.col("agent", "is_recorded").first(),
+        step.min(),
+        count=pl.len(),
+        last=step.max(),
+        first_empty=pl.when("empty").then(step).min(),
     )
-    errors = data.errors.with_columns(signature=signature(pl.col("text")))
+    values = given.drop_nulls("value").with_columns(hash=hashed("tool", "name", "value"))
+    values = values.group_by("row", "hash").agg(pl.col("tool", "name", "value").first(), step.min())
+    settings = _settings(whole).with_columns(hash=hashed("name", "value"))
+    return _Facts(*map(shelf.put, (runs, used, values, settings))), [
+        runs.filter("is_recorded").group_by("agent").agg(runs=pl.len()),
+        used.filter("is_recorded").group_by("agent", "tool").agg(callers=pl.len()),
+        calls.filter("is_write").select("agent").unique(),
+        calls.filter("has_content").group_by("tool").len(),
+        given.group_by("tool", "name").agg(given=pl.len()),
+    ]
+
+
+def _usual(
+    facts: tuple[_Facts, ...],
+    runs: pl.DataFrame,
+    callers: pl.DataFrame,
+    writers: pl.DataFrame,
+    calls: pl.DataFrame,
+    given: pl.DataFrame,
+) -> _Usual:
+    tools = (
+        callers.group_by("agent", "tool")
+        .sum()
+        .sort("callers", "tool", descending=[True, False])
+        .filter(pl.col("callers") >= _FEWEST_RUNS, pl.int_range(pl.len()).over("agent") < _MOST_TOOLS)
+        .join(runs.group_by("agent").sum(), on="agent")
+        .select("agent", "tool", "callers", is_usual=pl.col("callers") >= _USUAL * pl.col("runs"))
+        .with_row_index("number")
+    )
+    habits = (
+        pl.concat(_orders(_firsts(each.used(), tools)) for each in facts)
+        .group_by("number", "earlier")
+        .sum()
+        .join(tools.select("number", "tool", "callers"), on="number")
+        .filter(pl.col("len") >= _USUAL * pl.col("callers"), pl.col("len") >= _FEWEST_RUNS)
+        .join(tools.select(earlier="number", earlier_tool="tool"), on="earlier")
+        .drop("len", "callers")
+    )
+    arguments = (
+        given.group_by("tool", "name")
+        .sum()
+        .join(calls.group_by("tool").sum(), on="tool")
+        .filter(pl.col("given").is_between(_USUAL * pl.col("len"), pl.col("len") - _FEWEST_RUNS))
+        .select("tool", "name")
+    )
+    values = _repeated((each.values() for each in facts), _FEWEST_RUNS)
+    # A tag such as a request's id would make as many traits as there are runs.
+    settings = _repeated((each.settings() for each in facts), 2)
+    return _Usual(writers.unique(), tools, habits, arguments, values, settings)
+
+
+def _repeated(tables: Iterable[pl.DataFrame], times: int) -> pl.Series:
+    """The hashes that occur at least so often. Sorting takes a fraction of the memory that counting does."""
+    enough = pl.int_range(pl.len()).over("hash") < times
+    hashes = pl.concat(rows.select(pl.col("hash").filter(enough)) for rows in tables)["hash"].sort()
+    return hashes.filter(hashes == hashes.shift(times - 1)).unique()
+
+
+def _firsts(used: pl.DataFrame, tools: pl.DataFrame) -> pl.DataFrame:
+    return used.filter("is_recorded").join(tools, on=["agent", "tool"]).select("row", "number", "step")
+
+
+def _orders(firsts: pl.DataFrame) -> pl.DataFrame:
+    """For each two tools, in how many runs the one is first called before the other."""
+    pairs = firsts.join(firsts.select("row", earlier="number", at="step"), on="row")
+    return pairs.filter(pl.col("at") < pl.col("step")).group_by("number", "earlier").len()
+
+
+def _traits(piece: Piece, facts: _Facts, usual: _Usual) -> pl.DataFrame:
+    runs, used, step = facts.runs(), facts.used(), pl.col("step")
+    recorded = runs.filter("is_recorded").select("row", "agent")
+    calls = piece.calls().join(runs.select("row", "has_content"), on="row")
+    errors = piece.errors().with_columns(signature=signature(pl.col("text")))
     errors = errors.group_by("row", "tool", "signature").agg(pl.all().sort_by("step").first())
-    values = data.values.drop_nulls("value").group_by("row", "tool", "name", "value").agg(step.min())
-    values = values.filter(pl.len().over("tool", "name", "value") >= _FEWEST_RUNS)
+    values = facts.values().filter(pl.col("hash").is_in(usual.values.implode()))
+    settings = facts.settings().filter(pl.col("hash").is_in(usual.settings.implode()))
     done = calls.filter("is_write", ~pl.col("failed")).group_by("row").agg(step.max(), count=pl.len())
-    could_write = recorded.join(calls.filter("is_write"), on="agent", how="semi")
+    could_write = recorded.join(usual.writers, on="agent", how="semi")
     return pl.concat(
         [
-            _settings(runs),
+            traits.of(settings, "setting", subject="name", value="value"),
             traits.of(recorded.join(calls, on="row", how="anti"), "no-tool"),
             traits.of(could_write.join(done, on="row", how="anti"), "no-write"),
             traits.of(done, "any-write", step="step"),
@@ -90,49 +199,29 @@ def candidates(data: RunData) -> pl.DataFrame:
             traits.of(used.drop_nulls("first_empty"), "found-nothing", subject="tool", step="first_empty"),
             traits.of(used.filter(pl.col("count") >= _REPEATS), "repeated", subject="tool", step="last"),
             traits.of(values, "value", subject="tool", detail="name", value="value", step="step"),
-            _omissions(calls.join(runs.filter("has_content"), on="row", how="semi"), data.values),
-            *_absences(used.join(recorded, on="row", how="semi"), recorded),
+            _omissions(calls.filter("has_content"), piece.values(), usual),
+            *_absences(_firsts(used, usual.tools), recorded, usual),
         ]
     )
 
 
-def _omissions(calls: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+def _omissions(calls: pl.DataFrame, values: pl.DataFrame, usual: _Usual) -> pl.DataFrame:
     """Calls that lack an argument which other calls to the tool often have."""
-    usual = (
-        values.group_by("tool", "name")
-        .agg(given=pl.len())
-        .join(calls.group_by("tool").len(), on="tool")
-        .filter(pl.col("given").is_between(_USUAL * pl.col("len"), pl.col("len") - _FEWEST_RUNS))
-    )
-    lacking = calls.join(usual, on="tool").join(values, on=["row", "step", "name"], how="anti")
+    lacking = calls.join(usual.arguments, on="tool").join(values, on=["row", "step", "name"], how="anti")
     first = lacking.group_by("row", "tool", "name").agg(pl.col("step").min())
     return traits.of(first, "omitted", subject="tool", detail="name", step="step")
 
 
-def _absences(used: pl.DataFrame, runs: pl.DataFrame) -> list[pl.DataFrame]:
+def _absences(firsts: pl.DataFrame, runs: pl.DataFrame, usual: _Usual) -> list[pl.DataFrame]:
     """Tools that a run never called, or did not call before another as other runs do."""
-    tools = (
-        used.group_by("agent", "tool")
-        .agg(callers=pl.len())
-        .sort("callers", "tool", descending=[True, False])
-        .filter(pl.col("callers") >= _FEWEST_RUNS, pl.int_range(pl.len()).over("agent") < _MOST_TOOLS)
-        .join(runs.group_by("agent").agg(runs=pl.len()), on="agent")
-        .with_row_index("number")
+    common = usual.tools.filter("is_usual").select("agent", "tool", "number")
+    never = runs.join(common, on="agent").join(firsts, on=["row", "number"], how="anti")
+    skipped = (
+        firsts.join(usual.habits.select("number", "earlier"), on="number")
+        .join(firsts.select("row", earlier="number", at="step"), on=["row", "earlier"], how="left")
+        .filter(pl.col("at").is_null() | (pl.col("at") >= pl.col("step")))
+        .join(usual.habits, on=["number", "earlier"])
     )
-    firsts = used.join(tools, on=["agent", "tool"]).select("row", "number", "step")
-    usual = tools.filter(pl.col("callers") >= _USUAL * pl.col("runs")).select("agent", "tool", "number")
-    never = runs.join(usual, on="agent").join(firsts, on=["row", "number"], how="anti")
-    ordered = firsts.join(firsts.select("row", earlier="number", at="step"), on="row").filter(
-        pl.col("at") < pl.col("step")
-    )
-    habits = (
-        ordered.group_by("number", "earlier")
-        .len()
-        .join(tools.select("number", "tool", "callers"), on="number")
-        .filter(pl.col("len") >= _USUAL * pl.col("callers"), pl.col("len") >= _FEWEST_RUNS)
-        .join(tools.select(earlier="number", earlier_tool="tool"), on="earlier")
-    )
-    skipped = firsts.join(habits, on="number").join(ordered, on=["row", "number", "earlier"], how="anti")
     return [
         traits.of(never, "never-called", subject="tool"),
         traits.of(skipped, "called-without", subject="tool", detail="earlier_tool", step="step"),
@@ -152,4 +241,4 @@ def _settings(runs: pl.DataFrame) -> pl.DataFrame:
     ]
     tags = pl.DataFrame(pairs, dict.fromkeys(("tags", "name", "value"), pl.String), orient="row")
     tagged = runs.select("row", "tags").join(tags, on="tags").drop("tags")
-    return traits.of(pl.concat([columns, tagged]), "setting", subject="name", value="value")
+    return pl.concat([columns, tagged])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tracekit.core.jsontext import loads
-from tracekit.explain import logistic
+from tracekit.explain import logistic, pieces
 from tracekit.explain.evidence import Evidence
 from tracekit.explain.expectations import OF_WRITES, is_peers
 from tracekit.explain.loading import FOLDS
@@ -26,6 +26,9 @@ _FEWEST_UNITS = 3  # tasks or conversations with a trait, for it to get a weight
 # How strongly each kind of weight is held to its starting value.
 _BASE_RATE, _AGENT, _SIGN, _AGENT_SIGN, _TRAIT = 0.05, 0.5, 10.0, 20.0, 12.0
 _SIGNS_SHOWN, _LEAST_PUSH = 3, 0.1
+# These signs say that a run has a trait of some kinds. The trait is named in their place.
+_NAMED = {"finding": ["finding"], "bad-exit": ["exit"], "differs": list(OF_WRITES)}
+_COLUMNS = {name: at for at, name in enumerate(SIGNS, 1)}
 
 
 @functools.cache
@@ -40,16 +43,10 @@ class Model:
         runs = evidence.runs
         self.is_known = runs["success"].is_not_null().to_numpy()
         self.failed = (~runs["success"]).fill_null(False).to_numpy()
-        self.agents = runs["agent"].rank("dense").to_numpy().astype(np.int64) - 1
-        self.general = np.column_stack([np.ones(runs.height), signs.to_numpy()])
-        self.size = self.general.shape[1]
+        self.agents = runs["agent"].rank("dense").to_numpy().astype(np.int32) - 1
+        self._evidence, self._signs, self.size = evidence, signs, 1 + len(SIGNS)
         self.first_trait = self.size * (2 + int(self.agents.max()))
-        peers = evidence.traits.filter(is_peers)["trait"].implode()
-        self.shown = evidence.shown.select("row", "trait", "kind").filter(~pl.col("trait").is_in(peers))
-        self.trait_rows, self.traits = (
-            self.shown[name].to_numpy().astype(np.int64) for name in ("row", "trait")
-        )
-        self._units = runs.select("row", "unit")
+        self._traits = evidence.traits.filter(~is_peers)["trait"]
         self.start = np.zeros(self.first_trait + evidence.traits.height)
         self.start[: self.size] = [shipped()["base"], *(shipped()["weights"].get(name, 0) for name in SIGNS)]
         self._penalty = np.concatenate(
@@ -68,16 +65,73 @@ class Model:
             self.weights, quality = self._learn(runs["fold"].to_numpy() if fewest >= _MEASURES_FROM else None)
             self.ranking = Ranking(model="learned", outcomes=outcomes, auc=quality)
 
-    def rank(self, unlike_peers: pl.Series, words: Callable[[int], str]) -> pl.DataFrame:
-        """The runs without an outcome: row, risk and signs. `words` describes a trait."""
-        self.general[unlike_peers.to_numpy(), 1 + list(SIGNS).index("unlike-peers")] = 1
-        own = self.weights[self.size : self.first_trait].reshape(-1, self.size) + self.weights[: self.size]
-        by_sign, by_trait = self.general * own[self.agents], self.weights[self.first_trait + self.traits]
-        log_odds = by_sign.sum(axis=1) + np.bincount(self.trait_rows, by_trait, len(by_sign))
-        risks = pl.DataFrame({"risk": logistic.probability(log_odds).round(6)}).with_row_index("row")
-        return risks.filter(~self.is_known).join(
-            _signs_behind(self, by_sign, by_trait, words), on="row", how="left"
-        )
+    def rank(self, unlike_peers: pl.Series, words: Callable[[int], str]) -> Iterator[pl.DataFrame]:
+        """The runs without an outcome, riskiest first and a slice at a time: row, risk and signs.
+
+        `unlike_peers` is a mask of the runs, and `words` describes a trait.
+        """
+        self._signs = self._signs.with_columns(unlike_peers.alias("unlike-peers"))
+        by_traits, raising = self._by_traits()
+        numbers = raising["trait"].unique().sort()
+        phrases = pl.Series([words(number) for number in numbers], dtype=pl.String)
+        raising = raising.with_columns(trait=numbers.search_sorted(raising["trait"]))
+        size = max(pieces.SIZE // 3, 1)  # Each run has a number for every sign.
+        runs = pl.DataFrame({"row": np.flatnonzero(~self.is_known)}, {"row": pl.UInt32})
+        by_signs = [self._by_sign(each["row"].to_numpy())[1].sum(axis=1) for each in runs.iter_slices(size)]
+        risks = logistic.probability(np.concatenate(by_signs) + by_traits[~self.is_known]).round(6)
+        runs = runs.with_columns(risk=risks)[self._evidence.runs["run_id"].gather(runs["row"]).arg_sort()]
+        for each in runs.sort("risk", descending=True, maintain_order=True).iter_slices(size):
+            own = raising.filter(pl.col("row").is_in(each["row"].implode()))
+            named = own.select("row", "push", signs=phrases.gather(own["trait"]))
+            ordered = pl.concat([self._raising_signs(each["row"].to_numpy()), named]).sort(
+                "push", "signs", descending=[True, False]
+            )
+            most = ordered.group_by("row").agg(pl.col("signs").unique(maintain_order=True).head(_SIGNS_SHOWN))
+            yield each.join(most, on="row", how="left", maintain_order="left")
+
+    def _general(self, rows: Any) -> Floats:
+        """These runs' base rate and signs."""
+        return np.column_stack([np.ones(len(rows)), self._signs[rows].cast(pl.Float64).to_numpy()])
+
+    @functools.cached_property
+    def _of_agents(self) -> Floats:
+        """Each agent's weights for the base rate and the signs."""
+        return self.weights[self.size : self.first_trait].reshape(-1, self.size) + self.weights[: self.size]
+
+    def _by_sign(self, rows: Any) -> tuple[Floats, Floats]:
+        """These runs' signs, and what each adds to the log-odds."""
+        general = self._general(rows)
+        return general, general * self._of_agents[self.agents[rows]]
+
+    def _by_traits(self) -> tuple[Floats, pl.DataFrame]:
+        """What its traits add to each run's log-odds, and those that raise it clearly: row, trait, push."""
+        weights, kinds = self.weights[self.first_trait :], self._evidence.traits["kind"]
+        covered = {name: kinds.is_in(own).to_numpy() for name, own in _NAMED.items()}
+        values = {name: self._signs[name].to_numpy() for name in _NAMED}
+        matters = (weights != 0) | np.logical_or.reduce(list(covered.values()))
+        total, raising = np.zeros(len(self.agents)), []
+        for shown in self._evidence.showing(self._traits.filter(matters[self._traits.to_numpy()])):
+            shown = shown.filter(~self.is_known[shown["row"].to_numpy()])
+            rows, traits = shown["row"].to_numpy(), shown["trait"].to_numpy()
+            push = weights[traits]
+            np.add.at(total, rows, push)
+            for name, is_covered in covered.items():
+                push += (
+                    is_covered[traits]
+                    * values[name][rows]
+                    * self._of_agents[self.agents[rows], _COLUMNS[name]]
+                )
+            raising.append(shown.with_columns(push=push.round(6)).filter(push >= _LEAST_PUSH))
+        return total, pl.concat(raising)
+
+    def _raising_signs(self, rows: Any) -> pl.DataFrame:
+        """The signs that clearly raise these runs' risks: row, push, signs."""
+        general, by_sign = self._by_sign(rows)
+        by_sign[:, [0, *(_COLUMNS[name] for name in _NAMED)]] = 0
+        at, columns = np.nonzero(by_sign >= _LEAST_PUSH)
+        phrases = pl.Series([text for sign in SIGNS.values() for text in (sign.high, sign.low)])
+        signs = phrases.gather(2 * (columns - 1) + (general[at, columns] < 0))
+        return pl.DataFrame({"row": rows[at], "push": by_sign[at, columns].round(6), "signs": signs})
 
     def _sample(self) -> tuple[Any, float]:
         """The runs to learn from, and the log-odds that correct for sampling the two outcomes unevenly."""
@@ -110,63 +164,29 @@ class Model:
 
     def _features(self, chosen: Any) -> tuple[Features, Any]:
         """The chosen runs' features, and which of the model's columns they use."""
-        rows, columns = np.nonzero(self.general * chosen[:, None])
-        values = self.general[rows, columns]
-        traits = (
-            self.shown.select("row", "trait")
-            .filter(chosen[self.trait_rows])
-            .join(self._units, on="row", maintain_order="left")
-            .filter(pl.col("unit").n_unique().over("trait") >= _FEWEST_UNITS)
+        places = np.flatnonzero(chosen)
+        general = self._general(places)
+        rows, columns = np.nonzero(general)
+        values = general[rows, columns]
+        shown = pl.concat(
+            each.filter(chosen[each["row"].to_numpy()]) for each in self._evidence.showing(self._traits)
         )
+        shown = shown.with_columns(row=np.searchsorted(places, shown["row"].to_numpy())).sort("trait", "row")
+        units = self._evidence.runs["unit"].gather(places).gather(shown["row"])
+        traits = shown.with_columns(units).filter(pl.col("unit").n_unique().over("trait") >= _FEWEST_UNITS)
         every = np.concatenate(
             [
                 columns,
-                columns + self.size * (1 + self.agents[rows]),
+                columns + self.size * (1 + self.agents[places][rows]),
                 traits["trait"].to_numpy() + self.first_trait,
             ]
         )
         is_used = np.bincount(every) > 0
         features = Features(
-            (np.cumsum(chosen) - 1)[np.concatenate([rows, rows, traits["row"].to_numpy()])],
+            np.concatenate([rows, rows, traits["row"].to_numpy()]),
             (np.cumsum(is_used) - 1)[every],
             np.concatenate([values, values, np.ones(traits.height)]),
-            int(chosen.sum()),
+            len(places),
             int(is_used.sum()),
         )
         return features, np.flatnonzero(is_used)
-
-
-def _signs_behind(
-    model: Model, by_sign: Floats, by_trait: Floats, words: Callable[[int], str]
-) -> pl.DataFrame:
-    """What raised each run's risk the most. A finding or a difference is named, not only said to exist."""
-    kinds = model.shown["kind"]
-    named: dict[str, Sequence[str]] = {
-        "finding": ["finding"],
-        "bad-exit": ["exit"],
-        "differs": OF_WRITES,
-    }
-    for name, covered in named.items():
-        column = 1 + list(SIGNS).index(name)
-        by_trait = by_trait + kinds.is_in(covered).to_numpy() * by_sign[model.trait_rows, column]
-        by_sign[:, column] = 0
-    by_sign[:, 0] = 0
-    rows, columns = np.nonzero((by_sign >= _LEAST_PUSH) & ~model.is_known[:, None])
-    raising = (by_trait >= _LEAST_PUSH) & ~model.is_known[model.trait_rows]
-    phrases = pl.Series([text for sign in SIGNS.values() for text in (sign.high, sign.low)])
-    traits = pl.Series(model.traits[raising])
-    described = traits.replace_strict({each: words(each) for each in traits.unique()}, return_dtype=pl.String)
-    pushes = pl.DataFrame(
-        {
-            "row": pl.Series(np.concatenate([rows, model.trait_rows[raising]]), dtype=pl.UInt32),
-            "push": np.concatenate([by_sign[rows, columns], by_trait[raising]]).round(6),
-            "signs": pl.concat(
-                [
-                    phrases.gather(2 * (columns - 1) + (model.general[rows, columns] < 0)),
-                    described.cast(pl.String),
-                ]
-            ),
-        }
-    )
-    ordered = pushes.sort("push", "signs", descending=[True, False])
-    return ordered.group_by("row").agg(pl.col("signs").unique(maintain_order=True).head(_SIGNS_SHOWN))

@@ -116,9 +116,10 @@ class Why:
     review: pl.DataFrame
     ranking: Ranking | None
     notes: list[str]
-    _members: pl.DataFrame = field(repr=False)  # id, row, run_id; also of the reasons' parts
+    _run_ids: pl.Series = field(repr=False)  # of all the runs; a row is a position in it
+    _members: dict[str, pl.Series] = field(repr=False)  # the rows of each reason and part, by its id
     _traits: dict[str, list[int]] = field(repr=False)  # by the same ids
-    _unexplained: list[str] = field(repr=False)
+    _unexplained: pl.Series = field(repr=False)  # rows
     _settings: Settings | None = field(default=None, repr=False, compare=False)  # for masking secrets
 
     def _repr_html_(self) -> str:
@@ -144,7 +145,7 @@ class Why:
     @property
     def unexplained(self) -> list[str]:
         """The ids of the failed runs that show no reason."""
-        return list(self._unexplained)
+        return self._run_ids.gather(self._unexplained).to_list()
 
     def run_ids(self, reason: str) -> list[str]:
         """List the runs that show a reason, whatever their outcome.
@@ -156,11 +157,13 @@ class Why:
             why = store.why()
             why.run_ids(why.agents[0].reasons[0].id)
         """
-        found = self._members.filter(id=reason)["run_id"].to_list()
-        if not found:
+        if reason not in self._members:
             hint = "`tracekit why` prints the ids. Use the same filters with both commands."
             raise TracekitError(f"there is no reason {reason!r}.", hint)
-        return found
+        return self._run_ids.gather(self._rows(reason)).to_list()
+
+    def _rows(self, reason: str) -> pl.Series:
+        return self._members[reason].unique().sort()
 
     def to_dict(self) -> dict[str, Any]:
         """What `tracekit why --json` prints."""

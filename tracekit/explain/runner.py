@@ -18,6 +18,7 @@ from tracekit.explain import evidence as gathering
 from tracekit.explain import expectations, loading, reasons, signs, summary, wording
 from tracekit.explain.evidence import Evidence
 from tracekit.explain.loading import RunData
+from tracekit.explain.pieces import mask
 from tracekit.explain.result import Review, Why
 from tracekit.explain.traits import KEY, Trait
 from tracekit.explain.wording import Quoting
@@ -85,25 +86,25 @@ def of(evidence: Evidence, quoting: Quoting, to_rank: tuple[Database, RunData] |
             if to_rank and evidence.runs["success"].null_count()
             else None
         )
+        if learning and to_rank and len(to_rank[1].pieces) > 1:
+            learning.result()  # Together they would take too much memory.
         explained = reasons.explain(evidence, quoting)
-        shown_by = members(evidence, explained.traits)
     model = learning.result() if learning else None
+    shown_by = members(evidence, explained.traits)
     review = _review(model, evidence, explained, shown_by, quoting) if model else frames.of_rows([], Review)
     ranking = model.ranking if model else None
-    return Why(explained.agents, review, ranking, [], shown_by, explained.traits, explained.unexplained)
-
-
-def members(evidence: Evidence, traits: dict[str, list[int]]) -> pl.DataFrame:
-    """The runs that show each reason: id, row, run_id."""
-    pairs = [(id, number) for id, numbers in traits.items() for number in numbers]
-    return (
-        pl.DataFrame(pairs, {"id": pl.String, "trait": pl.UInt32}, orient="row")
-        .join(evidence.shown, on="trait")
-        .select("id", "row")
-        .unique()
-        .join(evidence.runs.select("row", "run_id"), on="row")
-        .sort("row", "id")
+    run_ids = evidence.runs["run_id"]
+    return Why(
+        explained.agents, review, ranking, [], run_ids, shown_by, explained.traits, explained.unexplained
     )
+
+
+def members(evidence: Evidence, traits: dict[str, list[int]]) -> dict[str, pl.Series]:
+    """The rows of the runs that show each reason, in no order. Those of a single trait are not copied."""
+    return {
+        id: evidence.shown[own[0]] if len(own) == 1 else evidence.rows(pl.Series(own)).unique()
+        for id, own in traits.items()
+    }
 
 
 def _learn(database: Database, data: RunData, evidence: Evidence) -> Model:
@@ -113,24 +114,34 @@ def _learn(database: Database, data: RunData, evidence: Evidence) -> Model:
 
 
 def _review(
-    model: Model, evidence: Evidence, explained: reasons.Explained, shown_by: pl.DataFrame, quoting: Quoting
+    model: Model,
+    evidence: Evidence,
+    explained: reasons.Explained,
+    shown_by: dict[str, pl.Series],
+    quoting: Quoting,
 ) -> pl.DataFrame:
-    ids = [reason.id for agent in explained.agents for reason in agent.reasons]
-    listed = pl.DataFrame({"id": ids}, {"id": pl.String}).join(shown_by, on="id", maintain_order="left")
-    of_peers = set(evidence.traits.filter(expectations.is_peers)["trait"])
-    unlike = listed.filter(pl.col("id").is_in([id for id in ids if explained.traits[id][0] in of_peers]))
-    keys = evidence.traits.select(KEY)
+    runs, keys = evidence.runs, evidence.traits.select(KEY)
+    ids = pl.Series([reason.id for agent in explained.agents for reason in agent.reasons], dtype=pl.String)
+    lists = pl.Series([shown_by[id] for id in ids], dtype=pl.List(pl.UInt32))
+    listed = pl.DataFrame({"row": lists}).with_row_index("reason").explode("row")
+    listed = listed.filter(runs["success"].is_null().gather(listed["row"]))
+    is_peers = evidence.traits.select(expectations.is_peers).to_series()
+    of_peers = pl.Series([is_peers[explained.traits[id][0]] for id in ids], dtype=pl.Boolean)
+    unlike = mask(runs.height, listed["row"].filter(of_peers.gather(listed["reason"])))
 
     def words(number: int) -> str:
         trait = Trait(*keys.row(number))
         part = f": {wording.part_name(trait, quoting)}" if trait.kind in expectations.KINDS else ""
         return wording.clause(trait, quoting) + part
 
-    return (
-        model.rank(unlike["row"], words)
-        .join(evidence.runs.select("row", "run_id", "agent"), on="row")
-        .join(listed.group_by("row").agg(reasons="id"), on="row", how="left")
-        .with_columns(pl.col("reasons", "signs").fill_null([]))
-        .sort("risk", "run_id", descending=[True, False])
-        .select(Review.__struct_fields__)
-    )
+    def described(ranked: pl.DataFrame) -> pl.DataFrame:
+        own = listed.filter(pl.col("row").is_in(ranked["row"].implode())).unique(maintain_order=True)
+        named = own.with_columns(reasons=ids.gather(own["reason"])).group_by("row").agg("reasons")
+        return (
+            ranked.hstack(runs.select("run_id", "agent")[ranked["row"]])
+            .join(named, on="row", how="left", maintain_order="left")
+            .with_columns(pl.col("reasons", "signs").fill_null([]))
+            .select(Review.__struct_fields__)
+        )
+
+    return pl.concat(map(described, model.rank(unlike, words)))

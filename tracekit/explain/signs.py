@@ -8,7 +8,8 @@ import polars as pl
 
 from tracekit.explain.evidence import Evidence
 from tracekit.explain.expectations import OF_WRITES, STATED
-from tracekit.explain.loading import RunData
+from tracekit.explain.loading import Piece, RunData
+from tracekit.explain.pieces import hashed, mask
 from tracekit.explain.traits import BAD_EXITS
 from tracekit.privacy.dropping import DROPPED
 from tracekit.store.connection import frame, in_batches, register
@@ -50,38 +51,48 @@ SIGNS = {
 
 
 def measure(database: Database, data: RunData, evidence: Evidence) -> pl.DataFrame:
-    """One row for each run and one column for each sign. Zero is unknown, or typical."""
-    calls = data.calls.group_by("row").agg(
-        empty_calls=pl.col("empty").sum(),
-        writes=(pl.col("is_write") & ~pl.col("failed")).sum(),
-        tools=pl.col("tool").hash().unique().sum(),
+    """One row for each run and one column for each sign, a number or a Boolean. Zero is unknown, or typical."""
+
+    def shows(which: pl.Expr) -> pl.Series:
+        return mask(data.runs.height, evidence.rows(evidence.traits.filter(which)["trait"]))
+
+    counts = pl.concat(_counts(database, data, piece) for piece in data.pieces).sort("row").drop("row")
+    runs = data.runs.hstack(counts).with_columns(
+        same_tools=pl.len().over(hashed("agent") ^ pl.col("tools")).cast(pl.Int32),
+        has_finding=shows(pl.col("kind") == "finding"),
+        differs=shows(pl.col("kind").is_in(OF_WRITES) & (pl.col("value") == STATED)),
+    )
+    # One at a time: side by side, the ranks would take several times the memory.
+    signs = (runs.with_columns(sign=sign.value)["sign"].alias(name) for name, sign in SIGNS.items())
+    return pl.DataFrame(
+        [(each.fill_nan(0) if each.dtype.is_float() else each).fill_null(strategy="zero") for each in signs]
     )
 
-    def shows(which: pl.Expr) -> pl.Expr:
-        rows = evidence.shown.join(evidence.traits.filter(which), on="trait", how="semi")["row"]
-        return pl.col("row").is_in(rows.implode())
 
-    runs = (
-        data.runs.join(calls, on="row", how="left", maintain_order="left")
-        .join(_last_replies(database, data.runs), on="row", how="left", maintain_order="left")
-        .with_columns(pl.col("empty_calls", "writes", "tools").fill_null(0))
-        .with_columns(
-            same_tools=pl.len().over("agent", "tools").cast(pl.Int64),
-            has_finding=shows(pl.col("kind") == "finding"),
-            differs=shows(pl.col("kind").is_in(OF_WRITES) & (pl.col("value") == STATED)),
+def _counts(database: Database, data: RunData, piece: Piece) -> pl.DataFrame:
+    runs = data.runs_of(piece, "run_id", "batch", "has_content")
+    calls = (
+        piece.calls()
+        .group_by("row")
+        .agg(
+            empty_calls=pl.col("empty").sum(),
+            writes=(pl.col("is_write") & ~pl.col("failed")).sum(),
+            tools=pl.col("tool").hash(1).unique().sum(),
         )
     )
     return (
-        runs.select(**{name: sign.value for name, sign in SIGNS.items()})
-        .cast(pl.Float64)
+        runs.select("row")
+        .join(calls, on="row", how="left")
         .fill_null(0)
-        .fill_nan(0)
+        .join(_last_replies(database, runs), on="row", how="left")
     )
 
 
 def _last_replies(database: Database, runs: pl.DataFrame) -> pl.DataFrame:
     """The length of what each run's model said last."""
     readable = runs.filter("has_content")
+    if readable.is_empty():
+        return pl.DataFrame(schema={"row": pl.UInt32, "last_reply": pl.Int64})
     sql = f"""
         SELECT row, arg_max(coalesce(strlen(text), 0), step) AS last_reply
         FROM (FROM steps WHERE {in_batches(readable["batch"].unique())} AND kind = 'model')

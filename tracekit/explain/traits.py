@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tracekit.core.jsontext import dumps
-from tracekit.explain.loading import RunData
+from tracekit.explain.loading import Piece, RunData
 
 KEY = ("kind", "subject", "detail", "value")
 # One row for each trait that a run shows. `seen` and `expected` quote the run, for examples.
@@ -58,13 +58,12 @@ def of(rows: pl.DataFrame, kind: str | pl.Expr, **columns: str | pl.Expr) -> pl.
     return rows.select(**sources).cast(SCHEMA)  # type: ignore[arg-type]
 
 
-def of_findings(data: RunData) -> pl.DataFrame:
+def of_findings(data: RunData, piece: Piece) -> pl.DataFrame:
     """Warnings and errors as "finding", the doubtful rest as "hint", and bad exits."""
-    found = data.findings.unique(
-        ["row", "check"], keep="first", maintain_order=True
-    )  # The worst comes first.
+    # The worst comes first.
+    found = piece.share(data.findings).unique(["row", "check"], keep="first", maintain_order=True)
     kind = pl.when(severity="info").then(pl.lit("hint")).otherwise(pl.lit("finding"))
-    stopped = data.runs.filter(pl.col("exit_reason").is_in(BAD_EXITS))
+    stopped = data.runs_of(piece, "exit_reason", "error").filter(pl.col("exit_reason").is_in(BAD_EXITS))
     return pl.concat(
         [
             of(found, kind, subject="check", step=pl.col("steps").list.first(), seen="message"),

@@ -71,9 +71,9 @@ def analyse(database: Database, selection: Selection, check_ids: list[str], quot
     gathered = evidence.gather(data)
     why = explaining.of(gathered, quoting, (database, data))
     pairs = [(id, number) for id, numbers in why._traits.items() for number in numbers]
+    named = pl.DataFrame(pairs, {"id": pl.String, "trait": pl.UInt32}, orient="row")
     shown = (
-        pl.DataFrame(pairs, {"id": pl.String, "trait": pl.UInt32}, orient="row")
-        .join(gathered.shown.drop("kind"), on="trait")
+        named.join(gathered.sightings(pl.concat(gathered.showing(named["trait"].unique()))), on="trait")
         .join(gathered.traits.select("trait", *KEY), on="trait")
         .join(gathered.runs.select("row", "run_id"), on="row")
     )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -35,7 +35,7 @@ class Cause:
     agent: str
     reason: Reason
     trait: Trait
-    failed_runs: list[str]
+    failed_runs: pl.Series = field(compare=False)  # their ids
     entries: list[Entry]  # the findings that are the same thing
     change: Change | None  # None for a check's findings, and where nothing could be compared
 
@@ -59,7 +59,7 @@ class Failures:
     agents: list[AgentReasons]
     causes: dict[str, Cause]  # by the id of the reason
     changes: list[tuple[Change, Reason]]  # also of the previous period's reasons
-    unexplained: dict[str, list[str]]  # by agent
+    unexplained: dict[str, pl.Series]  # the ids of the runs, by agent
     ended_normally: int  # of the failed runs
 
     @property
@@ -129,6 +129,11 @@ def headline(agents: Sequence[AgentReasons]) -> str:
     )
 
 
+def failed_in(causes: Sequence[Cause]) -> int:
+    """How many failed runs show any of these."""
+    return pl.concat(cause.failed_runs for cause in causes).n_unique() if causes else 0
+
+
 def status(change: Change) -> str | None:
     return ("traffic mix" if change.mix else change.status) if change.has_enough_runs else None
 
@@ -146,48 +151,61 @@ def moved(change: Change, subject: str) -> str:
 def build(
     explained: Explained, changes: list[tuple[Change, Reason]], entries: Sequence[Entry], analysis: Analysis
 ) -> Failures:
-    why, failed = explained.why, analysis.runs.filter(~pl.col("success"))
-    failed_ids, by_id = set(failed["run_id"]), {reason.id: change for change, reason in changes}
-    problems = [(each, _runs_of(each, analysis)) for each in entries if each.checks] if failed_ids else []
+    why, runs = explained.why, analysis.runs
+    has_failed, by_id = runs["success"].eq_missing(False), {reason.id: change for change, reason in changes}
+    problems = [each for each in entries if each.checks] if has_failed.any() else []
+    flagged = _Flagged(problems, analysis)
     causes = {}
     for agent in why.agents:
         for reason in agent.reasons:
             if reason.failed:
-                trait, run_ids = explained.trait(reason), why.run_ids(reason.id)
-                own = [run_id for run_id in run_ids if run_id in failed_ids]
-                same = _same(reason, trait, set(run_ids), problems)
+                trait, rows = explained.trait(reason), why._rows(reason.id)
+                own = runs["run_id"].gather(rows.filter(has_failed.gather(rows)))
+                same = _same(reason, trait, len(rows), flagged.overlaps(runs["run_id"].gather(rows)))
                 causes[reason.id] = Cause(agent.agent, reason, trait, own, same, by_id.get(reason.id))
-    unexplained: dict[str, list[str]] = {}
-    agents = dict(failed.select("run_id", "agent").iter_rows())
-    for run_id in why.unexplained:
-        unexplained.setdefault(agents[run_id], []).append(run_id)
-    return Failures(why.agents, causes, changes, unexplained, failed.select(ENDED_NORMALLY.sum()).item())
+    left = runs.select("agent", "run_id")[why._unexplained].group_by("agent").agg("run_id")
+    unexplained = dict(zip(left["agent"], left["run_id"], strict=True))
+    ended_normally = runs.select((ENDED_NORMALLY & has_failed).sum()).item()
+    return Failures(why.agents, causes, changes, unexplained, ended_normally)
 
 
-def _runs_of(entry: Entry, analysis: Analysis) -> set[str]:
-    own = analysis.diagnosis.findings.filter(
+class _Flagged:
+    """The runs behind each entry, as hashes of their ids."""
+
+    def __init__(self, entries: list[Entry], analysis: Analysis) -> None:
+        self._entries = entries
+        lists = pl.Series([_runs_of(each, analysis) for each in entries], dtype=pl.List(pl.UInt64))
+        self._sizes = lists.list.len().to_list()
+        self._runs = lists.to_frame("run").with_row_index("entry").explode("run")
+
+    def overlaps(self, run_ids: pl.Series) -> Iterator[tuple[Entry, int, int]]:
+        """The entries about any of these runs, each with the number of those and of all its runs."""
+        shared = self._runs.filter(pl.col("run").is_in(run_ids.hash().implode())).group_by("entry").len()
+        return ((self._entries[at], size, self._sizes[at]) for at, size in shared.sort("entry").iter_rows())
+
+
+def _runs_of(entry: Entry, analysis: Analysis) -> pl.Series:
+    own = analysis.diagnosis.findings.select("agent", "check", "severity", "run_id", "finding_id").filter(
         agent=entry.agent, check=entry.checks[0], severity=entry.severity
     )
     general = own.filter(pl.col("run_id").is_null())["finding_id"]
-    return set(own["run_id"].drop_nulls()).union(*map(analysis.runs_showing, general))
+    return pl.concat([own["run_id"].drop_nulls(), *map(analysis.runs_showing, general)]).hash().unique()
 
 
-def _same(
-    reason: Reason, trait: Trait, runs: set[str], problems: list[tuple[Entry, set[str]]]
-) -> list[Entry]:
+def _same(reason: Reason, trait: Trait, runs: int, overlaps: Iterable[tuple[Entry, int, int]]) -> list[Entry]:
     """The entries that report the reason's check, or the endings or errors that it is about. The closest first."""
     found: list[tuple[bool, float, int, Entry]] = []
-    for entry, own in problems:
-        shared = len(runs & own)
+    for entry, shared, own in overlaps:
+        either = runs + own - shared
         if reason.check:
             is_same = reason.check in entry.checks
         elif trait.kind in ("error", "any-error") and "failing-tool" in entry.checks:
-            is_same = shared >= SAME * len(runs)
+            is_same = shared >= SAME * runs
         else:
-            is_same = trait.kind == "exit" and entry.severity != "info" and shared >= SAME * len(runs | own)
+            is_same = trait.kind == "exit" and entry.severity != "info" and shared >= SAME * either
             is_same |= trait.subject == "max_turns" and "turn-cap-tail" in entry.checks
-        if shared and is_same:
-            found.append((not entry.is_regression, -shared / len(runs | own), len(found), entry))
+        if is_same:
+            found.append((not entry.is_regression, -shared / either, len(found), entry))
     return [entry for *_, entry in sorted(found)]
 
 
@@ -208,7 +226,7 @@ def samples(
         rest = [Example(run_id, "") for run_id in cause.failed_runs[:LISTED] if run_id not in named]
         yield cause.reason.id, Sample([*own, *rest], cause.reason.failed, shown)
     for agent in agents:
-        if run_ids := failures.unexplained.get(agent.agent):
+        if (run_ids := failures.unexplained.get(agent.agent)) is not None:
             fault = "This run failed, and shows none of the reasons."
             listed = [Example(run_id, fault, label="unexplained", tone="info") for run_id in run_ids[:LISTED]]
             yield key(agent.agent), Sample(listed, len(run_ids), 1)

@@ -11,7 +11,7 @@ from tracekit.explain import summary
 from tracekit.report import change_words, reason_section, samples
 from tracekit.report.document import Block, Code, Line, Picture, Strong, Text, Ticket, Tickets, waste
 from tracekit.report.entries import Entry
-from tracekit.report.failures import Failures
+from tracekit.report.failures import Failures, failed_in
 from tracekit.report.fixes import FIXES, Fix
 from tracekit.report.weekly import Weekly
 
@@ -96,7 +96,7 @@ def _reason_bars(weekly: Weekly, found: Failures) -> Iterator[dict[str, Any]]:
         name = _named(weekly, names.get(reason.id, cause.agent), cause.title)
         yield _bar(name, reason.failed, "weak" if is_weak else "main", "weak evidence" * is_weak)
     unexplained = sum(agent.unexplained for agent in found.agents)
-    if others := found.failed - unexplained - len({run for cause in causes for run in cause.failed_runs}):
+    if others := found.failed - unexplained - failed_in(causes):
         yield _bar("Only other reasons", others, "rest")
     if unexplained:
         yield _bar("No reason found", unexplained, "rest")

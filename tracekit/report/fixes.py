@@ -80,10 +80,9 @@ def _of_cause(cause: Cause, rises: dict[str | None, Entry]) -> Fix:
 
 def _repeats(fix: Fix, earlier: Fix) -> bool:
     if fix.cause and earlier.cause and not (fix.entry and fix.entry.checks):
-        own = set(fix.cause.failed_runs)
-        if len(own.intersection(earlier.cause.failed_runs)) >= SAME * len(
-            own.union(earlier.cause.failed_runs)
-        ):
+        own, other = fix.cause.failed_runs, earlier.cause.failed_runs
+        shared = int(own.is_in(other.implode()).sum())
+        if shared >= SAME * (len(own) + len(other) - shared):
             return True
     if fix.entry is earlier.entry:
         return fix.entry is not None and (bool(fix.entry.checks) or not fix.cause)

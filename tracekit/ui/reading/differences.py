@@ -13,7 +13,8 @@ from tracekit.store.connection import frame
 from tracekit.store.database import Database
 
 _RUN_AND_SUCCESSES = """
-    SELECT batch, run_id, agent, task_id, conversation_id, success, expected, records_tools, spans_missing
+    SELECT batch, run_id, agent, task_id, conversation_id, success, expected, records_tools, spans_missing,
+        tool_calls
     FROM runs WHERE run_id = $run OR ($has_peers AND agent = $agent AND task_id = $task AND success)
     ORDER BY run_id != $run, started_at DESC, run_id LIMIT 50
 """
@@ -38,7 +39,8 @@ def of(database: Database, detail: RunDetail, screen: Screen) -> tuple[str | Non
     runs = runs.with_columns(
         records_tools=pl.col("records_tools").any() | (run["expected"] is not None and run["has_content"])
     )
-    found, compared = expectations.every_difference(loading.load(database, runs, detail.findings))
+    pieces = expectations.every_difference(loading.load(database, runs, detail.findings))
+    found, compared = map(pl.concat, zip(*pieces, strict=True))
     quoting, tone = screen.quoting(), "info" if run["success"] else "warning"
     examples = [
         Example(
