@@ -122,7 +122,7 @@ def _expectations(runs: Outcomes, seen: list[Seen]) -> Iterator[Draft]:
         among, times = runs.count(rows), _MORE_THAN_PEERS if basis == expectations.PEERS else CLEARLY_MORE
         for kind in expectations.KINDS:
             parts = [each for each in seen if (each.trait.kind, each.trait.value) == (kind, basis)]
-            if kept := _without_noise(runs, parts, among, times):
+            if parts and (kept := _without_noise(runs, parts, among, times)):
                 yield Draft(Trait(kind, value=basis), "expectation", kept, among)
 
 

@@ -93,18 +93,17 @@ def load(database: Database, runs: pl.DataFrame, findings: pl.DataFrame, is_part
     expected = {call["tool"] for text in stated for call in as_list(text)}
     is_write = functools.cache(lambda tool: _writes(database.settings, tool, tool in expected))
     # By batch, so that each piece reads only its own part of the store.
-    order = runs.select("row", "batch", "tool_calls", is_in).filter("agent").sort("batch", "row")
+    order = runs.select("row", "batch", "tool_calls", is_in=is_in).filter("is_in").sort("batch", "row")
     groups = [each["row"].sort() for each in slices(order, order["tool_calls"] + 1)]
     shelf, pieces, tools = Shelf(len(groups)), [], set(expected)
     for rows in groups:
         tables = _read(database, _at(places, rows), expected, is_write)
         tools.update(tables[0]["tool"].unique())
         pieces.append(Piece(rows, *map(shelf.put, tables)))
-    flagged = runs.select("run_id", "row", is_in).filter(
-        "agent", pl.col("run_id").is_in(findings["run_id"].implode())
-    )
+    has_finding = pl.col("run_id").is_in(findings["run_id"].implode())
+    flagged = runs.select("run_id", "row").filter(runs.select(is_in & has_finding).to_series())
     found = findings.select("run_id", "check", "severity", "steps", "message", "advice")
-    found = found.join(flagged, on="run_id", maintain_order="left").drop("run_id", "agent")
+    found = found.join(flagged, on="run_id", maintain_order="left").drop("run_id")
     return RunData(runs, found, pieces, frozenset(filter(is_write, tools)))
 
 

@@ -129,12 +129,8 @@ def _scores(shown: pl.Series, numbers: pl.Series, known: pl.DataFrame, wanted: p
         all_pairs=(pl.col("len").cast(pl.Float64) * failed.is_not_null()).sum(),
         all_squares=(excess * pl.col("unit_excess")).sum(),
     )
-    return pl.concat(
-        _scored(
-            _sums(known[each["row"]].with_columns(each["trait"])).join(halves, on=["agent", "half"])
-        ).filter(wanted)
-        for each in showing(shown, numbers)
-    )
+    sums = (_sums(known[each["row"]].with_columns(each["trait"])) for each in showing(shown, numbers))
+    return pl.concat(_scored(each.join(halves, on=["agent", "half"])).filter(wanted) for each in sums)
 
 
 def _sums(rows: pl.DataFrame) -> pl.DataFrame:

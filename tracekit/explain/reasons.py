@@ -36,6 +36,7 @@ def explain(evidence: Evidence, quoting: Quoting) -> Explained:
     held = mining.confirmed(evidence.traits["kind"], evidence.shown, evidence.runs)
     wanted = _traits_by_agent(evidence, list(held))
     runs = _in_reading_order(evidence.runs)
+    # Each run's position among those of its agent.
     places = pl.zeros(evidence.runs.height, pl.UInt32, eager=True).scatter(
         runs["row"], runs.select(pl.int_range(pl.len(), dtype=pl.UInt32).over("agent")).to_series()
     )
@@ -44,7 +45,7 @@ def explain(evidence: Evidence, quoting: Quoting) -> Explained:
     for size in runs["agent"].rle().struct.field("len"):
         agent = _Agent(runs.slice(start, size), evidence, quoting, examples)
         seen = [
-            Seen(number, trait, mask(size, places.gather(evidence.shown[number])))
+            Seen(number, trait, mask(size, places[evidence.shown[number]]))
             for number, trait in wanted[agent.name]
         ]
         result.agents.append(agent.explain(seen, held, result))
@@ -111,7 +112,8 @@ class _Agent:
         self._runs, self._run_ids = runs, evidence.runs["run_id"]
         self._advice, self._quoting, self._unquoted = evidence.advice, quoting, unquoted
         compared = {basis: runs[basis] for basis in _BASES}
-        self._outcomes = Outcomes(runs["row"].is_not_null(), runs["failed"], runs["succeeded"], compared)
+        failed = runs["failed"]
+        self._outcomes = Outcomes(failed | ~failed, failed, runs["succeeded"], compared)
         self._all = self._outcomes.count(self._outcomes.rows)
 
     def explain(self, seen: list[Seen], held: dict[int, mining.Check], result: Explained) -> AgentReasons:
@@ -157,10 +159,7 @@ class _Agent:
             summary = wording.rates(mine, draft.among, is_everyone=draft.among == self._all)
         caveat = wording.association(draft.check, self._units()) if draft.check else wording.PEERS_CAVEAT
         costly = draft.rows & self._outcomes.failed if mine.failed else draft.rows
-        dollars, tokens = (
-            self._runs[name].filter(costly & self._runs[name].is_not_null())
-            for name in ("cost_usd", "tokens")
-        )
+        dollars, tokens = (self._runs[name].filter(costly) for name in ("cost_usd", "tokens"))
         return Reason(
             id=trait.id(self.name),
             kind=draft.kind,
@@ -170,8 +169,10 @@ class _Agent:
             advice=self._advice[self.name, trait.subject] if is_check else wording.advice(trait, quoting),
             **asdict(mine),
             adds=adds,
-            cost_usd=round(math.fsum(dollars), 10) if len(dollars) else None,
-            tokens=int(tokens.sum()) if len(tokens) else None,
+            cost_usd=round(math.fsum(filter(None, dollars)), 10)
+            if dollars.null_count() < len(dollars)
+            else None,
+            tokens=int(tokens.sum()) if tokens.null_count() < len(tokens) else None,
             check=trait.subject if is_check else None,
             parts=[
                 self._part(part, wording.part_name(part.trait, quoting))
@@ -203,13 +204,17 @@ class _Agent:
 
     def _pick(self, rows: pl.Series, used: list[int]) -> int | None:
         """Add to `used` the first of these runs, from a task that is not among them if there is one."""
+        if not rows.any():
+            return None
         units, fresh = self._runs["unit"], rows
         for at in used:
-            fresh = fresh & (units != units[at])
-        places = (fresh if fresh.any() else rows).arg_true().head(len(used) + 1)
-        first = next((at for at in places if at not in used), None)
-        used += [] if first is None else [first]
-        return first
+            fresh = fresh & (units != units.slice(at, 1))
+        if not fresh.any():
+            fresh = rows & ~mask(len(rows), pl.Series(used))
+        if not fresh.any():
+            return None
+        used.append(fresh.arg_max() or 0)
+        return used[-1]
 
     def _notes(self, has_reasons: bool) -> Iterator[str]:
         failed, succeeded, known = self._all.failed, self._all.succeeded, self._all.known

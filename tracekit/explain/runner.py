@@ -80,16 +80,14 @@ def unexplained(database: Database, selection: Selection, progress: Progress) ->
 
 def of(evidence: Evidence, quoting: Quoting, to_rank: tuple[Database, RunData] | None = None) -> Why:
     """The reasons, and the review order too if `to_rank` says where the runs came from."""
-    with ThreadPoolExecutor(1) as pool:  # NumPy and Polars let the two run side by side.
-        learning = (
-            pool.submit(_learn, *to_rank, evidence)
-            if to_rank and evidence.runs["success"].null_count()
-            else None
-        )
-        if learning and to_rank and len(to_rank[1].pieces) > 1:
-            learning.result()  # Together they would take too much memory.
-        explained = reasons.explain(evidence, quoting)
-    model = learning.result() if learning else None
+    if not to_rank or not evidence.runs["success"].null_count():
+        explained, model = reasons.explain(evidence, quoting), None
+    elif len(to_rank[1].pieces) > 1:  # One after the other takes less memory.
+        explained, model = reasons.explain(evidence, quoting), _learn(*to_rank, evidence)
+    else:
+        with ThreadPoolExecutor(1) as pool:  # NumPy and Polars let the two run side by side.
+            learning = pool.submit(_learn, *to_rank, evidence)
+            explained, model = reasons.explain(evidence, quoting), learning.result()
     shown_by = members(evidence, explained.traits)
     review = _review(model, evidence, explained, shown_by, quoting) if model else frames.of_rows([], Review)
     ranking = model.ranking if model else None
