@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 def why(database: Database, selection: Selection, progress: Progress, review: bool = True) -> Why:
     with database.reading() as connection:
-        everything = diagnosed.select_runs(connection, selection)
+        everything = diagnosed.select_slim_runs(connection, selection)
     runs = diagnosed.settled(everything, database.settings)
     data = loading.load(database, runs, checking.findings_about(database, runs, progress))
     evidence = gathering.gather(data)
