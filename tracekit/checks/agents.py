@@ -13,7 +13,20 @@ from tracekit.checks.inputs import AgentBasics, AgentRuns
 from tracekit.checks.pieces import Piece, Pieces
 
 Answer = TypeVar("Answer")
-_BULKY = ("span_id", "error", "budget", "contract", "progress", "resumed_from", "tools_offered")
+_BULKY = (
+    "span_id",
+    "error",
+    "budget",
+    "contract",
+    "progress",
+    "resumed_from",
+    "tools_offered",
+    "tool_path",
+    "parent",
+    "parent_step",
+    "depth",
+    "via",
+)
 
 
 class AgentData(AgentBasics):

@@ -47,16 +47,22 @@ class Route(msgspec.Struct):
 
 @once
 def commonest(agent: AgentData, top: int) -> list[Route]:
-    usable = agent.invocations.select(*_KEY, "batch", "tool_path").filter(
-        agent.invocations.select(_IS_USABLE).to_series()
+    work = agent.collect(
+        lambda part: (
+            part.invocations.select(*_KEY, "batch", "tool_path", usable=_IS_USABLE)
+            .filter("usable")
+            .group_by("tool_path")
+            .agg(pl.len(), *_KEY, "batch")
+        )
     )
-    counts = usable.group_by("tool_path").len().filter(pl.col("len") >= _FEWEST)
+    counts = work.group_by("tool_path").agg(pl.col("len").sum()).filter(pl.col("len") >= _FEWEST)
     paths = sorted(counts.rows(), key=lambda row: (-row[1], row[0]))[:top]
     if not paths:
         return []
     samples = [
-        usable.select(*_KEY, "batch")
-        .filter(usable["tool_path"] == tools)
+        work.filter(pl.col("tool_path") == tools)
+        .select(*_KEY, "batch")
+        .explode(*_KEY, "batch")
         .sort(_KEY)
         .sample(min(_SAMPLE, count), seed=0)
         for tools, count in paths

@@ -9,7 +9,6 @@ from tracekit.checks.agents import AgentData, once
 RUNGS = ("one call", "a fixed chain", "a router", "an agent with tools", "several agents")
 CHAIN_SHARE = 0.95  # One sequence that covers this much is a chain, and needs no router.
 _MIN_TOOLS = 2
-_GROUPED_AT_ONCE = 100_000  # Grouping by a list takes several times its memory.
 
 
 def declared_rung(agent: AgentData) -> int | None:
@@ -60,8 +59,10 @@ def paths(agent: AgentData, column: pl.Expr | None = None) -> pl.DataFrame:
 
 @once
 def _counted_paths(agent: AgentData) -> pl.DataFrame:
-    work = agent.invocations.select("tool_path", "run_id", count=pl.lit(1, pl.UInt32))
-    return _merged(pl.concat(map(_merged, work.iter_slices(_GROUPED_AT_ONCE))))
+    one = pl.lit(1, pl.UInt32)
+    return _merged(
+        agent.collect(lambda part: _merged(part.invocations.select("tool_path", "run_id", count=one)))
+    )
 
 
 def _merged(counts: pl.DataFrame) -> pl.DataFrame:

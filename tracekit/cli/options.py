@@ -132,6 +132,8 @@ def store(
     """
     from tracekit.core import config, workers
 
+    # Polars' allocator would keep freed memory for a second more, which is 200 MB on a large store.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "muzzy_decay_ms:0")
     loaded = config.load(config_file, db=db, **settings)
     with (
         workers.Workers(loaded.workers or workers.default_count()) as pool,

@@ -11,6 +11,8 @@ from collections.abc import Hashable
 
 import polars as pl
 
+from tracekit.core.errors import TracekitError
+
 _IN_MEMORY = 16 * 2**20  # bytes, compressed
 
 
@@ -25,8 +27,15 @@ class Spool:
 
     def add(self, key: Hashable, rows: pl.DataFrame) -> None:
         data = rows.write_ipc(None, compression="lz4").getbuffer()
-        with self._lock:
-            self._places[key].append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
+        try:
+            with self._lock:
+                self._places[key].append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
+                self._file.flush()
+        except OSError as error:
+            raise TracekitError(
+                f"could not write a temporary file in {tempfile.gettempdir()}: {error.strerror}.",
+                "free some space there, or set TMPDIR to another folder.",
+            ) from None
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._places

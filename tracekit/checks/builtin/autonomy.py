@@ -130,8 +130,12 @@ def dominant_tool_sequence(
             shown = "; ".join(
                 f"{path(tools)} ({percent(n / count)})" for tools, n, _ in most_common.iter_rows()
             )
-            on_them = agent.invocations.select("run_id", path="tool_path").join(
-                most_common, on="path", how="semi"
+            on_them = agent.collect(
+                lambda part: (
+                    part.invocations.select("run_id", path="tool_path")
+                    .join(most_common, on="path", how="semi")
+                    .drop("path")
+                )
             )
             finding = Finding(
                 message=f"{rates.stated(hits, count, agent.unit)} follow {plural(len(sequences), 'tool sequence')}: {shown}."

@@ -120,7 +120,7 @@ def _pile_up(agent: AgentData, min_hits: int) -> pl.DataFrame:
     # A tool that is never followed by a turn is how this agent ends, not where it was interrupted.
     rounds = pl.col("tool_path")
     followed = rounds.list.head(rounds.list.len().cast(pl.Int64) - pl.col("last_tool").is_not_null())
-    seen = pl.concat(part.select(followed.explode().unique()) for part in counted.iter_slices())
+    seen = agent.collect(lambda part: part.counted.select(followed.explode().unique()))
     working_tools = seen.to_series().unique().str.split(" + ").explode().drop_nulls()
     is_cut_off = pl.col("last_tool").is_in(working_tools.implode()) & ~pl.col("exit_reason").is_in(
         ["error", "timeout"]
