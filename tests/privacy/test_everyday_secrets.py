@@ -160,3 +160,11 @@ def test_screens_change_no_result_and_nor_does_a_second_pass(monkeypatch):
 def test_a_long_repetition_is_got_through(unit):
     """A quadratic pattern would take many minutes over one of these."""
     assert PASSWORD not in redactor().text(unit * (100_000 // len(unit)) + f" -x\nDB_PASS={PASSWORD}")
+
+
+@pytest.mark.parametrize(("name", "value"), [("name", "value"), ("Key", "Value")])
+def test_a_value_whose_name_is_in_another_field(name, value):
+    pairs = [{name: "DB_PASSWORD", value: PASSWORD}, {name: "MODE", value: "fast"}]
+    secret, plain = json.loads(redactor().value(json.dumps({"env": pairs})))["env"]
+    assert secret == {name: "DB_PASSWORD", value: f"[secret:{mark(PASSWORD)}]"}
+    assert plain == pairs[1]

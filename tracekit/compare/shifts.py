@@ -35,7 +35,7 @@ def measure(rows: pl.DataFrame, is_share: bool) -> Shift | None:
     value = pl.col("value")
     clipped = value if is_share else value.clip(upper_bound=value.quantile(0.99, "higher"))
     clusters = (
-        rows.with_columns(clipped=clipped)
+        rows.select("is_now", "value", pl.col("cluster").hash(), clipped=clipped)
         .group_by("is_now", "cluster")
         .agg(pl.col("value", "clipped").sum(), n=pl.len())
     )

@@ -26,6 +26,7 @@ _TRENDING = (
     "exit_reason",
     "last_tool",
 )  # for built-in `Trend.select`
+_COUNTED_AT_ONCE = 100_000  # runs. Grouping takes 400 bytes for each.
 _SIMILAR = 0.8  # the smaller share of runs with an outcome, as a part of the larger
 
 
@@ -52,7 +53,9 @@ def unlike_periods(runs: pl.DataFrame) -> list[tuple[str, int]]:
 
     People label the runs that look wrong, so a failure rate depends on how many runs were labelled.
     """
-    counts = runs.group_by("agent", "part", "is_now").agg(known=pl.col("success").count(), runs=pl.len())
+    key, known = ("agent", "part", "is_now"), pl.col("success").count().alias("known")
+    slices = runs.select(*key, "success").iter_slices(_COUNTED_AT_ONCE) if runs.height else [runs]
+    counts = pl.concat(rows.group_by(key).agg(known, runs=pl.len()) for rows in slices).group_by(key).sum()
     counts = counts.filter(pl.col("known") > 0)
     pairs = counts.filter(~pl.col("is_now")).join(counts.filter("is_now"), on="agent").sort("agent", "part")
     return [
@@ -72,9 +75,11 @@ def comparable_outcomes(runs: pl.DataFrame) -> pl.DataFrame:
 
 def stacked(periods: Sequence[Analysis]) -> pl.DataFrame:
     """The runs of all periods, with `part`, `is_now` and `cluster`. The current period comes last."""
-    runs = pl.concat(each.runs.with_columns(part=at) for at, each in enumerate(periods))
     cluster = pl.coalesce("conversation_id", "task_id", "run_id")
-    return runs.with_columns(is_now=pl.col("part") == len(periods) - 1, cluster=cluster)
+    return pl.concat(
+        each.runs.with_columns(part=at, is_now=at == len(periods) - 1, cluster=cluster)
+        for at, each in enumerate(periods)
+    )
 
 
 def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:

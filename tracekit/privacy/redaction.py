@@ -21,10 +21,18 @@ _STRUCTURAL = frozenset(
     (attrs.OPERATION, attrs.REQUEST_MODEL, attrs.RESPONSE_MODEL, attrs.EXIT_REASON, attrs.FINISH_REASONS)
 ) | {"openinference.span.kind", "traceloop.span.kind", "llm.model_name", "role", "type", "finish_reason"}
 _VALUE_CACHE_BYTES, _NAME_CACHE_BYTES = 4 * 2**20, 2**19
+_NAME_KEYS, _VALUE_KEYS = ("name", "key", "Name", "Key"), ("value", "Value")
 _TOO_DEEP = "[nested too deeply]"
 _SHORTEST_CARD = 10**12
 # Replacing a secret can bare one that touched it. The limit keeps a long chain of those from being quadratic.
 _MOST_PASSES = 8
+
+
+def _secret_name(pair: dict[str, Any]) -> str | None:
+    """The name in `{"name": "DB_PASSWORD", "value": …}`, as Kubernetes, AWS and HAR files list settings."""
+    return next(
+        (name for name in map(pair.get, _NAME_KEYS) if type(name) is str and SECRET_NAME.search(name)), None
+    )
 
 
 class Redactor:
@@ -93,6 +101,9 @@ class Redactor:
                 cleaned[key] = item
             else:
                 cleaned[key] = self.value(item, key, depth)
+        for key in _VALUE_KEYS:
+            if type(values.get(key)) in (str, int) and (name := _secret_name(values)):
+                cleaned[key] = self.value(values[key], name, depth)
         return cleaned
 
     def _list(self, items: list[Any], name: str, depth: int) -> list[Any]:

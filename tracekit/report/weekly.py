@@ -198,6 +198,10 @@ def gather(
     if period.why and starts.null_count() > len(times) > 0:
         period = Period("all runs", why="Most runs have no timestamp, so this report covers them all.")
 
+    # First, so that the memory which it takes is free again for the rest.
+    in_period = dataclasses.replace(selection, since=period.since, until=period.until)
+    cost = spending.cost(database, in_period, "agent", screen.name)
+
     def analyse(each: Period) -> Analysis:
         return runner.analyse(
             database, dataclasses.replace(selection, since=each.since, until=each.until), (), progress
@@ -268,12 +272,7 @@ def gather(
         failed,
         first,
         _flags(selection, period, screen),
-        spending.cost(
-            database,
-            dataclasses.replace(selection, since=period.since, until=period.until),
-            "agent",
-            screen.name,
-        ),
+        cost,
         mask_names,
     )
 
