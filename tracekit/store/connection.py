@@ -15,15 +15,11 @@ import duckdb
 import polars as pl
 
 from tracekit.core.errors import TracekitError
+from tracekit.store.engines import borrowed
+from tracekit.store.engines import engine as engine
 
 Connection = duckdb.DuckDBPyConnection
 
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "memory_limit": "1GB",
-    # Merging part-filled row groups at every close would compress each batch twice.
-    "max_vacuum_tasks": 0,
-}
 _BUSY = re.compile(
     r"Could not set lock|Unique file handle conflict|being used by another process|already open in"
 )
@@ -36,12 +32,6 @@ class StoreBusy(TracekitError):
     """Another process held the store's lock for longer than we would wait."""
 
 
-def engine(path: Path, **config: Any) -> Connection:
-    """A DuckDB instance with nothing attached."""
-    spill = path.with_name(f"{path.name}.inbox") / "spill"
-    return duckdb.connect(config=_CONFIG | {"temp_directory": str(spill)} | config)
-
-
 @contextlib.contextmanager
 def connect(
     path: Path, *, write: bool, wait: float, reused: Connection | None = None
@@ -50,7 +40,7 @@ def connect(
 
     An `engine` that is `reused` between writes keeps its memory, which saves a fifth of a large write's time.
     """
-    with _preserve_ctrl_c(), reused.cursor() if reused else engine(path) as connection:
+    with _preserve_ctrl_c(), reused.cursor() if reused else borrowed(path) as connection:
         _attach(connection, path, write, wait)
         if write:
             _keep_log_private(path)

@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.core import resources
 from tracekit.core.errors import TracekitError, suggest
-from tracekit.store import result_types
+from tracekit.store import engines, result_types
 from tracekit.store.connection import Connection
 
 ERRORS = (duckdb.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError)
@@ -54,6 +54,7 @@ def run(connection: Connection, sql: str, parameters: Any = None) -> pl.DataFram
 
 def fetch(connection: Connection, sql: str, parameters: Any, limit: int | None = None) -> pl.DataFrame:
     """The query's rows, in types that Polars can hold. A bad query raises one of `ERRORS`."""
+    engines.do_not_reuse(connection)
     relation: Any = connection.sql(sql, params=parameters)
     if relation is None:
         return pl.DataFrame()
