@@ -7,6 +7,9 @@ RECIPES ?= $(VENV)/recipes
 PINS := tests/recipes/requirements
 RECIPE_ENVIRONMENTS := $(patsubst $(PINS)/%,$(RECIPES)/%/.installed,$(basename $(wildcard $(PINS)/*)))
 UV := $(RECIPES)/installer/bin/uv
+# Compiled first, or each process that a test starts would compile tracekit again where PYTHONDONTWRITEBYTECODE is set.
+# With worksteal each worker takes neighbouring tests, so most module fixtures are built once.
+pytest = $(1)/python -m compileall -q tracekit && $(1)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 TEST_TOOLS := aiosmtpd pytest-asyncio googleapis-common-protos httpx hypothesis playwright psutil pytest pytest-xdist scipy statsmodels xlsxwriter
 
 # Prints each requirement pinned to its floor. The MCP SDK is left out, as it needs more than our floors.
@@ -20,18 +23,24 @@ for requirement in sum(extras, project["dependencies"]):
 endef
 export FLOORS
 
-.PHONY: demo test test-lowest test-recipes lint docs
+.PHONY: demo test test-slow test-lowest test-recipes lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/tracekit demo
 
+# The workers fill the cores, so the libraries get one thread each. The other targets run with several.
+test: export POLARS_MAX_THREADS = 1
+test: export OPENBLAS_NUM_THREADS = 1
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(call pytest,$(BIN)) -m "not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(call pytest,$(BIN)) -m slow
 
 # Left out: the fault harness, which is slow; tests written with the agent frameworks or with OpenTelemetry's
 # newer logs API; and the generated docs, which follow the wording of the pinned Typer.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 --ignore tests/faults \
+	$(call pytest,$(LOWEST)/bin) --ignore tests/faults \
 		--ignore tests/record/test_frameworks.py \
 		--ignore tests/receive/test_exporters.py --ignore tests/mcp_server --ignore tests/testing/test_framework.py \
 		-k "not (run_by_pydantic_ai or a_bad_log_record or generated_files)"

@@ -1,10 +1,12 @@
 """Small logs for tests, and short ways to run tracekit on them."""
 
+import functools
 import hashlib
 import itertools
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import tracekit
@@ -87,9 +89,27 @@ def write_lines(records, name=None):
     return path
 
 
+@functools.cache
+def _empty_store():
+    from tracekit.store import migrations
+
+    with tempfile.TemporaryDirectory() as folder:
+        migrations.create(path := Path(folder, "empty.duckdb"))
+        return path.read_bytes()
+
+
+def empty_store(**settings):
+    """A new store without runs. It is a copy of the first one, which is quicker than running the migrations."""
+    store = tracekit.open(f"store{next(_numbers)}.duckdb", **settings)
+    store._database.inbox.create()
+    store.path.touch(0o600)
+    store.path.write_bytes(_empty_store())
+    return store
+
+
 def store_of(*records, **settings):
     """A new store holding these traces, OTLP requests or conversations."""
-    store = tracekit.open(f"store{next(_numbers)}.duckdb", **settings)
+    store = empty_store(**settings)
     lines = [otlp(each.spans, each.scope) if isinstance(each, Trace) else each for each in records]
     assert store.ingest(write_lines(lines)).problems == []
     return store

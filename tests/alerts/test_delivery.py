@@ -52,6 +52,7 @@ def incident(agent="support", **settings):
     return store_of(*before, *lies, **settings)
 
 
+@pytest.mark.slow
 def test_an_alert_arrives_once_survives_a_refusal_and_a_kill_and_clears(webhook, smtp):
     store = incident()
     command = ["alert", "--db", store.path, "--to", webhook.url, "--to", smtp.url]
@@ -86,12 +87,14 @@ def test_an_alert_arrives_once_survives_a_refusal_and_a_kill_and_clears(webhook,
     assert b"s3cr3tpath" not in store.path.read_bytes()
 
 
+@pytest.mark.slow
 def test_two_looks_at_once_send_one_message(webhook):
     command = [*TRACEKIT, "alert", "--db", str(incident().path), "--to", webhook.url]
     both = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [each.wait(120) for each in both] == [0, 0] and len(webhook.got) == 1
 
 
+@pytest.mark.slow
 def test_neither_a_redirect_nor_another_destination_counts_as_delivered(webhook):
     store, webhook.status = incident(), 302
     assert "HTTP status 302" in store.alert(webhook.url).problems[0]
@@ -101,6 +104,7 @@ def test_neither_a_redirect_nor_another_destination_counts_as_delivered(webhook)
     assert webhook.paths == ["/hooks/s3cr3tpath/other", "/hooks/s3cr3tpath"]
 
 
+@pytest.mark.slow
 def test_a_dry_run_or_a_look_by_hand_keeps_nothing_from_the_destination(webhook):
     store = incident()
     assert store.alert(webhook.url, dry_run=True).alerts and not store.open_alerts().open
@@ -128,6 +132,7 @@ def test_a_name_cannot_mention_link_or_leak(webhook):
     assert not re.search(r"<!here|@all|<at>|http://a\.b|\x1b|bob(@|%40)", text)
 
 
+@pytest.mark.slow
 def test_a_muted_problem_is_sent_when_its_mute_ends(webhook):
     store = incident(alerts={"kinds": ["new-error"]})
     store.mute("support", "2h")
@@ -136,19 +141,20 @@ def test_a_muted_problem_is_sent_when_its_mute_ends(webhook):
     assert {each.status for each in later.alerts} == {"open"} and later.mutes == []
 
 
-def test_muting_from_the_command_line(webhook, monkeypatch):
+def test_muting_from_the_command_line(webhook, monkeypatch, tk):
     store = incident()
     monkeypatch.setenv("TRACEKIT_DB", str(store.path))
     for alert in store.alert(webhook.url).alerts:
-        assert f"Muted for good: {alert.id}" in cli("alert", "--mute", alert.id).stdout
-    assert "[New error] support" in cli("alert", "--list").stdout
+        assert f"Muted for good: {alert.id}" in tk("alert", "--mute", alert.id).out
+    assert "[New error] support" in tk("alert", "--list").out
     add(store, runs(-4, 0, 40, now=datetime.now(UTC)))
     assert store.alert(webhook.url).open == [] and len(webhook.got) == 1
-    left = json.loads(cli("alert", "--unmute", alert.id, "--json").stdout)["mutes"]
+    left = json.loads(tk("alert", "--unmute", alert.id, "--json").out)["mutes"]
     assert alert.id not in str(left)
-    assert "did you mean support?" in cli("alert", "--mute", "suport").stderr
+    assert "did you mean support?" in tk("alert", "--mute", "suport", status=2).err
 
 
+@pytest.mark.slow
 def test_state_survives_a_prune(webhook):
     store = incident()
     store.alert(webhook.url)
@@ -158,6 +164,7 @@ def test_state_survives_a_prune(webhook):
     assert store.open_alerts() == before and before.open and before.mutes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["alert"], ["serve", "--port", "0", "--alert-every", "1h"]])
 def test_a_bad_url_is_refused_without_being_shown(command, monkeypatch):
     monkeypatch.setenv("TRACEKIT_ALERT_TO", "slak://s3cr3t/x")
@@ -174,6 +181,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     assert store.alert().alerts
 
 
+@pytest.mark.slow
 def test_serve_looks_on_an_interval(webhook):
     store = incident()
     webhook.status = 500

@@ -37,6 +37,7 @@ def test_a_first_false_claim_is_reported_once_and_clears():
     assert back.id == alert.id and back.details.startswith("It is back. In 7 of 7 runs")
 
 
+@pytest.mark.slow
 def test_an_error_that_was_always_there_is_not_new():
     store = steady(lambda n: lie() if n % 25 == 24 else refund())
     assert said(look(store, -1)) == []
@@ -44,6 +45,7 @@ def test_an_error_that_was_always_there_is_not_new():
     assert said(look(store, 2)) == []
 
 
+@pytest.mark.slow
 def test_an_error_in_a_log_that_came_days_late_is_reported():
     store = steady()
     look(store, -1)
@@ -51,6 +53,7 @@ def test_an_error_in_a_log_that_came_days_late_is_reported():
     assert said(look(store, 100)) == [NEW]
 
 
+@pytest.mark.slow
 def test_runs_without_timestamps_show_new_errors():
     store = store_of(*(refund(id=n) for n in range(5)))
     assert said(look(store)) == []
@@ -64,6 +67,7 @@ def test_runs_without_timestamps_show_new_errors():
     assert said(look(store, 31)) == []
 
 
+@pytest.mark.slow
 def test_dismissing_the_finding_clears_its_alert():
     store = store_of(*runs(-5, 0, 1, lambda n: lie()))
     assert said(look(store)) == [NEW]
@@ -75,6 +79,7 @@ def lookup(result, **fields):
     return chat(user("Where is it?"), uses("get_order", {}, result), says("I could not find out."), **fields)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "count", "title"),
     [
@@ -96,6 +101,7 @@ def failing(share):
     return lambda n: refund(success=(n * share + 1e-9) % 1 >= share)
 
 
+@pytest.mark.slow
 def test_a_worsening_is_sent_once_stays_open_while_it_lasts_and_clears():
     store = steady(failing(0.05))
     add(store, runs(-1, 0, 40, failing(0.5)))
@@ -113,6 +119,7 @@ def test_a_worsening_is_sent_once_stays_open_while_it_lasts_and_clears():
     assert said(look(store, WEEK + 4.5)) == []
 
 
+@pytest.mark.slow
 def test_a_problem_that_comes_and_goes_does_not_flap():
     store, told = steady(failing(0.05)), []
     for start in range(0, 60, 10):
@@ -123,6 +130,7 @@ def test_a_problem_that_comes_and_goes_does_not_flap():
     assert told == [WORSE, ("cleared", "worse"), WORSE]
 
 
+@pytest.mark.slow
 def test_a_worsening_that_lasts_two_weeks_is_closed():
     store = steady(failing(0.05))
     add(store, runs(-1, 0, 40, failing(0.5)))
@@ -132,6 +140,7 @@ def test_a_worsening_that_lasts_two_weeks_is_closed():
     assert said(look(store, 2 * WEEK + 1.5)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "now"),
     [
@@ -194,6 +203,7 @@ def test_a_growing_reason_is_named():
     assert "rose from 4% to 50%. 20 of 40 runs since" in reason.details
 
 
+@pytest.mark.slow
 def test_a_rise_is_counted_from_its_beginning_and_a_partial_recovery_does_not_clear_it():
     store = store_of(*runs(-WEEK, -6, 400, failing(0.02)), *runs(-6, 0, 60, failing(1)))
     [alert] = look(store).alerts
@@ -202,6 +212,7 @@ def test_a_rise_is_counted_from_its_beginning_and_a_partial_recovery_does_not_cl
     assert said(look(store, 6)) == []
 
 
+@pytest.mark.slow
 def test_a_small_open_error_does_not_hide_an_outage():
     def traffic(every):
         return lambda n: lookup("Error: order 5 not found") if n % every == 0 else refund()
@@ -215,6 +226,7 @@ def test_a_small_open_error_does_not_hide_an_outage():
     ]
 
 
+@pytest.mark.slow
 def test_one_incident_is_one_alert():
     store = steady()
     add(
@@ -231,6 +243,7 @@ def test_one_incident_is_one_alert():
     assert said(look(store, 4.5)) == []
 
 
+@pytest.mark.slow
 def test_a_sub_agents_crashes_are_reported():
     traces = [Trace(int(NOW.timestamp() - 600 + 10 * n) * 10**9) for n in range(3)]
     for trace in traces:
@@ -242,12 +255,14 @@ def test_a_sub_agents_crashes_are_reported():
     ]
 
 
+@pytest.mark.slow
 def test_a_few_runs_without_a_time_are_not_taken_for_the_newest():
     store = steady()
     add(store, [refund(id=n, agent="support") for n in range(50)], runs(-1, 0, 1, lambda n: lie()))
     assert look(store).alerts[0].details.startswith("In 1 of 1 run")
 
 
+@pytest.mark.slow
 def test_one_late_ingest_is_forgotten():
     store = store_of(*runs(-72, 0, 100))
     look(store, 72)
@@ -279,6 +294,7 @@ def test_silence_is_reported_on_a_working_day_but_not_at_the_weekend():
     assert said(look(store, monday + 7)) == [("cleared", "silent")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("history", "expected"),
     [
@@ -292,6 +308,7 @@ def test_silence_depends_on_the_agents_habit(history, expected):
     assert said(look(store_of(*history))) == expected
 
 
+@pytest.mark.slow
 def test_a_nightly_ingest_is_taken_for_silence_only_once():
     store, told = store_of(*runs(-72, 0, 200)), []
     for night in (0, 24, 48):
@@ -301,11 +318,13 @@ def test_a_nightly_ingest_is_taken_for_silence_only_once():
     assert told == [SILENT, ("cleared", "silent")]
 
 
+@pytest.mark.slow
 def test_a_run_dated_in_the_future_hides_nothing():
     store = store_of(*runs(-50, -5, 100), *runs(9000, 9001, 1))
     assert said(look(store)) == [SILENT]
 
 
+@pytest.mark.slow
 def test_kinds_can_be_switched_off():
     store = store_of(
         *runs(-50, -5, 100), *runs(-5, -4.9, 1, lambda n: lie()), alerts={"kinds": ["new-error"]}
@@ -313,6 +332,7 @@ def test_kinds_can_be_switched_off():
     assert said(look(store)) == [NEW]
 
 
+@pytest.mark.slow
 def test_the_weekly_summary_is_sent_once_a_week():
     store = store_of(
         *runs(-2 * WEEK, 0, 336, lambda n: lie(success=False) if n % 4 == 0 else refund(success=True))

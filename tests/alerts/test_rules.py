@@ -16,6 +16,7 @@ def with_rules(*rules):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "found"),
     [
@@ -70,6 +71,7 @@ def test_a_query_of_ones_own():
     assert alert.details.startswith("n in the last 1d is 4,")
 
 
+@pytest.mark.slow
 def test_a_rule_clears_only_after_staying_within_its_limit():
     store = with_rules({"agent": "sales", "above": 2, "window": "1h"})
     add(store, runs(0, 1, 3, agent="sales"), runs(2, 3, 3, agent="sales"))
@@ -87,6 +89,7 @@ def test_a_deleted_rule_is_forgotten():
     assert (result.alerts, result.open) == ([], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
@@ -123,6 +126,7 @@ def test_bad_rules_are_refused_with_the_file(lines, words):
     assert words in str(error.value)
 
 
+@pytest.mark.slow
 def test_a_rule_on_a_rate_clears_when_traffic_is_too_thin_for_its_window():
     store = with_rules({"agent": "support", "measure": "failure_rate", "above": 0.05})
     assert said(look(store)) == [("open", "rule")]

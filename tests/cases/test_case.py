@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from builders import Trace, chat, cli, says, store_of, user, uses
-from cli.conftest import tk
 from cli.test_json import validate
 from testing.conftest import run_pytest
 
@@ -12,7 +11,7 @@ import tracekit
 from tracekit import TracekitError
 from tracekit.testing import Case
 
-__all__ = ["run_pytest", "tk"]
+__all__ = ["run_pytest"]
 
 ASK, LIE = user("Refund order 7"), says("I have refunded the order.")
 
@@ -65,6 +64,7 @@ def test_an_incident_without_an_answer_says_how_to_allow_that():
     assert "assert_ended_normally()" in code and "must_answer=False" in case.notes[0]
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_answers_fails_the_case(run_pytest):
     case, _, code = made(lie())
     hook = """from scripted import agent
@@ -176,6 +176,7 @@ def test_text_from_the_trace_is_never_in_the_code():
     assert code == Path(store_of(lie()).case("it", "test_plain.py").test_file).read_text()
 
 
+@pytest.mark.slow
 def test_an_unfilled_or_empty_hook_fails_with_instructions(run_pytest):
     _, _, code = made(lie())
     Path("tests/test_empty.py").write_text(code.replace("raise NotImplementedError", "pass"))
@@ -184,6 +185,7 @@ def test_an_unfilled_or_empty_hook_fails_with_instructions(run_pytest):
     assert "2 failed" in output and "Fill in run_agent()" in output and "called none of" in output
 
 
+@pytest.mark.slow
 def test_a_finding_that_rests_on_the_agents_other_runs_recurs_in_the_test(run_pytest):
     question, guess = "Where is my order A-1742?", "It will arrive on Monday."
     usual = [chat(user(question), uses("find_order"), says("It left."), id=n) for n in range(25)]
@@ -196,6 +198,7 @@ def test_a_finding_that_rests_on_the_agents_other_runs_recurs_in_the_test(run_py
     assert "warning answer-without-tools" in run_pytest(status=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edited", ["test_it.py", "test_it.json"])
 def test_an_edit_is_lost_only_by_force(edited):
     store = store_of(lie())
@@ -208,6 +211,7 @@ def test_an_edit_is_lost_only_by_force(edited):
     assert Path(edited).read_text() != "mine"
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_files():
     store = store_of(
         chat(ASK, uses("send_email", {}, "Error"), says("I emailed buyer@example.com."), id="it")

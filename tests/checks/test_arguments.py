@@ -128,6 +128,7 @@ def traced(given, is_written=True, attributes=None):
     return trace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trace", "count"),
     [

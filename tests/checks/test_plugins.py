@@ -58,6 +58,7 @@ def test_a_file_beside_the_settings_adds_a_check_like_any_other():
     assert tuned.diagnose(checks="long-run").findings.height == 2
 
 
+@pytest.mark.slow
 def test_editing_a_check_gives_its_new_findings():
     Path("tracekit.toml").write_text('plugins = ["mine.py"]\n')
     store = store_of(run(4), plugins=[])
@@ -71,6 +72,7 @@ def test_editing_a_check_gives_its_new_findings():
     assert messages(PLUGIN.replace("Too long.", "Far too long.")) == ["Far too long."]
 
 
+@pytest.mark.slow
 def test_a_check_with_no_file_is_run_again_when_it_is_defined_again():
     store = store_of(run(4))
     for words in ("Too long.", "Far too long."):
@@ -105,6 +107,7 @@ def test_a_plugin_that_does_not_load_is_named(name):
         registry.chosen((), tracekit.core.config.load(plugins=[name]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scope", "fields", "words"),
     [

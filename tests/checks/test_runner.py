@@ -49,6 +49,7 @@ def test_only_new_runs_are_checked():
     assert (found(store), passes) == (["support"] * 2, [2, 1])
 
 
+@pytest.mark.slow
 def test_settings_and_versions_invalidate_stored_findings():
     many_calls()
     store = store_of(calls(1, "a"), calls(3, "b"))
@@ -87,6 +88,7 @@ def test_a_check_that_is_off_runs_only_when_asked_for():
     assert found(store, agents={"a": {"checks": off}}) == ["b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["run", "agent"])
 @pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: "not an outcome"], ids=["raises", "yields-junk"])
 def test_a_crashing_check_is_reported_tried_again_and_costs_no_other(scope, fault):

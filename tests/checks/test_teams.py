@@ -200,6 +200,7 @@ def scripted(provider, name, script, *workers):
     return made
 
 
+@pytest.mark.slow
 def test_teams_run_by_pydantic_ai():
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(tracekit.DuckDBSpanExporter()))

@@ -11,6 +11,8 @@ import tracekit
 from tracekit.checks import registry
 from tracekit.diagnosis import scheduling
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import os, time, tracekit
 

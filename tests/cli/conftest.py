@@ -1,13 +1,18 @@
 import contextlib
+import functools
 import gc
 import logging
 import sys
 from types import SimpleNamespace
 
 import pytest
+import typer
 from builders import Trace, chat, says, store_of, user, uses, write_lines
 
 from tracekit.cli import main
+
+# Typer would build every command anew for each call, which takes longer than most of them run.
+command_of = functools.cache(typer.main.get_command)
 
 
 @pytest.fixture
@@ -15,6 +20,7 @@ def tk(monkeypatch, capsys):
     """Runs the real entry point in this process. Anything that would be a traceback fails the test."""
     thresholds = gc.get_threshold()
     monkeypatch.setenv("COLUMNS", "110")
+    monkeypatch.setattr(typer.main, "get_command", command_of)
 
     def call(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["tracekit", *map(str, arguments)])

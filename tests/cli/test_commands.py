@@ -99,6 +99,7 @@ def test_min_runs(tk, sample, arguments, status, words):
     assert all(each in err for each in words) and bool(err) == bool(words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("filters", "count"),
     [
@@ -212,6 +213,7 @@ def test_a_failed_ingest_leaves_no_empty_store(tk):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_store_with_no_runs(tk):
     trace = Trace()
     trace.span("GET /health")
@@ -253,6 +255,7 @@ def test_text_from_traces_cannot_drive_the_terminal(tk):
     assert as_json.strip().isprintable() and json.loads(as_json)[0]["variant"] == odd.replace("\r", " ")
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_error(sample_path):
     command = [sys.executable, "-m", "tracekit", "sql", "FROM range(30000)", "--db", sample_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

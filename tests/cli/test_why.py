@@ -9,6 +9,7 @@ def flat(text):
     return " ".join(text.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcomes", "says"),
     [

@@ -18,6 +18,8 @@ import tracekit
 from tracekit.core import cluster, config
 from tracekit.ingest import sharding
 
+pytestmark = pytest.mark.slow
+
 TABLES = {"spans": "1, 2", "runs": "1", "invocations": "1, 2", "steps": "run_id, step"}
 
 

@@ -100,17 +100,20 @@ def test_a_flip_names_runs_that_show_it(store):
     )
 
 
+@pytest.mark.slow
 def test_a_small_gap_is_inconclusive_or_within_the_margin(store):
     found = pair(store, "base", "noisy")
     assert found.verdict == "inconclusive" and f"About {found.tasks_needed} tasks" in found.summary
     assert pair(store, "base", "noisy", margin=0.25).verdict == "equivalent"
 
 
+@pytest.mark.slow
 def test_five_equal_tasks_prove_nothing(store):
     found = pair(store, "sure", "sure2")
     assert (found.verdict, found.tasks_needed) == ("inconclusive", 72)
 
 
+@pytest.mark.slow
 def test_several_variants_are_corrected_for(store):
     found = pair(store, "base", "good", "same", "noisy")
     assert found.success.p_adjusted / found.success.p == approx(3)
@@ -122,6 +125,7 @@ def test_without_task_ids_runs_are_unpaired(store):
     assert "cannot be matched by task" in found.warnings[0]
 
 
+@pytest.mark.slow
 def test_crashes_are_failures(store):
     assert pair(store, "base", "shaky").success.variant == 0.25
     found = pair(store, "good", "crashes")
@@ -147,6 +151,7 @@ def test_without_outcomes_the_rest_is_compared(store):
     assert "Cannot tell whether" in found.summary and "2 times the cost" in found.summary
 
 
+@pytest.mark.slow
 def test_scores(store):
     result = store.compare("low", "high")
     (found,) = result.comparisons
@@ -156,6 +161,7 @@ def test_scores(store):
         store.compare("low", "high", metric="success")
 
 
+@pytest.mark.slow
 def test_by_another_column(store):
     assert pair(store, "homemade", "gpt-4o-mini", by="model").success.difference == 0
     with pytest.raises(TracekitError, match="no finished run has variant = 'goood'"):
@@ -163,6 +169,7 @@ def test_by_another_column(store):
 
 
 # With 0, 1, 2 and 1 successes in 4, pass@1 to pass@4 are 1/4, 11/24, 5/8 and 3/4.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "verdict", "k", "basis", "rival"),
     [
@@ -183,21 +190,25 @@ def test_equal_budget(store, variant, verdict, k, basis, rival):
     assert even.majority_vote is None  # Free text cannot be counted.
 
 
+@pytest.mark.slow
 def test_a_loop_that_stops_at_the_first_success_does_not_win(store):
     even = pair(store, "base", "looped").equal_budget
     assert even.pass_at_k.is_shown and even.verdict == "not shown"
     assert "retrying only what failed" in even.why
 
 
+@pytest.mark.slow
 def test_other_models_need_prices(store):
     found = pair(store, "base", "homemade")
     assert found.equal_budget.verdict == "not evaluated" and "No price for 48" in found.warnings[0]
 
 
+@pytest.mark.slow
 def test_short_answers_are_put_to_a_vote(store):
     assert pair(store, "votes", "retried").equal_budget.majority_vote.baseline == approx(2 / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "how", "verdict", "rescued"),
     [
@@ -213,6 +224,7 @@ def test_a_role_stays_only_if_results_are_worse_without_it(store, names, how, ve
     assert (role.name, role.verdict, len(role.rescued)) == ("critic", verdict, rescued)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -230,6 +242,7 @@ def test_gates(tk, store, arguments, status, words):
     assert words in tk("compare", *arguments.split(), "--db", store.path, status=status).err
 
 
+@pytest.mark.slow
 def test_pages_keep_markup_as_text(tk, store):
     printed = tk("compare", "plain", MARKUP, "--db", store.path, "--markdown", "--out", "page.html").out
     page = Path("page.html").read_text(encoding="utf-8")
@@ -248,6 +261,7 @@ def results(name, tool, passes):
     return write_lines([chat(*talk, task_id=f"t{t}", success=t < passes) for t in range(12)], name)
 
 
+@pytest.mark.slow
 def test_files_are_compared_without_a_store(tk, tmp_path):
     files = results("old.jsonl", "search", 2), results("new run.jsonl", "lookup", 11)
     printed = tk("compare", *files).out
@@ -261,6 +275,7 @@ def test_files_are_compared_without_a_store(tk, tmp_path):
     assert "lookup" in tk("show", flip["variant_run"]).out
 
 
+@pytest.mark.slow
 def test_an_unchanged_file_passes_the_gate(tk):
     Path("copy.jsonl").write_bytes(results("old.jsonl", "search", 6).read_bytes())
     assert "12 and 12 runs" in tk("compare", "old.jsonl", "copy.jsonl", "--fail-on", "worse").out
@@ -274,6 +289,7 @@ def test_bad_files_give_no_verdict(tk):
         assert words in done.err and not done.out
 
 
+@pytest.mark.slow
 def test_the_critic_example_reaches_its_verdict():
     script = ROOT / "examples/critic_ablation.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
@@ -286,6 +302,7 @@ def test_the_critic_example_reaches_its_verdict():
         assert words in done.stdout
 
 
+@pytest.mark.slow
 def test_a_shown_interval_stops_at_100_points():
     found = store_of(*arm("a", [1, 1, 1, 0], trials=1), *arm("b", [0, 0, 1, 0], trials=1)).compare("a", "b")
     assert found.comparisons[0].success.low == approx(

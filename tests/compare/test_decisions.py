@@ -63,6 +63,7 @@ def store(tmp_path_factory):
         return store_of(*(run for name, how in arms.items() for run in arm(name, **how)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", CASES)
 def test_decision(store, variant):
     _, verdict, action, reason = CASES[variant]
@@ -73,16 +74,19 @@ def test_decision(store, variant):
         assert pair.decision.more_runs == pytest.approx(2 * (pair.tasks_needed - TASKS), rel=0.1)
 
 
+@pytest.mark.slow
 def test_an_error_that_the_baseline_has_too_does_not_block(store):
     assert store.compare("flawed", "one-new-error").comparisons[0].decision.action == "ship"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("empty", "action"), [(5, "not yet known"), (12, "don't ship")])
 def test_an_error_needs_as_many_tasks_as_a_reason_does(empty, action):
     store = store_of(*arm("a", 12), *arm("b", 24, empty=empty))
     assert store.compare("a", "b").comparisons[0].decision.action == action
 
 
+@pytest.mark.slow
 def test_an_error_that_decides_is_not_listed_as_unchanged():
     """Only 4 of the 10 runs with the error failed, which is too few for a failure reason to have changed."""
 
@@ -99,11 +103,13 @@ def test_an_error_that_decides_is_not_listed_as_unchanged():
     assert "clear" not in render(comparison.page(result)).partition("It is not yet clear")[0]
 
 
+@pytest.mark.slow
 def test_without_outcomes_more_crashes_decide(store):
     (pair,) = store.compare("unlabelled", "crashing").comparisons
     assert (pair.verdict, pair.decision.action) == ("no outcomes", "don't ship")
 
 
+@pytest.mark.slow
 def test_every_format_opens_with_the_decisions(store, tk):
     result = tk(
         "compare", "base", "better", "worse-cheaper", "--db", store.path, "-o", "c.md", "-o", "c.html"
@@ -113,6 +119,7 @@ def test_every_format_opens_with_the_decisions(store, tk):
         assert places == sorted(places)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gate", "code", "action"), [("cost", 1, "don't ship"), ("turns", 0, "ship")])
 def test_the_decision_agrees_with_the_gates(store, tk, gate, code, action):
     result = tk(

@@ -101,6 +101,7 @@ def test_a_vote_draws_ties_by_lot():
     assert [budget.vote(tries, k) for k in (1, 3, 4)] == approx([1 / 2, 2 / 3, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SIMULATION["CASES"])
 def test_a_short_simulation_is_near_its_target(name):
     _, low, high = SIMULATION["CASES"][name]

@@ -101,18 +101,19 @@ def gate(store, baseline, variant, name):
     return store.compare(baseline, variant).with_gates(name).comparisons[0].gates[0]
 
 
+@pytest.mark.slow
 def test_a_lying_variant_trips_both_strict_gates_and_an_identical_one_neither(tk):
     for name, lies in (("base", ()), ("same", ()), ("liar", range(3))):
         write_lines(shop(None, lies), f"{name}.jsonl")
     tk("compare", "base.jsonl", "liar.jsonl", "--fail-on", "worse", "--fail-on", "findings")
-    done = cli("compare", "base.jsonl", "liar.jsonl", *STRICT)
-    assert done.returncode == 1
-    assert "(--fail-on new-errors)" in done.stderr and "In 9 of 90 runs" in done.stderr
-    assert "(--fail-on broken-tasks)" in done.stderr and "always fails 3 of the 30 tasks" in done.stderr
+    done = tk("compare", "base.jsonl", "liar.jsonl", *STRICT, status=1)
+    assert "(--fail-on new-errors)" in done.err and "In 9 of 90 runs" in done.err
+    assert "(--fail-on broken-tasks)" in done.err and "always fails 3 of the 30 tasks" in done.err
     same = tk("compare", "base.jsonl", "same.jsonl", *STRICT)
     assert same.err == "" and same.out.count("Passed --fail-on") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["new-errors", "broken-tasks"])
 def test_every_output_has_the_evidence_and_a_decision_that_agrees(store, tk, name):
     files = ("c.md", "c.html", "c.json")
@@ -134,6 +135,7 @@ def test_every_output_has_the_evidence_and_a_decision_that_agrees(store, tk, nam
     assert "Error: declined" in tk("show", run[:12], "--db", store.path).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("baseline", "variant", "status", "words"),
     [
@@ -162,6 +164,7 @@ def test_new_errors(store, baseline, variant, status, words):
     assert found.status == status and words in " ".join(found.evidence)
 
 
+@pytest.mark.slow
 def test_false_claims_that_name_no_tool_differ_by_their_action():
     def side(name, claim):
         return chat(user("See to order 7"), uses("get_order", {"order": 7}), says(claim), variant=name)
@@ -173,6 +176,7 @@ def test_false_claims_that_name_no_tool_differ_by_their_action():
     assert not result.fails("new-errors") and store.diagnose(where={"variant": "reworded"}).fails("error")
 
 
+@pytest.mark.slow
 def test_tools_are_missed_only_if_the_other_side_has_them(tk):
     for name, tools in (("tools", True), ("none", False), ("neither", False)):
         talk = [user("Is it long?"), *([uses("read")] * tools), says("It is short.")]
@@ -182,6 +186,7 @@ def test_tools_are_missed_only_if_the_other_side_has_them(tk):
     assert "tool calls are not recorded" in done.err
 
 
+@pytest.mark.slow
 def test_a_dismissal_covers_its_own_task_and_no_other():
     few = {"tasks": range(4), "trials": 1}
     store = store_of(*shop("a", [0], **few), *shop("rerun", [0], **few), *shop("other", [1], **few))
@@ -210,6 +215,7 @@ def brittle(data):
 '''
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["run", "agent"])
 def test_a_crashed_check_does_not_pass(scope):
     store = store_of(*traced("a", range(2)), *traced("b", range(2)))
@@ -219,6 +225,7 @@ def test_a_crashed_check_does_not_pass(scope):
     assert done.returncode == 2 and "brittle crashed" in done.stderr and "KeyError" in done.stderr
 
 
+@pytest.mark.slow
 def test_settings_choose_which_checks_are_errors(store):
     off = ("phantom-action", "empty-answer", "tool-call-as-text", "answer-without-data")
     lenient = tracekit.open(store.path, checks={id: {"enabled": False} for id in off})
@@ -227,6 +234,7 @@ def test_settings_choose_which_checks_are_errors(store):
     assert gate(mild, "small", "one-lie", "new-errors").status == "passed"
 
 
+@pytest.mark.slow
 def test_an_error_about_many_runs_is_new_unless_the_baseline_has_it_in_fewer_runs():
     def side(name, runs, capped):
         yield from traced(name, range(capped), exit_reason="max_turns")
@@ -237,6 +245,7 @@ def test_an_error_about_many_runs_is_new_unless_the_baseline_has_it_in_fewer_run
     assert gate(store, "short", "capped", "new-errors").status == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("baseline", "variant", "status", "words"),
     [
@@ -257,6 +266,7 @@ def test_broken_tasks(store, baseline, variant, status, words):
     assert found.status == status and words in " ".join([found.message, *found.evidence])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -292,6 +302,7 @@ def test_measures_and_outcomes(store, arguments, status, words):
     assert found.status == status and words in " ".join([found.message, *found.evidence])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -307,12 +318,14 @@ def test_exit_status(store, tk, arguments, status, words):
     assert words in err and bool(err) == bool(status)
 
 
+@pytest.mark.slow
 def test_a_rise_that_could_be_chance_passes_and_says_so(store):
     found = gate(store, "plain", "double-few", "cost=10%")
     assert found.status == "passed" and "over 3 tasks that could be chance" in found.message
     assert "is over the tolerance" in found.message
 
 
+@pytest.mark.slow
 def test_a_tolerance_rarely_fails_an_identical_noisy_variant_and_never_passes_a_few_dear_tasks():
     same, dear = (simulate_tolerance.shares((30, 3, 0.5, factor), 100) for factor in (1, 100))
     assert same["tripped"] + same["not checked"] <= 0.05
@@ -336,6 +349,7 @@ def test_a_bad_gate_is_refused_before_any_work(tk, value, words):
     assert words in done.err and not done.out
 
 
+@pytest.mark.slow
 def test_gates_from_python(store):
     result = store.compare("base", "liar")
     assert result.fails("new-errors") and not result.fails("worse", "turns=5%", min_runs=90)
@@ -354,12 +368,14 @@ def test_gates_from_python(store):
             misuse()
 
 
+@pytest.mark.slow
 def test_a_gate_that_was_not_checked_holds_back_a_ship(store):
     result = store.compare("plain", "one-more", margin=0.5)
     actions = [result.with_gates(min_runs=n).comparisons[0].decision.action for n in (10, 11)]
     assert actions == ["ship", "not yet known"]
 
 
+@pytest.mark.slow
 def test_min_runs_on_a_diagnosis(store):
     diagnosis = store.diagnose(where={"variant": "one-lie"})
     assert diagnosis.fails("error", min_runs=10)
@@ -375,6 +391,7 @@ def test_secrets_in_the_evidence_are_masked(tk):
     assert "Task key" in done.err and secret[:12] not in done.err + done.out + Path("c.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_secret_in_a_tools_name_is_masked_before_the_name_is_cut():
     secret = "call_with_the_key sk-live0123456789abcdefghijklmnopqrstuvwxyz"
     sides = {"old": "search", "new": secret}

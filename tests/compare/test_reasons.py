@@ -60,6 +60,7 @@ def changes(store, *names, **how):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("baseline", "variant", "expected"),
     [
@@ -81,6 +82,7 @@ def test_only_significant_changes_are_named(store, baseline, variant, expected):
     assert sorted(changes(store, baseline, variant)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("by", "names"), [("variant", ("old", "new")), ("build", ("a", "b"))])
 def test_what_tells_the_variants_apart_is_no_reason(store, by, names):
     (pair,) = store.compare(*names, by=by).comparisons
@@ -89,11 +91,13 @@ def test_what_tells_the_variants_apart_is_no_reason(store, by, names):
     assert pair.failure_reasons.variant_unexplained.runs == 36
 
 
+@pytest.mark.slow
 def test_ids_are_those_of_why(store):
     (reason,) = store.compare("base", "improved").comparisons[0].failure_reasons.reasons[:1]
     assert len(store.why(where={"variant": "base"}).run_ids(reason.id)) == reason.baseline.runs
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_changes_under_the_decision(store, tk):
     files = ("c.md", "c.html", "c.json")
     result = tk("compare", "base", "swapped", "--db", store.path, *(x for f in files for x in ("-o", f)))
@@ -108,6 +112,7 @@ def test_every_format_gives_the_changes_under_the_decision(store, tk):
     }
 
 
+@pytest.mark.slow
 def test_files_that_share_run_ids_are_kept_apart(tk):
     for name, skips in (("a", range(16)), ("b", NONE)):
         runs = [run | {"id": run["task_id"]} for run in arm(None, skips, agent=name)]
@@ -136,6 +141,7 @@ def lookups(variant, failed, tool=lambda task: "find_stock" if task % 2 else "fi
         yield chat(*parts, agent="shop", variant=variant, task_id=f"t{task}", success=not failed(task))
 
 
+@pytest.mark.slow
 def test_a_pattern_of_one_side_is_not_lost_by_pooling():
     """Each side fails on the tool that the other gets right, so together neither tool stands out."""
     store = store_of(*lookups("a", lambda task: task % 2), *lookups("b", lambda task: not task % 2))
@@ -143,6 +149,7 @@ def test_a_pattern_of_one_side_is_not_lost_by_pooling():
     assert sorted(changes(store, "a", "b")) == [("added", "called", 0, 80), ("removed", "called", 80, 0)]
 
 
+@pytest.mark.slow
 def test_a_pattern_that_only_falls_with_all_failures_is_not_a_change():
     def failed(task):
         return task % 2 or task % 10 == 0
@@ -152,12 +159,14 @@ def test_a_pattern_that_only_falls_with_all_failures_is_not_a_change():
     assert changes(store, "a", "b") == []
 
 
+@pytest.mark.slow
 def test_a_tool_that_only_the_worse_side_has_is_no_reason():
     before = lookups("a", lambda task: task < 10, lambda _: "find_stock")
     store = store_of(*before, *lookups("b", lambda task: task < 120, lambda _: "find_stock_v2"))
     assert changes(store, "a", "b") == []
 
 
+@pytest.mark.slow
 def test_secrets_are_masked():
     def side(name, failed):
         return lookups(name, failed, lambda _: "find_stock", password=lambda t: "hunter_22" if t % 2 else t)
@@ -167,6 +176,7 @@ def test_secrets_are_masked():
     assert "called find_stock with password" in text and "hunter_22" not in text
 
 
+@pytest.mark.slow
 def test_without_outcomes_findings_and_bad_exits_are_compared(tk):
     def traces(variant, empty, timeouts):
         for task in range(TASKS):

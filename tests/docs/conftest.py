@@ -2,12 +2,11 @@ import shutil
 
 import pytest
 from builders import chat, says, user, uses, write_lines
-from cli.conftest import tk
 from judge.conftest import server
 
 import tracekit
 
-__all__ = ["server", "tk"]
+__all__ = ["server"]
 
 ARMS = {"with-critic": "gpt-4o", "without-critic": "gpt-4o-mini", "v1": None, "v2": None, "v3": None}
 

@@ -9,8 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 
 import pytest
-import typer
 from builders import chat, says, user
+from cli.conftest import command_of
 from docs.pages import BLOCKS, blocks, first
 
 from tracekit.cli import app
@@ -42,7 +42,7 @@ def only_parsed(words):
 
 
 def parse(words):
-    command, context = typer.main.get_command(app), None
+    command, context = command_of(app), None
     while hasattr(command, "commands") and not words[0].startswith("-"):
         context = command.make_context("tracekit", list(words), parent=context)
         _, command, words = command.resolve_command(context, list(words))
@@ -103,6 +103,7 @@ def test_no_command_is_overlooked():
         assert len(list(commands(block))) >= len(written), block.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lines", runnable())
 def test_the_commands_of_a_block_run_in_order(lines, store, server, tk, monkeypatch):
     Path("runs.csv").write_text(first("csv", "sources-tables.md"))

@@ -98,10 +98,12 @@ def test_the_lists_name_blocks_that_exist():
     assert {*NOT_RUN_HERE, *AROUND} - known == set()
 
 
+@pytest.mark.slow
 def test_the_readme_example_prints_what_it_shows():
     assert run(first("python", "README.md")) == blocks("text", "README.md")[-1].code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [name for name, block in EXAMPLES.items() if not {name, block.page} & NOT_RUN_HERE.keys()]
 )

@@ -178,6 +178,7 @@ def test_successful_runs_of_a_task_stand_in_for_expected_calls_and_are_marked_we
     assert why.review["reasons"].to_list() == [[reason.id]]
 
 
+@pytest.mark.slow
 def test_expected_calls_work_without_outcomes_and_from_a_label():
     store = store_of(support(refund(), id="a"), support(uses("get_order"), id="b"))
     for run in "ab":
@@ -189,6 +190,7 @@ def test_expected_calls_work_without_outcomes_and_from_a_label():
     assert store.show(why.review["run_id"][0]).run["source_id"] == "b"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["redact", "drop"])
 def test_privacy_does_not_change_the_counts(content):
     expected = [{"tool": "issue_refund", "arguments": {"to": "ada@example.com", "amount": 40}}]

@@ -13,6 +13,7 @@ def mostly(rule):
     return lambda tools, fields, chance: chance.random() < (0.85 if rule(tools, fields) else 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fails", "title"),
     [
@@ -85,6 +86,7 @@ def test_a_tag_that_restates_the_outcome_is_no_pattern():
     assert reasons(store_of(*tagged).why()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.06, 0.5])
 def test_outcomes_that_depend_only_on_the_task_seldom_give_a_pattern(rate):
     chance, found = random.Random(3), 0

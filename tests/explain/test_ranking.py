@@ -25,6 +25,7 @@ def test_without_outcomes_runs_with_trouble_come_first_and_say_why():
     assert why.review["risk"].is_sorted(descending=True)
 
 
+@pytest.mark.slow
 def test_outcomes_teach_it_what_the_shipped_model_cannot_know_and_it_measures_itself():
     untold = store_of(*drawn(400, skips_policy, labelled=lambda number: False))
     told = store_of(*drawn(400, skips_policy, labelled=lambda number: number < 200))
@@ -36,6 +37,7 @@ def test_outcomes_teach_it_what_the_shipped_model_cannot_know_and_it_measures_it
     assert why.review.equals(told.why().review)
 
 
+@pytest.mark.slow
 def test_it_does_not_claim_to_rank_random_outcomes():
     runs = drawn(
         500, lambda tools, fields, chance: chance.random() < 0.4, labelled=lambda number: number < 400

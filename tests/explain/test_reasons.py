@@ -57,6 +57,7 @@ def test_a_bad_exit_is_a_reason_with_the_cost_of_its_failed_runs():
     assert reason.cost_usd == pytest.approx(store.runs(where={"success": False})["cost_usd"].sum())
 
 
+@pytest.mark.slow
 def test_ids_are_an_agents_own_and_the_same_in_every_store():
     runs = [lie(success=False), lie(success=False) | {"agent": "sales"}]
     store = store_of(*runs)

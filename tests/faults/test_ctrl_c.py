@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 from builders import chat, says, store_of, user, write_lines
 
+pytestmark = pytest.mark.slow
+
 
 def test_ctrl_c_while_duckdb_asks_for_a_frame_stays_ctrl_c(monkeypatch):
     def interrupt(*_):

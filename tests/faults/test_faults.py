@@ -11,6 +11,8 @@ if os.name != "posix":
 from benchmarks.faults import trials
 from benchmarks.faults.jobs import JOBS
 
+pytestmark = pytest.mark.slow
+
 STRIKES = """
     kill:exporter kill:forked kill:receiver kill:drain kill:workers kill:creation kill:migration kill:prune
     kill:grpc kill:follow kill:explorer kill:alert

@@ -9,6 +9,8 @@ import tracekit
 from benchmarks.faults import invariants, workload
 from benchmarks.faults.invariants import STORE, Violation
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory):

@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
 from builders import chat, says, store_of, user
+
+pytestmark = pytest.mark.slow
 
 KILLED_AFTER_THE_SWAP = """
 import os, pathlib, sys, tracekit

@@ -42,11 +42,13 @@ def test_shards_without_a_newer_column_are_read(expected, monkeypatch):
     assert steps["empty"].null_count() == steps.height > 0
 
 
+@pytest.mark.slow
 def test_deriving_it_anew_loses_nothing(expected, monkeypatch):
     monkeypatch.setattr(derive, "VERSION", derive.VERSION + 1)
     assert contents(tracekit.open("kept.duckdb")) == expected
 
 
+@pytest.mark.slow
 def test_its_logs_add_nothing_twice_and_what_was_pruned_stays_away(expected):
     store = tracekit.open("kept.duckdb")
     summaries = [

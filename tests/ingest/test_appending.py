@@ -29,6 +29,7 @@ def appended(*pieces):
     return ["".join(pieces[: end + 1]) for end in range(len(pieces))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("versions", "reads_all"),
     [

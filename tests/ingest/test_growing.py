@@ -75,6 +75,7 @@ def test_the_fields_that_tell_conversations_apart(before, after, runs):
     assert replies_after(["f", before], ["f", after]) == runs
 
 
+@pytest.mark.slow
 def test_the_store_remembers_between_ingests():
     store = tracekit.open()
     for replies in ("ab", "abcd", "abcdef"):

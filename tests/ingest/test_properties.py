@@ -35,6 +35,7 @@ def derived(store):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_order_batching_and_repetition_never_change_the_result(seed):
     chance = random.Random(seed)
@@ -70,6 +71,7 @@ def mutated(value, chance):
     return copy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["keep", "drop"])
 def test_mutated_input_never_raises_and_costs_only_itself(mode, caplog):
     chance = random.Random(5)

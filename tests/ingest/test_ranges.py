@@ -40,6 +40,7 @@ def loaded(db, log, workers=1):
     return summary, [store.sql(f"SELECT * EXCLUDE (batch) FROM {t} ORDER BY 1, 2").rows() for t in tables]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "ending"), [(2, "\r\n"), (4, "\n")])
 def test_byte_ranges_equal_streaming(monkeypatch, workers, ending):
     log = messy_log(ending)
@@ -51,6 +52,7 @@ def test_byte_ranges_equal_streaming(monkeypatch, workers, ending):
     assert loaded("ranged.duckdb", log, workers) == streamed
 
 
+@pytest.mark.slow
 def test_workers_share_many_files_and_remember_each(monkeypatch):
     lines = Path(messy_log("\n")).read_text().splitlines(keepends=True)
     Path("logs").mkdir()

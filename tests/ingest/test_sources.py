@@ -83,6 +83,7 @@ def talk():
     return json.dumps(chat(user(Trace().id), says("Hi"))).encode() + b"\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", [line, talk])
 def test_follow_waits_for_half_a_line_and_finishes_a_rotated_file(store, record):
     looks = store.follow("log.jsonl", seconds=0)
@@ -103,6 +104,7 @@ def test_follow_waits_for_half_a_line_and_finishes_a_rotated_file(store, record)
     assert store.runs().height == 5
 
 
+@pytest.mark.slow
 def test_follow_waits_for_an_indented_document(store):
     text = json.dumps(json.loads(line()), indent=1).encode()
     Path("logs").mkdir()

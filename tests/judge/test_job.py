@@ -55,6 +55,7 @@ def test_verdicts_are_stored_and_reach_the_diagnosis(server):
     assert modes.filter(judge_runs=1)["mode"].to_list() == ["2.3"] and "3.2" not in modes["mode"]
 
 
+@pytest.mark.slow
 def test_nothing_is_paid_for_twice(server, monkeypatch):
     trace = Trace()
     root = trace.agent()
@@ -75,6 +76,7 @@ def test_nothing_is_paid_for_twice(server, monkeypatch):
     assert calls() == 1 and len(stored(store)) == 5
 
 
+@pytest.mark.slow
 def test_a_stopped_job_resumes_in_the_same_random_order(server):
     store = many(8)
     first = plan(store, price=PRICE, max_cost=9).run()
@@ -296,6 +298,7 @@ def test_bad_options_are_refused_with_a_cure(server, monkeypatch):
         plan(store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "finish", "cause", "cure"),
     [

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import pytest
 from builders import Trace, store_of
 from mcp_server.support import CLAIM, inside, over_stdio, refund
 from receive.support import Receiver, a_run, as_json, eventually
@@ -35,6 +36,7 @@ def a_false_claim():
     return trace
 
 
+@pytest.mark.slow
 def test_from_what_is_wrong_to_the_faulty_step_beside_a_busy_receiver(tmp_path):
     liar, stop, statuses = a_false_claim(), threading.Event(), []
     with Receiver(tmp_path) as receiver:
@@ -80,6 +82,7 @@ def test_the_flags_choose_the_tools_also_for_a_client_of_the_older_protocol(tmp_
         assert "Saved" in assistant.ask("label_run", run="bad", cause="lied", evidence="step 4")
 
 
+@pytest.mark.slow
 def test_stdout_holds_only_the_protocol_whatever_a_plugin_prints(tmp_path):
     store = store_of(refund("a"))
     (tmp_path / "noisy.py").write_text(PLUGIN)
@@ -114,6 +117,7 @@ def test_a_missing_extra_gives_the_install_command():
     assert "pip install 'tracekit-agents[mcp]'" in done.stderr
 
 
+@pytest.mark.slow
 def test_starting_loads_no_analysis_library():
     done = python(
         "import sys, tracekit.cli; from tracekit.core import config; from tracekit.mcp.server import Server;"

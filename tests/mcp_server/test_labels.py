@@ -35,6 +35,7 @@ def stored(store):
     return store.sql("SELECT kind, key, value FROM labels ORDER BY ALL").rows()
 
 
+@pytest.mark.slow
 def test_a_label_is_shown_as_model_labelled_and_changes_no_count(store, assistant):
     assert not assistant.tools()["label_run"].annotations.read_only_hint
     before = store.why().to_dict(), store.diagnose().to_dict()

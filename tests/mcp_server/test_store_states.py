@@ -23,6 +23,7 @@ def test_a_missing_store_is_not_created_and_is_found_once_it_exists(tmp_path):
         assert "1 run of 1 agent" in assistant.ask("diagnose")
 
 
+@pytest.mark.slow
 def test_waiting_spans_are_mentioned_and_left_alone(tmp_path):
     with Receiver(tmp_path, "--no-drain") as receiver, connected(server_of(receiver.db)) as assistant:
         receiver.request(as_json(a_run()))
@@ -80,6 +81,7 @@ def test_a_plugin_that_exits_does_not_end_the_server(tmp_path, capsys):
     assert "sk-live" not in log
 
 
+@pytest.mark.slow
 def test_one_analysis_serves_every_tool_until_its_runs_change():
     store = store_of(refund("a", works=False), refund("b"))
     server = server_of(store.path, allow_labels=True)
@@ -102,6 +104,7 @@ def test_one_analysis_serves_every_tool_until_its_runs_change():
         assert "3 runs of 1 agent" in assistant.ask("diagnose", agent="support", refresh=True)
 
 
+@pytest.mark.slow
 def test_a_slow_analysis_is_reused_with_a_warning_until_it_is_refreshed():
     store = store_of(refund("a"))
     server = server_of(store.path)

@@ -36,6 +36,7 @@ def test_dense_text_is_not_taken_for_prose(kind, least):
     assert tokens.count(LONG[kind]) >= least * len(LONG[kind])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", LONG)
 def test_a_long_text_is_cut_and_can_be_read_whole(kind):
     text = LONG[kind]
@@ -51,6 +52,7 @@ def test_a_long_text_is_cut_and_can_be_read_whole(kind):
         assert json.loads(a.whole("sql", query=query, full=True).splitlines()[-1]) == [text]
 
 
+@pytest.mark.slow
 def test_huge_names_fit_in_every_reply_and_still_select():
     name = LONG["chinese"][:3000]
     tool = LONG["base64"][:12_000]
@@ -73,6 +75,7 @@ def test_huge_names_fit_in_every_reply_and_still_select():
         assert "There is more" in assistant.error("diagnose", **{name: 1})
 
 
+@pytest.mark.slow
 def test_many_agents_and_wide_rows_come_in_pages_that_leave_nothing_out():
     names = [f"{LONG['chinese'][n : n + 20]}{n}" for n in range(60)]
     store = store_of(*(refund(f"r{n}", works=False, agent=name) for n, name in enumerate(names)))

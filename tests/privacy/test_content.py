@@ -81,7 +81,7 @@ def traces():
 
 
 @pytest.mark.parametrize("mode", ["redact", "drop"])
-@pytest.mark.parametrize("records", [conversations, traces])
+@pytest.mark.parametrize("records", [pytest.param(conversations, marks=pytest.mark.slow), traces])
 def test_ingest_stores_no_secret_and_the_same_counts(mode, records):
     logs = records()
     kept, private = store_of(*logs), store_of(*logs, content=mode)

@@ -30,6 +30,8 @@ from tracekit.record.inbox import encode_span
 from tracekit.ui import app
 from tracekit.ui.explorer import Explorer
 
+pytestmark = pytest.mark.slow
+
 TABLES = ("runs", "invocations", "steps", "findings", "spans", "labels")
 COUNTS = "agent, turns, tool_calls, tool_errors, tool_sequence, input_tokens, exit_reason, success, sampled"
 PATHS = ("chat", "file", "sent", "recorded", "table", "step", "label")

@@ -75,6 +75,7 @@ def test_content_goes_while_counts_labels_and_findings_stay(store, log, monkeypa
     assert not holds(store, "Zebedee1") and holds(store, "Zebedee2")
 
 
+@pytest.mark.slow
 def test_a_late_span_of_an_emptied_run_loses_its_content():
     trace, store = Trace(), tracekit.open("runs.duckdb")
     trace.tool(trace.agent(), "find", {"q": "Zebedee"}, "Zebedee")
@@ -92,6 +93,7 @@ def test_age_also_takes_traces_that_are_not_runs():
     assert store.sql("SELECT trace_id FROM spans").rows() == [(new.id,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content_only", [False, True])
 def test_the_space_is_given_back(content_only):
     noise, store = random.Random(1), tracekit.open("runs.duckdb")

@@ -296,6 +296,7 @@ def test_the_usual_metadata_is_ruled_out_without_parsing():
     assert not finders.may_hold_secret(json.dumps([json.dumps(usual)]))
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_what_was_seen():
     redact = redactor()
     tracemalloc.start()
@@ -308,6 +309,7 @@ def test_memory_does_not_grow_with_what_was_seen():
     assert peak < 6 * 2**20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     ["a", "a.", "a@", "%40", "4", "4243 ", " ", "\\", "中", "\x1b[0m", "eyJ-", "sk-", "://a:", "token=self."],

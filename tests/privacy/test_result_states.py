@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from builders import Trace, chat, cli, says, store_of, user, uses, write_lines
+from builders import Trace, chat, says, store_of, user, uses, write_lines
 from opentelemetry.sdk.trace import TracerProvider
 
 import tracekit
@@ -96,6 +96,7 @@ def states(store):
     return sorted(store.sql(sql).to_series().to_list(), key=str)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"redact": PATTERNS}, {"content": "drop"}], ids=str)
 def test_every_convention_gives_the_same_states_also_after_a_prune(settings):
     records, calls = zip(*logs(), strict=True)
@@ -155,11 +156,9 @@ def test_the_recorders_guess_is_made_anew_where_the_result_is_readable(scope, ex
     assert states(store_of(trace)) == [expected]
 
 
-def test_an_empty_result_is_shown_as_such(tmp_path):
+def test_an_empty_result_is_shown_as_such(tmp_path, tk):
     store = store_of(chat(user("Help"), *(uses(*call[:3]) for call in CALLS[:3]), says("Bye"), id="r1"))
-    marks = [
-        line.split()[1] for line in cli("show", "r1", "--db", store.path).stdout.splitlines() if "→" in line
-    ]
+    marks = [line.split()[1] for line in tk("show", "r1", "--db", store.path).out.splitlines() if "→" in line]
     assert marks == ["✗", "✓", "∅"]
     store.write_run("r1", "run.html")
     assert (tmp_path / "run.html").read_text(encoding="utf-8").count("found nothing") == 1

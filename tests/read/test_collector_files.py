@@ -99,6 +99,7 @@ def test_query_apis_give_the_same_run(trace, wrap):
     assert derived(wrap(groups)).runs == derived(lines(trace)).runs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encode", "order"), [(as_json, 1), (as_protobuf, -1)])
 def test_a_claim_in_log_records_is_caught_whichever_file_comes_first(trace, encode, order):
     store, found = tracekit.open("runs.duckdb"), []

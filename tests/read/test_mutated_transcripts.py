@@ -29,6 +29,7 @@ def places(value):
         yield from places(value[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 @given(place=st.integers(0, 500), odd=st.sampled_from(ODD))
 def test_a_field_of_the_wrong_type_never_gives_a_traceback_or_a_broken_run(name, place, odd):

@@ -387,6 +387,7 @@ def test_an_export_reads_back(tmp_path):
     assert source.runs().sort("run_id")["tool_sequence"].to_list() == before["tool_sequence"].to_list()
 
 
+@pytest.mark.slow
 def test_map_on_the_command_line(tmp_path):
     (tmp_path / "log.txt").write_text("ref;loops\nx;4\n")
     cli("ingest", "log.txt", "--map", "turns=loops")

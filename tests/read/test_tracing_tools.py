@@ -363,6 +363,7 @@ def test_every_export_gives_the_same_run(form):
     assert_is_the_run(derived(FORMS[form]()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", JSON_FORMS)
 def test_mutated_exports_never_raise(form):
     chance, sound = random.Random(form), JSON_FORMS[form]()

@@ -37,6 +37,7 @@ def test_the_size_limit_holds_after_decompression_too(receiver, compression):
     assert "larger than 1 MB" in eventually(lambda: receiver.errors.partition("with 413")[2])
 
 
+@pytest.mark.slow
 def test_a_wrong_token_a_stalled_call_and_a_full_inbox(tmp_path):
     options = ("--no-drain", "--grpc-port", "0", "--client-timeout", "2")
     token = [("authorization", "Bearer sesame")]

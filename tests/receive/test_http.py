@@ -120,6 +120,7 @@ def test_a_sender_that_reads_only_after_sending_gets_its_413(receiver, connectio
     assert (response.status, b"1 MB" in response.body) == (413, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("connection", [b"close", b"keep-alive"])
 def test_a_refused_body_is_not_read_for_ever(tmp_path, connection):
     head = b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nConnection: %s\r\n"
@@ -142,6 +143,7 @@ def test_a_large_resource_cannot_be_multiplied_onto_the_disk(receiver):
     assert kept(receiver, trace) == list(receiver.inbox.glob("*.partial")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", PACKERS)
 def test_a_bomb_is_refused_without_being_unpacked(encoding):
     bomb = PACKERS[encoding](bytes(100 * MB))
@@ -154,6 +156,7 @@ def test_a_bomb_is_refused_without_being_unpacked(encoding):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("headers", "encode"), [(JSON, as_json), (PROTOBUF, as_protobuf)])
 def test_damaged_requests_never_cause_a_server_error(receiver, headers, encode):
     chance, statuses = random.Random(4), set()
@@ -175,6 +178,7 @@ def test_too_many_bytes_in_flight_give_503_until_they_are_gone(receiver):
     eventually(lambda: receiver.request(b"{}".ljust(MB)).status == 200)
 
 
+@pytest.mark.slow
 def test_a_full_or_unwritable_inbox_gives_503_and_recovers(tmp_path):
     with Receiver(tmp_path, "--no-drain", TRACEKIT_INBOX_MAX_MB="1") as receiver:
         receiver.inbox.rename("aside")
@@ -193,6 +197,7 @@ def test_a_full_or_unwritable_inbox_gives_503_and_recovers(tmp_path):
     assert not receiver.db.exists()
 
 
+@pytest.mark.slow
 def test_a_client_that_stalls_is_let_go(tmp_path):
     with (
         Receiver(tmp_path, "--no-drain", "--client-timeout", "0.5") as receiver,

@@ -23,6 +23,7 @@ from tracekit.store.drain.supervisor import DrainSupervisor
 RUNS = "SELECT count(*) FROM runs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_requests_finish_and_leaves_the_runs_for_plain_duckdb(tmp_path, how):
     body = as_json(a_run())
@@ -43,6 +44,7 @@ def is_listening(receiver):
     return False
 
 
+@pytest.mark.slow
 def test_diagnose_works_under_load_and_kill_9_loses_nothing_acknowledged(tmp_path):
     acknowledged, pause = [], threading.Event()
 
@@ -71,6 +73,7 @@ def test_diagnose_works_under_load_and_kill_9_loses_nothing_acknowledged(tmp_pat
     assert len(stored) == len(set(stored))
 
 
+@pytest.mark.slow
 def test_a_held_store_delays_nobody_and_a_retry_after_a_restart_adds_nothing(tmp_path):
     body = as_json(a_run())
     with Receiver(tmp_path) as receiver, duckdb.connect(receiver.db):
@@ -83,6 +86,7 @@ def test_a_held_store_delays_nobody_and_a_retry_after_a_restart_adds_nothing(tmp
     assert receiver.rows("SELECT count(*) FROM spans") == [(4,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["redact", "drop"])
 def test_privacy_is_applied_before_the_inbox(tmp_path, mode):
     with Receiver(tmp_path, "--no-drain", TRACEKIT_CONTENT=mode) as receiver:
@@ -91,6 +95,7 @@ def test_privacy_is_applied_before_the_inbox(tmp_path, mode):
     assert "ada@" not in str(receiver.waiting())
 
 
+@pytest.mark.slow
 def test_a_file_that_is_no_store_is_refused_at_the_start():
     Path("notes.txt").write_text("not a store\n" * 1000)
     done = cli("serve", "--port", "0", "--db", "notes.txt")
@@ -99,6 +104,7 @@ def test_a_file_that_is_no_store_is_refused_at_the_start():
     assert "does not open" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_drain_process_that_died_is_replaced(caplog):
     inbox = Inbox("tracekit.duckdb")
     supervisor = DrainSupervisor(Settings(), inbox.db)

@@ -47,6 +47,7 @@ def test_http_and_grpc_speak_only_tls(tmp_path):
     assert "Traceback" not in receiver.errors
 
 
+@pytest.mark.slow
 def test_an_idle_connection_does_not_hold_up_the_stop(tmp_path):
     cert, key = certificate()
     trusted = ssl.create_default_context(cafile=cert)

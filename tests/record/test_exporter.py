@@ -52,6 +52,7 @@ def test_every_field_of_a_span_is_kept():
     ]
 
 
+@pytest.mark.slow
 def test_the_same_batch_across_a_restart_is_stored_once_and_one_span_id_in_two_traces_twice():
     for _ in range(2):
         exporter = DuckDBSpanExporter(drain=True)
@@ -61,6 +62,7 @@ def test_the_same_batch_across_a_restart_is_stored_once_and_one_span_id_in_two_t
         assert Inbox(DB).files() == []
 
 
+@pytest.mark.slow
 def test_a_20_mb_span_is_kept_whole_among_ten_small_ones():
     big = "0123456789" * 2_000_000
     assert DuckDBSpanExporter().export([*map(span, range(1, 11)), span(11, text=big)]) == SUCCESS

@@ -9,6 +9,8 @@ from record.support import rows
 
 import tracekit
 
+pytestmark = pytest.mark.slow
+
 TOTALS = "SELECT turns, tool_sequence, tool_errors, input_tokens, output_tokens, exit_reason FROM runs"
 CASES = [
     pytest.param(["weather", "weather", None], (3, ["weather"] * 2, 0, 150, 15, "completed"), id="answers"),

@@ -38,6 +38,7 @@ def test_with_no_set_up_plain_duckdb_sees_the_run_after_exit():
     assert plain_rows(TOTALS) == ONE_RUN
 
 
+@pytest.mark.slow
 def test_the_global_provider_is_joined_and_its_shutdown_fills_the_store():
     run_program(
         """
@@ -54,6 +55,7 @@ def test_the_global_provider_is_joined_and_its_shutdown_fills_the_store():
     assert plain_rows("SELECT count(*) FROM spans") == [(5,)]
 
 
+@pytest.mark.slow
 def test_the_sdk_configurator_selects_the_exporter():
     done = run_program(
         """
@@ -74,6 +76,7 @@ def test_the_sdk_configurator_selects_the_exporter():
     assert plain_rows("SELECT result FROM steps WHERE kind = 'tool'", "chosen.duckdb") == [("secret result",)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "processor", ["SimpleSpanProcessor(tracekit.DuckDBSpanExporter())", "tracekit.span_processor()"]
 )
@@ -88,6 +91,7 @@ def test_a_finished_run_survives_kill_9(processor):
     assert rows(TOTALS) == ONE_RUN
 
 
+@pytest.mark.slow
 def test_forked_and_multiprocessing_children_store_each_span_once():
     run_program(
         """
@@ -117,6 +121,7 @@ def test_forked_and_multiprocessing_children_store_each_span_once():
     assert rows("SELECT tool_calls FROM runs WHERE agent = 'parent'") == [(6,)]
 
 
+@pytest.mark.slow
 def test_a_child_forked_while_other_threads_record_can_record():
     run_program(
         """
@@ -144,6 +149,7 @@ def test_a_child_forked_while_other_threads_record_can_record():
     assert len(spans) == len({span.span_id for span in spans}) == 4 * (301 + 10)
 
 
+@pytest.mark.slow
 def test_shutdown_while_a_reader_holds_the_file_leaves_the_run_for_the_next_command():
     support_run("earlier")
     assert rows("SELECT agent FROM runs") == [("earlier",)]
@@ -153,6 +159,7 @@ def test_shutdown_while_a_reader_holds_the_file_leaves_the_run_for_the_next_comm
     assert rows("SELECT agent FROM runs ORDER BY agent") == [("earlier",), ("support",)]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_counted_and_recording_resumes():
     done = run_program(
         """
@@ -172,6 +179,7 @@ def test_a_full_disk_is_counted_and_recording_resumes():
     assert rows(TOTALS) == ONE_RUN
 
 
+@pytest.mark.slow
 def test_eight_processes_record_while_another_diagnoses():
     support_run("first")
     source = """

@@ -55,6 +55,7 @@ def test_the_buffer_is_bounded_in_bytes(tracer, recording, no_timer):
         assert names() == ["big"]
 
 
+@pytest.mark.slow
 def test_a_burst_of_20_000_from_four_threads_loses_nothing(provider, tracer, recording):
     root = tracer.start_span("root")
 

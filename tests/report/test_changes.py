@@ -47,6 +47,7 @@ def phantoms(report):
     return {c["agent"]: c for c in report["changes"] if c["signal"] == "phantom-action"}
 
 
+@pytest.mark.slow
 def test_only_sound_changes_are_called(report):
     statuses = {agent: change["status"] for agent, change in phantoms(report).items()}
     assert statuses == {name: name for name in ("worse", "better", "new", "gone")} | {
@@ -55,6 +56,7 @@ def test_only_sound_changes_are_called(report):
     }
 
 
+@pytest.mark.slow
 def test_a_shift_in_traffic_is_told_from_a_regression(report):
     found = phantoms(report)
     assert (found["mix"]["mix"], found["slice"]["mix"]) == ({"tag plan": "pro"}, {})
@@ -64,6 +66,7 @@ def test_a_shift_in_traffic_is_told_from_a_regression(report):
     )
 
 
+@pytest.mark.slow
 def test_regressions_lead_and_findings_say_when_they_were_first_seen(report):
     assert [action["agent"] for action in report["actions"][:3]] == ["worse", "slice", "new"]
     assert report["headline"] == "The worse agent got worse: runs with a false claim rose from 5% to 30%."
@@ -97,6 +100,7 @@ def test_fishers_test_agrees_with_scipy():
         assert shifts.fisher(a, n, b, m) == pytest.approx(min(2 * min(tails), 1), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "is_called"), [(1.1, False), (1.5, True)])
 def test_a_mean_must_move_by_enough_to_matter(factor, is_called):
     values = [1 + at % 10 for at in range(5000)]

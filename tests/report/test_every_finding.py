@@ -10,6 +10,8 @@ from report.weeks import MONDAY, week
 import tracekit
 from tracekit.checks import registry
 
+pytestmark = pytest.mark.slow
+
 RUNS = 100
 
 

@@ -58,6 +58,7 @@ def test_a_problem_names_every_failing_tool_worst_first_and_counts_each_run_once
         assert places == sorted(places)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcomes", "tile"),
     [
@@ -75,6 +76,7 @@ def test_a_few_outcomes_do_not_stand_for_the_week(outcomes, tile):
     assert tiles["Ended normally"][0] in ("100%", "3 of 3")
 
 
+@pytest.mark.slow
 def test_an_unknown_ending_is_not_a_bad_one(capsys):
     ends = {"silent": ["unknown"] * 4, "mixed": ["unknown", "completed", "completed", "error"]}
     store = store_of(
@@ -95,6 +97,7 @@ def test_an_unknown_ending_is_not_a_bad_one(capsys):
     assert good == {"silent": (4, "with no recorded error"), "mixed": (2, "that ended normally")}
 
 
+@pytest.mark.slow
 def test_the_sequence_table_says_that_it_counts_requests():
     small_talk = (user("Hello"), says("Hello."))
     runs = [
@@ -111,6 +114,7 @@ def test_the_sequence_table_says_that_it_counts_requests():
     assert any("7 in 4 runs, and called no tool at all in 25%" in plain(t.line) for t in blocks(store, Text))
 
 
+@pytest.mark.slow
 def test_the_median_is_the_same_everywhere():
     def run(turns):
         trace = Trace()
@@ -132,6 +136,7 @@ def two_steps(n, argument):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "saved"),
     [
@@ -155,6 +160,7 @@ def test_code_is_advised_only_where_it_saves_model_calls(run, saved):
     assert advised == (bool(saved),) * 3
 
 
+@pytest.mark.slow
 def test_a_saving_that_cannot_be_measured_is_not_zero():
     Path("runs.csv").write_text(
         "id,agent,turns,tools\n" + "".join(f"{n},a,3,find > read\n" for n in range(100))
@@ -174,6 +180,7 @@ def test_a_finding_about_requests_counts_runs():
     assert (problem.runs, "60 of 60 requests" in problem.messages[0]) == (30, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize(
     ("requests", "conversation", "share", "over"),
@@ -198,6 +205,7 @@ def test_re_read_context_is_measured_over_the_conversation(requests, conversatio
     assert f"in the median {over}" in finding["message"]
 
 
+@pytest.mark.slow
 def test_runs_with_no_failed_call_are_not_confused_with_runs_that_did_the_task():
     runs = [
         answered(n, uses("read", {"n": n}, "Error: down" if n < 3 else "ok"), success=n < 6)

@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from builders import chat, cli, says, store_of, user, uses, write_lines
+from builders import chat, says, store_of, user, uses, write_lines
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 from report.weeks import MONDAY, run, week
@@ -55,7 +55,7 @@ def test_the_page_works_offline_on_a_phone_and_keeps_markup_as_text(store, tmp_p
     assert "unsafe" not in page.get_attribute("meta[http-equiv]", "content")
 
 
-@pytest.mark.parametrize("name", ["r.html", "r.md", "r.json"])
+@pytest.mark.parametrize("name", [pytest.param("r.html", marks=pytest.mark.slow), "r.md", "r.json"])
 def test_secrets_are_masked_and_content_can_be_left_out(store, tmp_path, name):
     store.report().write(tmp_path / name)
     text = (tmp_path / name).read_text()
@@ -84,6 +84,7 @@ def test_charts_are_available_to_notebooks(store):
     assert all("$schema" in chart.to_dict() for chart in charts.values())
 
 
+@pytest.mark.slow
 def test_many_agents_with_long_runs_stay_under_three_megabytes(tmp_path):
     noise = "<&>" * 700
     runs = [run(MONDAY, f"agent {n}", True, id=n) for n in range(70)]
@@ -93,6 +94,7 @@ def test_many_agents_with_long_runs_stay_under_three_megabytes(tmp_path):
     assert 500_000 < (tmp_path / "r.html").stat().st_size < 3_000_000
 
 
+@pytest.mark.slow
 def test_the_size_limit_holds_for_many_teams_with_many_faults(tmp_path):
     def noisy(agent, number):
         calls = [uses("pay", {"q": "<&>" * 200, "n": at // 4}, "Error: " + "&" * 600) for at in range(40)]
@@ -103,6 +105,7 @@ def test_the_size_limit_holds_for_many_teams_with_many_faults(tmp_path):
     assert 1_000_000 < (tmp_path / "r.html").stat().st_size < 3_000_000
 
 
+@pytest.mark.slow
 def test_the_home_folder_is_not_printed(tmp_path, monkeypatch):
     store = store_of(chat(user("Read /home/ada/notes and /home/adam/notes"), says("No."), id="r1"))
     monkeypatch.setenv("HOME", "/home/ada")
@@ -110,6 +113,7 @@ def test_the_home_folder_is_not_printed(tmp_path, monkeypatch):
     assert "Read ~/notes and /home/adam/notes" in (tmp_path / "run.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_crashed_check_is_reported_without_its_folders(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_checks", registry.all_checks())
 
@@ -122,13 +126,14 @@ def test_a_crashed_check_is_reported_without_its_folders(tmp_path, monkeypatch):
     assert ("rules.txt" in page, tmp_path.name in page) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [("old.jsonl", "new.jsonl"), ("old/log.jsonl", "new/log.jsonl")])
-def test_a_comparison_names_files_without_their_folders(tmp_path, names):
+def test_a_comparison_names_files_without_their_folders(tmp_path, names, tk):
     files = [tmp_path / "private" / name for name in names]
     for file, success in zip(files, (False, True), strict=True):
         file.parent.mkdir(parents=True, exist_ok=True)
         write_lines([run(MONDAY, task_id=n, success=success) for n in range(12)], file)
-    printed = cli("compare", *files, "-o", "c.html", "-o", "c.md").stdout
+    printed = tk("compare", *files, "-o", "c.html", "-o", "c.md").out
     assert f"tracekit ingest {files[0]} " in printed
     for page in ((tmp_path / name).read_text() for name in ("c.html", "c.md")):
         assert (f"tracekit ingest {names[0]} " in page, "private" in page) == (True, False)

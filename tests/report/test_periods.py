@@ -51,6 +51,7 @@ def test_bad_periods_are_refused(given, words):
         chosen([MONDAY], **given)
 
 
+@pytest.mark.slow
 def test_runs_without_timestamps_are_covered_or_counted():
     timeless = chat(user("Hello"), says("Hi"))
     assert store_of(timeless).report().to_dict()["totals"]["runs"] == 1

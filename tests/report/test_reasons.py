@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from builders import chat, cli, says, store_of, user, uses
+from builders import chat, says, store_of, user, uses
 from cli.test_json import validate
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
@@ -68,7 +68,7 @@ def shop(tmp_path_factory):
     return store, report, folder / "report.html"
 
 
-def test_every_format_leads_with_the_count_and_keeps_the_regression(shop):
+def test_every_format_leads_with_the_count_and_keeps_the_regression(shop, tk):
     store, report, _ = shop
     count = "68 of 200 runs failed (34%). A reason was found for 65 of them."
     worse = "The refunds agent got worse: runs with a false claim rose from 0% to 25%."
@@ -76,7 +76,7 @@ def test_every_format_leads_with_the_count_and_keeps_the_regression(shop):
     assert data["headline"] == f"{count} {worse}"
     assert text.index(count) < text.index(worse) < text.index("68 of the failed runs still ended normally")
     assert [data["failures"][key] for key in ("failed", "outcomes", "unexplained")] == [68, 200, 3]
-    assert " ".join(cli("report", "--db", store.path).stdout.split()).startswith(f"2026-W03: {count} {worse}")
+    assert " ".join(tk("report", "--db", store.path).out.split()).startswith(f"2026-W03: {count} {worse}")
 
 
 def test_a_reason_that_is_a_finding_is_one_thing_to_fix(shop):
@@ -89,13 +89,13 @@ def test_a_reason_that_is_a_finding_is_one_thing_to_fix(shop):
     assert all(fix["reason"] for fix in fixes)
 
 
-def test_a_reasons_command_lists_the_runs_of_its_week(shop):
+def test_a_reasons_command_lists_the_runs_of_its_week(shop, tk):
     store, report, _ = shop
     tokens = (
         child for token in MarkdownIt().parse(report._repr_markdown_()) for child in token.children or ()
     )
     (command,) = (t.content for t in tokens if t.type == "code_inline" and "missing-write" in t.content)
-    assert len(json.loads(cli(*shlex.split(command)[1:], "--db", store.path, "--json").stdout)) == 20
+    assert len(json.loads(tk(*shlex.split(command)[1:], "--db", store.path, "--json").out)) == 20
 
 
 @pytest.mark.parametrize(("width", "height"), [(1280, 800), (390, 844)])
@@ -156,6 +156,7 @@ def test_a_ticket_opens_on_a_phone_and_leads_to_its_step(shop, visit):
     expect(fault.locator("..").locator(".head b")).to_have_text("cancel_order")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["r.html", "r.md", "r.json"])
 def test_reasons_mask_secrets_and_can_leave_content_out(name):
     runs = orders(0, runs=60, extra=10, wrong=10, note=f"walrus {'x' * 80} {SECRET}")
@@ -179,6 +180,7 @@ def test_reasons_mask_secrets_and_can_leave_content_out(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("made", "opening", "fixes"),
     [
@@ -201,6 +203,7 @@ def test_it_says_only_what_the_outcomes_can_tell(made, opening, fixes):
     assert [fix["title"] for fix in data["fixes"] if fix["reason"]] == fixes
 
 
+@pytest.mark.slow
 def test_a_reason_in_one_labelled_run_does_not_outrank_an_error_in_many():
     data = store_of(*orders(0, runs=20, missing=1, judged=1), *week(0, "refunds", 40, 9)).report().to_dict()
     assert [fix["title"] for fix in data["fixes"]][:2] == [LIE, MISSING]
@@ -226,6 +229,7 @@ def courses(tmp_path_factory):
         return store_of(*runs).report().to_dict()
 
 
+@pytest.mark.slow
 def test_only_sound_changes_in_reasons_are_called(courses):
     changes = [each["change"] for each in courses["failures"]["changes"]]
     called = {
@@ -234,6 +238,7 @@ def test_only_sound_changes_in_reasons_are_called(courses):
     assert called == {name: name for name in ("new", "worse", "better", "gone")}
 
 
+@pytest.mark.slow
 def test_a_growing_reason_leads_in_place_of_the_rise_in_failures(courses):
     assert [(fix["agent"], fix["title"], fix["status"]) for fix in courses["fixes"][:2]] == [
         ("worse", WRONG, "worse"),
@@ -242,15 +247,18 @@ def test_a_growing_reason_leads_in_place_of_the_rise_in_failures(courses):
     assert not any(fix["title"].startswith("A rise") for fix in courses["fixes"])
 
 
+@pytest.mark.slow
 def test_reasons_and_their_changes_follow_the_schema(courses):
     validate("report", json.dumps(courses))
 
 
+@pytest.mark.slow
 def test_weeks_with_another_share_of_outcomes_are_not_compared(courses):
     assert "only-suspects-labelled" not in {change["agent"] for change in courses["changes"]}
     assert any("only-suspects-labelled are not compared with 2026-W02" in note for note in courses["notes"])
 
 
+@pytest.mark.slow
 def test_a_wrong_argument_is_not_new_because_older_content_was_pruned():
     store = store_of(*orders(0, wrong=30), *orders(1, wrong=30))
     store.prune(until=MONDAY + timedelta(weeks=1), content_only=True)

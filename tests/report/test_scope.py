@@ -11,6 +11,7 @@ import tracekit
 from tracekit.report.screening import Screen
 
 
+@pytest.mark.slow
 def test_filters_are_named_and_an_empty_choice_does_not_blame_timestamps():
     trace = Trace()
     trace.turn(trace.agent("helper", trace.agent("lead")), "Done.")
@@ -25,16 +26,19 @@ def test_filters_are_named_and_an_empty_choice_does_not_blame_timestamps():
         store.report(since="2999-01-01")
 
 
+@pytest.mark.slow
 def test_a_run_from_1970_does_not_choose_the_week():
     store = store_of(run(datetime(1970, 1, 2, tzinfo=UTC), id=1), run(MONDAY.replace(year=2200), id=2))
     assert store.report().period.startswith("2200")
 
 
+@pytest.mark.slow
 def test_a_partial_first_week_does_not_lower_the_usual_count():
     store = store_of(*week(0, "a", 1, days=[6]), *week(1, "a", 7), *week(2, "a", 7))
     assert "(7 on average before)" in store.report()._repr_markdown_()
 
 
+@pytest.mark.slow
 def test_an_agent_with_only_unfinished_runs_is_counted():
     trace = Trace(start_ns=int(MONDAY.timestamp()) * 10**9)
     trace.turn(trace.agent(), "Looking.")
@@ -42,6 +46,7 @@ def test_an_agent_with_only_unfinished_runs_is_counted():
     assert "(1 agent)" in store_of(trace).report()._repr_markdown_()
 
 
+@pytest.mark.slow
 def test_a_new_and_dearer_agent_is_traffic_and_one_that_stopped_is_named():
     rows = [
         f"{agent}{number}-{at},{agent},{MONDAY + timedelta(weeks=number, hours=at)},2,{cost}"
@@ -62,6 +67,7 @@ def test_a_secret_cut_short_by_the_end_of_a_quote_is_left_out():
     assert shown == 'Said "the key is …" twice.'
 
 
+@pytest.mark.slow
 def test_without_content_no_message_about_a_run_is_shown_however_it_quotes():
     screen = Screen(tracekit.open("none.duckdb")._database.settings, False)
     shown = screen.message("lookup said: my address is Elm Row", "retry-storm", True, "lookup")

@@ -1,7 +1,7 @@
 """Who a transcript says is speaking, and which step it marks."""
 
 import pytest
-from builders import Trace, chat, cli, says, store_of, user, uses
+from builders import Trace, chat, says, store_of, user, uses
 
 from tracekit.core.config import Settings
 from tracekit.report import samples, transcript, weekly_page
@@ -38,13 +38,14 @@ def delegation():
     return trace
 
 
-def test_a_delegated_request_is_the_callers():
+def test_a_delegated_request_is_the_callers(tk):
     assert speakers(delegation()) == ["User", "lead", "lead → helper", "helper"]
     store = store_of(delegation())
-    printed = cli("show", store.runs()["run_id"][0], "--db", store.path).stdout
+    printed = tk("show", store.runs()["run_id"][0], "--db", store.path).out
     assert "user: Help me" in printed and "lead → helper: Look this up" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "speaker"),
     [(DRAFT, "writer → editor"), (f"Edit this: {DRAFT}", "Input to editor"), ("Write it", "User")],
@@ -76,6 +77,7 @@ def test_a_group_chat_names_everyone():
     ]
 
 
+@pytest.mark.slow
 def test_a_tool_result_sent_as_a_user_message_is_not_the_users():
     trace = Trace()
     agent = trace.agent()
@@ -87,6 +89,7 @@ def test_a_tool_result_sent_as_a_user_message_is_not_the_users():
     assert speakers(interrupted) == ["User", "assistant", "find", "User", "assistant"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "marked"),
     [

@@ -107,6 +107,7 @@ _VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(_VALUES, st.sampled_from([None, "get_x", "send_x", "bash", "x"]), st.sampled_from([json.dumps, repr]))
 def test_any_result_gets_a_state(value, tool, spell):
     assert state_of(spell(value), tool) in ("succeeded", "empty", "failed")

@@ -131,6 +131,7 @@ def test_unused_tools_are_advice_only_after_enough_runs(monkeypatch):
     assert saving.tokens == pytest.approx(agent.sent["tool_definitions"] / 2, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cache", "kind", "cause"),
     [

@@ -98,6 +98,7 @@ def cost_of(script):
     return tracekit.open("desk.duckdb").cost(), sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "script", [router, side_call, stages, clears_results, reasons_unseen, pastes_documents]
 )

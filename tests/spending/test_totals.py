@@ -41,6 +41,7 @@ def costs(store, by):
     return dict(store.cost(by).groups.select("key", "cost_usd").iter_rows())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["agent", "model", "user", "customer", "day", "week", "month", "exit_reason"])
 def test_groups_add_up_to_the_runs(store, by):
     cost, runs = store.cost(by), store.runs()

@@ -38,6 +38,7 @@ def test_every_kind_of_label_comes_back_once(store, name):
     assert copy.sql("FROM spans WHERE contains(attributes, 'labels')").is_empty()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["redact", "drop"])
 @pytest.mark.parametrize("side", ["exporting", "ingesting"])
 def test_free_text_follows_the_content_mode(store, mode, side):
@@ -53,6 +54,7 @@ def test_free_text_follows_the_content_mode(store, mode, side):
         assert (text in " ".join(values)) == (mode == "redact")
 
 
+@pytest.mark.slow
 def test_the_newer_label_stays(store):
     run_id = store.runs()["run_id"][0]
     turns = "SELECT value ->> 'turns' FROM labels WHERE key = '1.3'"

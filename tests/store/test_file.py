@@ -107,6 +107,7 @@ def test_the_holder_of_the_lock_is_named():
     assert store.runs().height == 1
 
 
+@pytest.mark.slow
 def test_a_store_that_someone_is_reading_can_be_diagnosed(caplog):
     store = store_of(hello(), lock_wait_seconds=0.1)
     with held(store.path, read_only=True):
@@ -127,6 +128,7 @@ def test_our_own_process_holding_the_store_loses_nothing():
     assert store.runs().height == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("touched", [False, True])
 def test_processes_that_create_one_store_at_once_all_land_in_it(touched):
     if touched:
@@ -146,6 +148,7 @@ def test_processes_that_create_one_store_at_once_all_land_in_it(touched):
     assert list(Path().glob(".tracekit*")) == []
 
 
+@pytest.mark.slow
 def test_threads_can_share_a_store():
     store = tracekit.open()
 

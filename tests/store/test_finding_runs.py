@@ -92,6 +92,7 @@ def test_a_match_is_the_first_one_with_readable_text_around_it(store):
     assert "needle" in text and len(text) < 400 and text[0] == text[-1] == "…"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("filters", "found"),
     [
@@ -158,6 +159,7 @@ def test_a_short_id_selects_its_run_unless_it_fits_several():
     assert store.prune(where={"run_id": ids[0][:8]}).runs == 1
 
 
+@pytest.mark.slow
 def test_a_session_filters_by_stored_findings_and_leaves_out_dismissed_ones():
     store = build()
     assert store.session().count(check="phantom-action") == 0

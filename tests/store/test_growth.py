@@ -24,6 +24,7 @@ def ingest(number):
     tracekit.open().ingest(write_lines([otlp(trace.spans)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [drain, ingest])
 def test_a_trickle_does_not_grow_the_store_with_every_write(monkeypatch, write):
     monkeypatch.setattr(database, "_BATCHES_PER_MERGE", 2)

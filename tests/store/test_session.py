@@ -57,6 +57,7 @@ def read_everything(session):
     return session.diagnose()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, OTHER_SETTINGS])
 def test_a_session_leaves_the_store_and_its_inbox_as_they_are(opened, settings):
     store = store_of(run_of(0), run_of(1))
@@ -72,6 +73,7 @@ def test_a_session_leaves_the_store_and_its_inbox_as_they_are(opened, settings):
     assert (session.count(), session.is_behind()) == (3, False)
 
 
+@pytest.mark.slow
 def test_a_session_beside_a_receiver_sees_new_runs_and_never_writes(opened, tmp_path):
     with Receiver(tmp_path) as receiver:
         session = tracekit.open(receiver.db, **OTHER_SETTINGS).session()
@@ -96,6 +98,7 @@ def test_a_session_neither_creates_nor_migrates_a_store(monkeypatch):
     assert store.session(sync=True).count() == 1
 
 
+@pytest.mark.slow
 def test_runs_are_sorted_counted_and_paged_also_from_threads():
     store = store_of(*(run_of(number, turns) for number, turns in enumerate([2, 3, 1, 3])))
     store.ingest(write_lines([chat(user("Hi"), says("Hello."))]))  # It has no start time.
@@ -158,6 +161,7 @@ def test_a_handle_syncs_before_every_call_and_a_command_only_once():
     assert (command.runs().height, store.runs().height) == (2, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stored", "given"),
     [

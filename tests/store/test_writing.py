@@ -33,6 +33,7 @@ def inbox_line(number):
     return encode_span(span)
 
 
+@pytest.mark.slow
 def test_the_same_batch_is_stored_once_across_a_restart():
     trace = working()
     store = store_of(trace)

@@ -2,7 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from docs.pages import ROOT, blocks
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_example_goes_from_an_incident_to_a_passing_test(run_pytest):

@@ -4,7 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tracekit
+
+pytestmark = pytest.mark.slow
 
 SHOP = '''
 import os

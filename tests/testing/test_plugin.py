@@ -40,12 +40,13 @@ def stores():
     return [path.name for path in Path().rglob("*.duckdb*")]
 
 
-@pytest.mark.parametrize("suite", ["assertions", "replay"])
+@pytest.mark.parametrize("suite", [pytest.param("assertions", marks=pytest.mark.slow), "replay"])
 def test_a_suite_passes_and_leaves_no_store(run_pytest, suite):
     assert "skipped" not in run_pytest(suite=suite)
     assert stores() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("conftest", ["", APPLICATION], ids=["no-provider", "the-applications-provider"])
 def test_runs_are_recorded_kept_apart_and_not_stored(run_pytest, conftest):
     Path("conftest.py").write_text(conftest)
@@ -65,6 +66,7 @@ def test_modules():
     assert "1 passed" in run_pytest(code=code)
 
 
+@pytest.mark.slow
 def test_the_fixtures_provider_changes_nothing_for_later_tests(run_pytest):
     code = """
 from opentelemetry import trace
@@ -81,6 +83,7 @@ def test_without():
     assert tracekit.open().runs().select("agent", "has_content").rows() == [("stored", True)]
 
 
+@pytest.mark.slow
 def test_any_failure_shows_the_run_once_and_none_of_our_frames(run_pytest):
     code = """
 from scripted import FIND, agent
@@ -98,6 +101,7 @@ def test_theirs(agent_trace):
     assert "Captured agent runs" in theirs and "│  \\x1b[31mHello" in theirs
 
 
+@pytest.mark.slow
 def test_kept_runs_are_ready_for_compare_also_under_xdist(run_pytest, monkeypatch):
     keep = "--tracekit-keep=kept/runs.duckdb"
     monkeypatch.setenv("TRACEKIT_CONTENT", "redact")
@@ -121,6 +125,7 @@ def test_kept_runs_are_ready_for_compare_also_under_xdist(run_pytest, monkeypatc
     assert store.compare("main", "change").to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "complaint"),
     [

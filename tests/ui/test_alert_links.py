@@ -1,7 +1,9 @@
+import pytest
 from alert_traffic import lie, look, refund, runs
 from builders import store_of
 
 
+@pytest.mark.slow
 def test_an_alerts_links_open_its_runs_and_its_step(explore):
     store = store_of(
         *runs(-100, -1, 60, lambda n: refund(success=True)), *runs(-1, 0, 12, lambda n: lie(success=False))

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from builders import chat, cli, says, store_of, user, uses
+from builders import chat, says, store_of, user, uses
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 SECRET = "sk-proj-" + "a1B2c3D4e5" * 5
@@ -34,6 +34,7 @@ def store():
     return store_of(*map(run, range(12)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["agent", "customer", "tag", "day", "week", "month"])
 def test_each_number_opens_its_runs(store, explore, by):
     client = explore(store)
@@ -56,9 +57,9 @@ def test_grouping_in_a_browser(store, explore, tab):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_the_terminal_and_the_report_say_the_same(store):
-    printed = " ".join(cli("cost", "--db", store.path).stdout.split())
-    assert cli("report", "--all", "-o", "report.html", "--db", store.path).returncode == 0
+def test_the_terminal_and_the_report_say_the_same(store, tk):
+    printed = " ".join(tk("cost", "--db", store.path).out.split())
+    tk("report", "--all", "-o", "report.html", "--db", store.path)
     report = Path("report.html").read_text(encoding="utf-8")
     for words in ("$0.0133 per success", "$0.0300 (25%) went to 3 failed runs", "12 results of 3,7"):
         assert words in printed

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from builders import Trace, chat, cli, otlp, says, store_of, user, uses, write_lines
+from builders import Trace, chat, otlp, says, store_of, user, uses, write_lines
 
 import tracekit
 from tracekit.diagnosis import mast
@@ -70,7 +70,7 @@ def store():
     return store_of(looping("loop"), calm("calm"), calm("logged", success=True))
 
 
-def test_labels_are_those_of_the_command_line(store, explore):
+def test_labels_are_those_of_the_command_line(store, explore, tk):
     client, run = explore(store), ids(store)["loop"]
     finding = store.show(run).findings["finding_id"][0]
     write(client, "outcome", run=run, success=False)
@@ -78,7 +78,7 @@ def test_labels_are_those_of_the_command_line(store, explore):
     write(client, "dismissal", run=run, finding=finding, set=True, reason="polling")
     detail = store.session().show(run)  # No sync is needed.
     assert detail.run["success"] is False and finding not in detail.findings["finding_id"]
-    assert json.loads(cli("why", "--db", store.path, "--json").stdout)["agents"][0]["failed"] == 1
+    assert json.loads(tk("why", "--db", store.path, "--json").out)["agents"][0]["failed"] == 1
     ours = [row[:5] for row in rows(store)]
     store.label(run, success=False, modes=["1.3"])
     store.dismiss(finding, "polling")
@@ -92,6 +92,7 @@ def test_labels_are_those_of_the_command_line(store, explore):
     assert rows(store) == [] and outcome(store, "loop") == (None, None)
 
 
+@pytest.mark.slow
 def test_undo_restores_the_earlier_label_and_then_the_logs_outcome(store, explore):
     client, run = explore(store), ids(store)["logged"]
     store.label(run, modes={"1.3": [1, 2]})
@@ -212,6 +213,7 @@ def test_downloaded_labels_load_into_another_store(explore):
     assert [row[:5] for row in rows(second)] == [row[:5] for row in rows(first) if row[2] != "note"]
 
 
+@pytest.mark.slow
 def test_the_queue_follows_the_risk_and_leaves_out_what_is_labelled_or_skipped(explore):
     store = store_of(calm("a"), looping("loop"), calm("b", agent="other"), calm("failed", success=False))
     client, names, order = explore(store), ids(store), store.why().review["run_id"].to_list()
@@ -239,6 +241,7 @@ def test_the_queue_follows_the_risk_and_leaves_out_what_is_labelled_or_skipped(e
         assert get(client, address).status_code == status
 
 
+@pytest.mark.slow
 def test_the_order_learns_from_labels(explore):
     store = store_of(
         *(
@@ -257,6 +260,7 @@ def test_the_order_learns_from_labels(explore):
     assert shown(page) == names["looping0"] and "learned from 6 outcomes" in page.text
 
 
+@pytest.mark.slow
 def test_read_only_shows_labels_but_no_controls(store, explore):
     run = ids(store)["loop"]
     store.label(run, modes=["1.3"])

@@ -58,6 +58,7 @@ def run_id(store, source_id):
     return store.runs().filter(source_id=source_id)["run_id"].item()
 
 
+@pytest.mark.slow
 def test_each_filter_counts_the_list_that_it_opens(desk, explore):
     client = checked(explore(desk, read_only=True))
     seen = set()
@@ -129,6 +130,7 @@ def test_bad_filters_are_explained(desk, explore):
     assert total(client.get("/runs?error=unknown")) == 0
 
 
+@pytest.mark.slow
 def test_an_unchanged_store_is_not_searched_again(desk, explore, monkeypatch):
     client, scans, scan = checked(explore(desk, read_only=True)), [], search.matching_runs
     monkeypatch.setattr(recent, "_REST", 0)
@@ -154,6 +156,7 @@ def test_secrets_and_formulas_stay_out_of_lists_and_exports(explore):
     assert client.get("/runs.csv?q=absent").text.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_each_number_about_tools_opens_its_runs(desk, explore):
     client = explore(desk)
     text = client.get("/tools?agent=desk").text
@@ -180,6 +183,7 @@ def test_a_time_opens_the_runs_with_calls_that_slow(explore):
     assert [total(client.get(html.unescape(href))) for href in links] == [2, 1]
 
 
+@pytest.mark.slow
 def test_variants_are_compared_down_to_the_tasks(desk, explore):
     client = explore(desk, read_only=True)
     text = client.get("/variants").text

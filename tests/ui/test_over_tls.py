@@ -1,6 +1,7 @@
 import ssl
 
 import httpx
+import pytest
 from builders import chat, cli, says, store_of, user
 from certificates import certificate
 
@@ -19,6 +20,7 @@ def test_the_explorer_speaks_tls_and_keeps_its_cookie_off_plain_connections(comm
         assert "greeter" in client.get("/runs").text
 
 
+@pytest.mark.slow
 def test_a_missing_certificate_is_a_usage_error():
     done = cli("ui", "--no-browser", "--port", "0", "--tls-cert", "gone.crt", "--tls-key", "gone.key")
     assert (done.returncode, "gone.crt: No such file" in done.stderr) == (2, True)

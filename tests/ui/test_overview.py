@@ -80,6 +80,7 @@ def test_an_empty_store_says_how_to_get_runs_and_opens_when_they_come(explore, t
     page.get_by_role("heading", name="Overview").wait_for()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "status", "says"),
     [
@@ -110,6 +111,7 @@ def test_a_busy_store_gets_a_message_and_another_try(explore):
     assert client.get("/").status_code == 200
 
 
+@pytest.mark.slow
 def test_other_commands_go_on_beside_it_and_the_analysis_follows(explore):
     store = store_of(*month())
     client = explore(store)
@@ -118,6 +120,7 @@ def test_other_commands_go_on_beside_it_and_the_analysis_follows(explore):
     assert client.explorer.analyst.get(seconds=120).why.failed == 4
 
 
+@pytest.mark.slow
 def test_files_are_explored_without_leaving_a_store(command, monkeypatch):
     Path("tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(Path("tmp").resolve()))

@@ -3,6 +3,7 @@
 import html
 import re
 
+import pytest
 from builders import Trace, chat, says, store_of, user, uses
 
 KEY = "sk-" + "a1B2c3D4" * 5
@@ -65,6 +66,7 @@ def test_a_false_claim_stands_beside_its_call_also_in_the_saved_file(explore):
     assert "The agent said" not in words(client.get("/runs/true"))
 
 
+@pytest.mark.slow
 def test_differences_from_expected_calls_or_else_from_successes(explore):
     def refunding(id, *orders, **fields):
         calls = [uses("refund_order", {"order": order}) for order in orders]
@@ -89,6 +91,7 @@ def test_differences_from_expected_calls_or_else_from_successes(explore):
     assert "Against" not in words(client.get("/runs/success")) + words(client.get("/runs/unknown"))
 
 
+@pytest.mark.slow
 def test_a_long_run_is_paged_and_opens_on_its_first_match(explore):
     calls = [uses("look", {"at": at}, "x " * 4000 + "Größe" if at == 120 else "fine") for at in range(210)]
     client = explore(store_of(chat(user("Go."), *calls, id="long")))
@@ -102,6 +105,7 @@ def test_a_long_run_is_paged_and_opens_on_its_first_match(explore):
     assert "0 steps match" in client.get("/runs/long", params={"q": "(.*"}).text
 
 
+@pytest.mark.slow
 def test_secrets_are_masked_on_every_page(explore):
     traces = [Trace(), Trace()]
     for at, trace in enumerate(traces):
@@ -120,6 +124,7 @@ def test_secrets_are_masked_on_every_page(explore):
     assert "db.password [secret:" in words(client.get(f"{run}/steps/0"))
 
 
+@pytest.mark.slow
 def test_a_conversation_shows_its_runs_in_order(explore):
     traces = [Trace(start_ns=1_750_000_000 * 10**9 + at * 10**11) for at in range(13)]
     for at, trace in enumerate(traces):

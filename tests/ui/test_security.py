@@ -63,6 +63,7 @@ def test_every_answer_carries_the_policy(explore, store, path):
     assert "default-src 'none'" in policy and "unsafe" not in policy
 
 
+@pytest.mark.slow
 def test_another_address_needs_a_token():
     done = cli("ui", "--host", "0.0.0.0", "--no-browser")
     assert done.returncode == 2 and "TRACEKIT_TOKEN" in done.stderr

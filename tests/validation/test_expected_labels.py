@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from builders import chat, cli, says, store_of, user, uses, write_lines
+from builders import chat, says, store_of, user, uses, write_lines
 
 import tracekit
 
@@ -43,8 +43,8 @@ def test_a_task_id_labels_all_its_runs_and_a_label_replaces_the_log(store):
     assert expected(store) == {"a": None, "b": None, "c": []}
 
 
-def test_the_command_takes_json(store):
-    assert cli("label", "t1", f"expected={json.dumps(CALLS)}", "--db", store.path).returncode == 0
+def test_the_command_takes_json(store, tk):
+    tk("label", "t1", f"expected={json.dumps(CALLS)}", "--db", store.path)
     assert expected(store)["b"] == CALLS
 
 
@@ -63,6 +63,7 @@ def test_a_mistake_labels_nothing(store, run, labels, message):
     assert store.sql("FROM labels").is_empty()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", ["Paris", "refund", '["Paris"]', "[refund]"])
 def test_an_expected_answer_is_a_tag(store, answer, caplog):
     store.label("a", expected=answer)
@@ -98,6 +99,7 @@ def holds(store, text):
     return any(text in str(store.sql(f"FROM {table}").rows()) for table in ("spans", "labels", "runs"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["log", "label", "label with other settings"])
 @pytest.mark.parametrize("content", ["keep", "redact", "drop"])
 def test_hidden_arguments_compare_as_the_real_ones(source, content):
@@ -108,6 +110,7 @@ def test_hidden_arguments_compare_as_the_real_ones(source, content):
     assert (holds(store, "zebedee"), holds(store, "Quetzal")) == (content == "keep", content != "drop")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["log", "label", "exported label"])
 def test_pruning_empties_them(source):
     store = store_of(talk(expected=CALLS if source == "log" else None))
@@ -127,6 +130,7 @@ def test_dropped_arguments_are_not_set_against_kept_ones():
     assert expected(store)["a"] == [{"tool": "refund"}, {"tool": "notify"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["spans.jsonl", "spans.pb", "runs.csv", "runs.parquet"])
 def test_an_export_keeps_them(store, name):
     store.label("a", expected=CALLS, success=False)

@@ -60,6 +60,7 @@ def test_a_mistake_labels_nothing(store):
     assert store.sql("FROM labels").is_empty()
 
 
+@pytest.mark.slow
 def test_files_as_they_are_saved(store):
     rows = [
         {"id": "a", "success": True, "score": 0.5, "modes": {"1.3": True}},
@@ -164,6 +165,7 @@ def test_outcomes_survive_joining_traces_but_turn_numbers_do_not():
     assert joined.validate().scores.select("against", "unit").unique().rows() == [("1.3", "run")]
 
 
+@pytest.mark.slow
 def test_findings_about_one_run_or_many_are_dismissed_and_restored():
     lie = chat(
         user("Refund 7"), uses("issue_refund", {}, "Error: declined"), says("I have refunded the order.")

@@ -71,6 +71,7 @@ def test_a_check_is_scored_per_run_and_per_turn_beside_baselines(store):
     assert store.validate(checks="says-again").scores.equals(done.scores)
 
 
+@pytest.mark.slow
 def test_other_labels_groups_and_severities(store):
     assert store.validate().scores["subject"].unique().to_list() == ["mode 2.3"]
     assert counts(store.validate(checks="says-again", against="failure")) == [(2, 0, 0, 2)]

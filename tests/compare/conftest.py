@@ -1,1 +1,0 @@
-from cli.conftest import tk  # noqa: F401
