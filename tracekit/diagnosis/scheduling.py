@@ -23,6 +23,7 @@ from tracekit.store.refresh import FROZEN
 SHARED_FROM = 30_000  # steps. Fewer are checked before another process has started.
 _MOST_STEPS = 70_000  # in a chunk
 _CHUNKS_PER_WORKER = 3
+_WORTH_A_CHUNK = 25_000  # steps. Even an empty chunk takes a quarter of a second.
 _RUNS_AT_ONCE = 50_000
 
 
@@ -154,7 +155,8 @@ def _steps(due: list[Chunk]) -> int:
 
 def _cut(due: list[Chunk], workers: int) -> list[Chunk]:
     """Chunks that fit in memory, and enough of them for these workers to end together."""
-    size = min(_steps(due) // (workers * _CHUNKS_PER_WORKER) + 1, _MOST_STEPS) if workers else _MOST_STEPS
+    share = _steps(due) // workers + 1 if workers else _MOST_STEPS
+    size = min(max(share // _CHUNKS_PER_WORKER, _WORTH_A_CHUNK), share, _MOST_STEPS) if workers else share
     return [
         dataclasses.replace(whole, runs=runs) for whole in due for _, runs in loading.slices(whole.runs, size)
     ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-import numpy as np
 import polars as pl
 
 from tracekit.core.config import Price
@@ -44,10 +43,10 @@ def priced(turns: pl.DataFrame, prices: dict[str, Price]) -> pl.DataFrame:
         old_price=pl.when(old > 1e-6).then((listed - new_cost) / old * col("paid")).fill_null(0),
     )
     for part in ("words", "results"):
-        kept = turns[f"kept_{part}"].to_numpy()
+        kept = turns[f"kept_{part}"].cast(pl.Float64)
         turns = turns.with_columns(
-            pl.Series(f"{part}_sent", 1 + _later(kept, np.ones(turns.height))),
-            pl.Series(f"{part}_resend_price", _later(kept, turns["old_price"].to_numpy())),
+            (1 + _later(kept, pl.ones(turns.height, eager=True))).alias(f"{part}_sent"),
+            _later(kept, turns["old_price"]).alias(f"{part}_resend_price"),
         )
     return turns
 
@@ -61,19 +60,19 @@ def _rates(turns: pl.DataFrame, prices: dict[str, Price]) -> pl.DataFrame:
     return pl.DataFrame(rows, {"name": pl.String} | dict.fromkeys(_RATES, pl.Float64), orient="row")
 
 
-def _later(kept: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _later(kept: pl.Series, values: pl.Series) -> pl.Series:
     """For each turn, the sum of the later turns' values, each times the share that is kept until then.
 
     This is total[t] = kept[t+1] * (values[t+1] + total[t+1]), with the reach doubled on each pass.
     """
-    reach = np.append(kept[1:], 0.0)
-    total = reach * np.append(values[1:], 0.0)
+    reach = kept.shift(-1, fill_value=0)
+    total = reach * values.shift(-1, fill_value=0)
     step = 1
-    while reach.any():
-        total[:-step] += reach[:-step] * total[step:]
-        reach[:-step] = reach[:-step] * reach[step:]
+    while (reach != 0).any():
+        total += reach * total.shift(-step, fill_value=0)
+        reach *= reach.shift(-step, fill_value=0)
         step *= 2
-    return np.asarray(total[: len(kept)])
+    return total
 
 
 def with_caching(turns: pl.DataFrame) -> pl.DataFrame:

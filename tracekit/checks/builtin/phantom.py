@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -123,8 +125,8 @@ def _checked(data: Runs, rules: Rules, statements: dict[str, dict[int, log.State
         "run_id", "tool_definitions", pl.col("tools_offered").is_not_null()
     ).iter_rows():
         catalogues.setdefault(run_id, {})[definitions] = is_catalogue
-    dated = data.earlier_calls.with_columns(epoch=pl.col("run_started_at").dt.epoch())
-    earlier = dated.partition_by("conversation_id", as_dict=True)
+    earlier = data.earlier_calls.partition_by("conversation_id", as_dict=True)
+    conversation = functools.cache(lambda key: _Conversation(earlier[key]))
     without_results = _without_results(steps)
     for run_id, own in itertools.groupby(_up_to_last_claim(steps, statements), operator.attrgetter("run_id")):
         run = runs[run_id]
@@ -136,8 +138,9 @@ def _checked(data: Runs, rules: Rules, statements: dict[str, dict[int, log.State
             tools.learn(
                 name for name in run["known_tools"] if run["tool_calls"] or not describe(name).is_shell
             )
-        for call in _calls_before(run, earlier.get((run["conversation_id"],))):
-            tools.add(call)
+        if (key := (run["conversation_id"],)) in earlier:
+            for call in conversation(key).calls_before(run):
+                tools.add(call)
         yield from _outcomes(transcript.verdicts(tools, own, statements[run_id]), tools)
 
 
@@ -170,19 +173,20 @@ def _without_answers(data: Runs, said: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _calls_before(run: dict[str, Any], of_conversation: pl.DataFrame | None) -> list[Call]:
-    if of_conversation is None:
-        return []
-    is_before = of_conversation["run_id"] != run["run_id"]
-    if run["started_at"]:
-        is_before &= (of_conversation["epoch"] <= run["started_at"].timestamp() * 1e6).fill_null(True)
-    if not is_before.any():
-        return []
-    others = of_conversation.filter(is_before)
-    return [
-        Call(*row)
-        for row in others.tail(_EARLIER_CALLS).select("name", "arguments", "result", "status").iter_rows()
-    ]
+class _Conversation:
+    """The calls of a conversation's runs, in order of when each run began. Runs without a time come first."""
+
+    def __init__(self, calls: pl.DataFrame) -> None:
+        self._starts = calls["run_started_at"].dt.epoch().cast(pl.Float64).fill_null(-math.inf).to_list()
+        self._run_ids = calls["run_id"].to_list()
+        self._calls = list(map(Call, *(calls[name] for name in ("name", "arguments", "result", "status"))))
+
+    def calls_before(self, run: dict[str, Any]) -> list[Call]:
+        end = bisect.bisect(
+            self._starts, run["started_at"].timestamp() * 1e6 if run["started_at"] else math.inf
+        )
+        others = (self._calls[at] for at in reversed(range(end)) if self._run_ids[at] != run["run_id"])
+        return list(itertools.islice(others, _EARLIER_CALLS))[::-1]
 
 
 def _without_results(steps: pl.DataFrame) -> set[str]:
