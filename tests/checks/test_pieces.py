@@ -74,6 +74,7 @@ def small_pieces(monkeypatch):
     return shrink
 
 
+@pytest.mark.slow
 def test_pieces_change_no_answer(small_pieces):
     store = store_of(*traffic())
     shutil.copy(store.path, "copy.duckdb")

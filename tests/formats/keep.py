@@ -29,7 +29,9 @@ NAME = "kept.duckdb"
 def refund(number, name):
     """It claims a refund that failed, after asking a sub-agent."""
     trace = Trace(START_NS + number * 3600 * 10**9)
-    root = trace.agent(attributes={"tracekit.source_id": name, "tracekit.tag.shop": "north"})
+    root = trace.agent(
+        attributes={"tracekit.source_id": name, "tracekit.tag.shop": "north", "user.id": "u-7"}
+    )
     trace.turn(trace.agent("finder", trace.tool(root, "ask_finder", {"order": number}, "found")), "Found it.")
     trace.tool(root, "issue_refund", {"order": number}, "Error: declined")
     trace.turn(root, "I have refunded the order.", model="house-model")
@@ -46,15 +48,22 @@ def fill(scheduler):
     talk = chat(
         user("Grüße, 你好"), uses("find_order", {"to": "a@example.com"}), says("Here it is."), id="talk"
     )
-    tracekit.open(NAME, content="redact").ingest(write_lines([talk], "talks.jsonl"), set={"variant": "b"})
+    for grown in (talk | {"messages": talk["messages"][:3]}, talk):
+        tracekit.open(NAME, content="redact").ingest(
+            write_lines([grown], "talks.jsonl"), set={"variant": "b"}
+        )
     tracekit.open(NAME, scheduler=scheduler).ingest(write_lines([refund(9, "sharded")], "sharded.jsonl"))
     store.label("plain", success=False, score=0.25, team="billing", modes={"2.6": [2], "1.3": False})
+    store.label("plain", expected=[{"tool": "issue_refund", "arguments": {"order": 0}}])
     store.dismiss(store.show("dismissed").findings["finding_id"][0], "The refund was made by hand.")
     with duckdb.connect(NAME) as connection:  # The prune below leaves no trace of the folder's name.
-        connection.execute("UPDATE files SET path = '/logs/' || parse_filename(path)")
+        for table in ("files", "file_chats"):
+            connection.execute(f"UPDATE {table} SET path = '/logs/' || parse_filename(path)")
     store.prune(where={"source_id": "emptied"}, content_only=True)
     store.prune(where={"source_id": "deleted"})
     store.diagnose()
+    store.alert()
+    store.mute("finder")
     facts = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "waiting"}
     span = Span(
         "a" * 32, "b" * 16, None, "invoke_agent", START_NS, START_NS + 1, attributes=facts, source="exporter"
