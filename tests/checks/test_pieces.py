@@ -1,5 +1,6 @@
 """A store that is read in many pieces gives the same answers as one that is read whole."""
 
+import functools
 import json
 import random
 import shutil
@@ -10,6 +11,7 @@ from builders import START_NS, Trace, store_of
 
 import tracekit
 from tracekit.checks import pieces, registry
+from tracekit.core import config
 from tracekit.diagnosis import loading, scheduling
 from tracekit.report import weekly_page
 
@@ -105,3 +107,12 @@ def test_a_users_check_of_an_agent_gets_whole_frames(small_pieces, monkeypatch):
     runs, invocations, _, _ = seen["chat"][1]
     assert runs[0]["tool_sequence"] == ["find"] * 4
     assert "never_used" in invocations[0]["tools_offered"]
+
+
+@pytest.mark.slow
+def test_runs_that_change_before_they_are_checked_are_not_taken_for_sound(small_pieces):
+    path = store_of(*traffic()).path
+    small_pieces()
+    rebuild = functools.cache(lambda: tracekit.open(path).sync(rebuild=True))
+    store = tracekit.Store(config.load(db=path), lambda task, *_: task == "Checking runs" and rebuild())
+    assert any("90 runs changed in the store" in note for note in store.diagnose().notes)

@@ -20,6 +20,7 @@ def refunds():
             yield run | {"agent": "orders"}
 
 
+@pytest.mark.slow
 def test_many_small_pieces_give_the_same_answer_as_one(monkeypatch):
     expected = {"expected": [{"tool": "update_address", "arguments": {"city": "Oslo"}}]}
     store = store_of(

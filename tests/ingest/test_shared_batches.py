@@ -47,6 +47,7 @@ def loaded(workers, content):
 
 
 @pytest.mark.parametrize("content", ["keep", "redact"])
+@pytest.mark.slow
 def test_records_that_depend_on_earlier_batches(monkeypatch, content):
     write_log()
     alone = loaded(1, content)

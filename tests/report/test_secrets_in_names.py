@@ -38,6 +38,7 @@ def store(tmp_path_factory):
 
 
 @pytest.mark.parametrize("content", [True, False])
+@pytest.mark.slow
 def test_the_report(store, tmp_path, content):
     report = store.report(content=content)
     for name in ("r.html", "r.md", "r.json"):

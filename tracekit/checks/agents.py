@@ -45,7 +45,10 @@ class AgentData(AgentBasics):
             self.invocations = self.collect(lambda part: pieces.compact(_slim(part)))
 
     def parts(self) -> Iterator[AgentRuns]:
-        """Its share of each piece. No run is split, and no conversation that it leads."""
+        """Its share of each piece. No run is split, and no conversation that it leads.
+
+        A part's `everyone` holds only that piece.
+        """
         if self._only:
             yield self._only
             return
@@ -77,7 +80,7 @@ class AgentData(AgentBasics):
     @property
     def whole(self) -> AgentRuns:
         """All its runs at once, as a user's check reads them."""
-        return self._only or self.everyone.whole.agent(self.agent, self.delegates)
+        return self.everyone.whole.agent(self.agent, self.delegates)
 
 
 def _slim(part: AgentRuns) -> pl.DataFrame:
@@ -88,7 +91,7 @@ def by_agent(everyone: Pieces, names: Collection[str] | None = None) -> Iterator
     """Each agent that worked in a finished run, in order of name. Small agents are read together."""
     chosen = sorted(name for name in everyone.places if names is None or name in names)
     for group, fits in [(chosen, True)] if everyone.is_one else _groups(everyone, chosen):
-        places = (everyone.places[name] for name in group)
+        places = (everyone.present[name] for name in group)
         piece = everyone.whole if everyone.is_one else everyone.at(pl.concat(places)) if fits else None
         yield from (AgentData(name, everyone, piece) for name in group)
 
@@ -98,7 +101,7 @@ def _groups(everyone: Pieces, names: list[str]) -> list[tuple[list[str], bool]]:
     groups: list[tuple[list[str], bool]] = []
     room = -1
     for name in names:
-        size = int(everyone.sizes.gather(everyone.places[name]).sum())
+        size = int(everyone.sizes.gather(everyone.present[name]).sum())
         if size > room:
             room = pieces.MOST_STEPS
             groups.append(([], size <= room))

@@ -21,6 +21,7 @@ Role = Literal["loop", "loop-effect", "turn-cap", "claims", "fixed-turns", "fixe
 # Sections of the settings, and "known_tools", for the columns of `Runs.runs` that are learnt from other runs.
 Input = Literal["claims", "tools", "budgets", "contracts", "known_tools"]
 # Given the invocations and the settings, a condition on `runs`: those in which the check can see its fault.
+# It may be given some whole runs at a time, so it must judge each run by itself.
 Need = Callable[[pl.DataFrame, Settings], pl.Expr]
 Evidence = list[dict[str, Any]]
 
@@ -33,7 +34,8 @@ class Trend:
     """
 
     name: str  # as in "NAME rose from 2% to 5%"
-    # One week's runs and the evidence of the check's findings -> run_id, value. A built-in check is given parts.
+    # One week's runs and the evidence of the check's findings -> run_id, value.
+    # A built-in check is given some whole runs at a time.
     measure: Callable[[AgentRuns, Evidence], pl.DataFrame] | None = None
     # The agent's invocations and steps in all weeks -> run_id, and perhaps tool, of the runs that count.
     # A built-in check is given only the failed calls, and the columns that `compare/signals.py` lists.

@@ -74,7 +74,6 @@ class Pieces:
         self._numbers = _numbers(runs)
         self._spool = Spool() if self._numbers.n_unique() > 1 else None
         self.delegates: Counter[str] = Counter()  # by agent: its finished runs that passed work to another
-        self._homes: dict[str, set[int]] = {}
         kept, catalogues, workers = [], [], []
         for rows, catalogue in loaded:
             catalogues.append(catalogue)
@@ -84,7 +83,11 @@ class Pieces:
             else:
                 kept.append(rows)
         self.catalogues = pl.concat(catalogues).unique()
-        self.places = _by_name(pl.concat(workers))  # by agent: the finished runs in which it worked
+        work = pl.concat(workers)
+        self.present = _by_name(work)  # by agent: the runs in which it has any invocation
+        self.places = _by_name(
+            work.filter("works")
+        )  # those that finished, and where it was not only in a tool
         if kept:
             self.whole = self._piece(pl.int_range(runs.height, dtype=pl.UInt32, eager=True), _joined(kept))
 
@@ -106,7 +109,7 @@ class Pieces:
 
     def holding_agent(self, name: str) -> Iterator[Piece]:
         """The pieces in which an agent has any invocation."""
-        return self._each(self._homes.get(name, ()))
+        return self._each(self._numbers.gather(self.present.get(name, [])).unique())
 
     def _each(self, numbers: Iterable[int]) -> Iterator[Piece]:
         for number in sorted(numbers):
@@ -136,15 +139,13 @@ class Pieces:
         return self.whole if self.is_one else self.at(self.runs["run_id"].is_in(wanted).arg_true())
 
     def _note_workers(self, invocations: pl.DataFrame) -> pl.DataFrame:
-        homes = invocations.select("agent", piece=self._numbers.gather(invocations["place"])).unique()
-        for name, number in homes.iter_rows():
-            self._homes.setdefault(name, set()).add(number)
-        working = invocations.select("place", "invocation", "parent", "agent").filter(
-            self.runs["finished"].gather(invocations["place"]) & (invocations["via"] != "tool")
+        work = invocations.select("place", "invocation", "parent", "agent").with_columns(
+            works=self.runs["finished"].gather(invocations["place"]) & (invocations["via"] != "tool")
         )
+        working = work.filter("works")
         parents = working.join(working.select("place", invocation="parent"), ["place", "invocation"], "semi")
         self.delegates.update(dict(parents.group_by("agent").agg(pl.col("place").n_unique()).iter_rows()))
-        return working.select("agent", index="place").unique(maintain_order=True)
+        return work.group_by("agent", index="place", maintain_order=True).agg(pl.col("works").any())
 
     def _set_aside(self, spool: Spool, rows: Rows) -> None:
         for table, frame in enumerate(rows):
@@ -177,7 +178,9 @@ def at(rows: pl.DataFrame, places: pl.Series | None) -> pl.DataFrame:
 
 def compact(rows: pl.DataFrame) -> pl.DataFrame:
     """Keep only one copy of the value of a column that never varies. In most logs, half the columns do not."""
-    plain = [name for name, kind in rows.schema.items() if not kind.is_nested()] * (rows.height > 1)
+    if rows.height < 2:
+        return rows
+    plain = [name for name, kind in rows.schema.items() if not kind.is_nested()]
     column = pl.col(plain)
     is_constant = rows.select(column.eq_missing(column.first()).all())
     return rows.with_columns(

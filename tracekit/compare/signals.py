@@ -18,14 +18,8 @@ from tracekit.diagnosis.result import RANK, Analysis
 
 MEANS = ("cost", "tokens", "latency")
 OUTCOMES = ("failures", "errors", *MEANS)
-_TRENDING = (
-    "run_id",
-    "agent",
-    "turns",
-    "tool_path",
-    "exit_reason",
-    "last_tool",
-)  # for built-in `Trend.select`
+# The columns of invocations that a built-in `Trend.select` is given
+_TRENDING = ("run_id", "agent", "turns", "tool_path", "exit_reason", "last_tool")
 _COUNTED_AT_ONCE = 100_000  # runs. Grouping takes 400 bytes for each.
 _SIMILAR = 0.8  # the smaller share of runs with an outcome, as a part of the larger
 

@@ -18,9 +18,8 @@ class Checked:
     findings: pl.DataFrame
     unchecked: pl.DataFrame  # run_id, in order, and a Boolean column for each check that missed any run
     skipped: pl.DataFrame  # check, agent, reason, fix, runs
-    claims: (
-        pl.DataFrame
-    )  # verdicts on claims by agent and tool, and the share of the checkable that were false
+    # The verdicts on claims by agent and tool, and the share of the checkable ones that were false
+    claims: pl.DataFrame
     crashed: set[str]
 
 

@@ -63,7 +63,7 @@ def _selected(connection: Connection, selection: Selection, columns: str) -> pl.
 
 
 def with_details(connection: Connection, runs: pl.DataFrame) -> pl.DataFrame:
-    """Add what `select_slim_runs` leaves out. A run that was derived again meanwhile is lost."""
+    """Add what `select_slim_runs` leaves out. A run that has since been derived again, or pruned, is left out."""
     if set(_DETAILS) <= set(runs.columns):
         return runs
     details = pl.concat(_placed(connection, runs, "runs", ", ".join(("run_id", *_DETAILS))))

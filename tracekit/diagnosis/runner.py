@@ -14,6 +14,7 @@ from tracekit.checks.pieces import Piece, Pieces
 from tracekit.checks.results import Finding, NotEvaluated
 from tracekit.core.config import Settings
 from tracekit.core.errors import TracekitError
+from tracekit.core.formatting import plural
 from tracekit.core.progress import Progress, no_progress
 from tracekit.diagnosis import causes, checked, coverage, dismissals, execution, ladder, loading, mast
 from tracekit.diagnosis.chunks import ChunkResult, as_frame
@@ -98,6 +99,12 @@ def analyse(
     )
     priced_turns = turns.join(costs, on=["run_id", "turn"], how="left")
     findings = ranked(causes.joined(causes.with_waste(findings, priced_turns), runs))
+    notes = [f"{gap.problem} {gap.fix}" for gap in coverage.gaps(runs) if gap.skews_results]
+    if checking.changed:
+        notes.append(
+            f"{plural(checking.changed, 'run')} changed in the store before the checks got there, "
+            "so findings may be missing. Run the command again."
+        )
     diagnosis = Diagnosis(
         findings=findings,
         not_evaluated=pl.concat(
@@ -105,7 +112,7 @@ def analyse(
         ).sort(pl.all()),
         agents=_agents(agent_checks.agents, endings),
         claims=singly.claims,
-        notes=[f"{gap.problem} {gap.fix}" for gap in coverage.gaps(runs) if gap.skews_results],
+        notes=notes,
         runs=runs.height,
         in_flight=selected - runs.height,
         dismissed=found.height - findings.height,

@@ -45,6 +45,9 @@ class CheckJob:
         self._is_importable = all(each.is_importable for each in checks)
         self._toolsets: pl.DataFrame | None = None
         self._cluster: cluster.Cluster | None = None
+        self.changed = (
+            0  # runs that could not be checked, as the store no longer has them as they were selected
+        )
 
     def __enter__(self) -> CheckJob:
         with self._exits as exits:
@@ -63,6 +66,7 @@ class CheckJob:
                 self._toolsets = toolsets.learn(connection, self._runs["agent"])
             runs = toolsets.added(loading.with_details(connection, window), self._toolsets)
             stored, marks = cache.stored(connection, runs, list(self._keys))
+        self.changed += window.height - runs.height
         due, scheduler = list(self._find_due(runs, marks)), self._database.settings.scheduler
         started = _Window(window["run_id"], stored, [])
         can_send = self._is_importable and sum(each.runs.height for each in due) > 1

@@ -14,8 +14,9 @@ from tracekit.ingest import history
 from tracekit.privacy.policy import Privacy
 from tracekit.spans.span import Span
 from tracekit.store import refresh, staging, writing
-from tracekit.store.connection import Connection, engine
+from tracekit.store.connection import Connection
 from tracekit.store.database import Database
+from tracekit.store.engines import engine
 from tracekit.store.writing import Written
 
 # One in hand and two waiting, so that it has work while this process writes a batch and reads the next.

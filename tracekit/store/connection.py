@@ -16,7 +16,6 @@ import polars as pl
 
 from tracekit.core.errors import TracekitError
 from tracekit.store.engines import borrowed
-from tracekit.store.engines import engine as engine
 
 Connection = duckdb.DuckDBPyConnection
 

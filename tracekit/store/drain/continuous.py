@@ -7,11 +7,11 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from tracekit.store.connection import engine
 from tracekit.store.database import Database
 from tracekit.store.drain import inbox_files
 from tracekit.store.drain.batch import MAX_BYTES, Batch
 from tracekit.store.drain.writer import BatchWriter
+from tracekit.store.engines import engine
 from tracekit.store.writing import Written
 
 _IDLE_POLL_SECONDS = 0.02
