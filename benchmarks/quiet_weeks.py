@@ -50,7 +50,8 @@ def week(chance, number, conversations=150, cap_rate=0.05):
         "run_id", "agent", kind=pl.lit("tool"), status=pl.lit("failed"), name="agent"
     )
     piece = SimpleNamespace(
-        invocations=runs.with_columns(last_tool="agent", turns=1, tool_path=[]), steps=steps
+        invocations=runs.with_columns(last_tool="agent", turns=1, tool_path=pl.concat_list("agent")),
+        steps=steps,
     )
     findings = pl.concat(
         runs.filter(sign).select(

@@ -136,7 +136,7 @@ def store(
     os.environ.setdefault("_RJEM_MALLOC_CONF", "muzzy_decay_ms:0")
     loaded = config.load(config_file, db=db, **settings)
     with (
-        workers.Workers(loaded.workers or workers.default_count()) as pool,
+        workers.Workers(loaded.workers or workers.default_count()).kept() as pool,
         output.progress_bar() as progress,
     ):
         files = [] if loaded.scheduler else reads or [loaded.db] * checks

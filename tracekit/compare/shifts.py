@@ -34,11 +34,11 @@ def measure(rows: pl.DataFrame, is_share: bool) -> Shift | None:
     """Rows have a `value`, a `cluster` and `is_now`."""
     value = pl.col("value")
     clipped = value if is_share else value.clip(upper_bound=value.quantile(0.99, "higher"))
-    clusters = (
-        rows.select("is_now", "value", pl.col("cluster").hash(), clipped=clipped)
-        .group_by("is_now", "cluster")
-        .agg(pl.col("value", "clipped").sum(), n=pl.len())
+    clusters = rows.select(
+        "is_now", "value", pl.col("cluster").hash(), clipped=clipped, n=pl.lit(1, pl.UInt32)
     )
+    if clusters["cluster"].n_unique() < clusters.height:  # Grouping takes 400 bytes for each cluster.
+        clusters = clusters.group_by("is_now", "cluster").sum()
     centre = pl.col("clipped").sum() / pl.col("n").sum()
     sides = (
         clusters.group_by("is_now")

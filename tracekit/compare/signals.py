@@ -18,8 +18,12 @@ from tracekit.diagnosis.result import RANK, Analysis
 
 MEANS = ("cost", "tokens", "latency")
 OUTCOMES = ("failures", "errors", *MEANS)
-# The columns of invocations that a built-in `Trend.select` is given
-_TRENDING = ("run_id", "agent", "turns", "tool_path", "exit_reason", "last_tool")
+# The columns of invocations that a built-in `Trend.select` is given. Categories take a quarter of the memory.
+_TRENDING = (
+    pl.col("run_id", "turns"),
+    pl.col("agent", "exit_reason", "last_tool").cast(pl.Categorical),
+    pl.col("tool_path").list.join("\0").cast(pl.Categorical),
+)
 _COUNTED_AT_ONCE = 100_000  # runs. Grouping takes 400 bytes for each.
 _SIMILAR = 0.8  # the smaller share of runs with an outcome, as a part of the larger
 
@@ -70,10 +74,9 @@ def comparable_outcomes(runs: pl.DataFrame) -> pl.DataFrame:
 def stacked(periods: Sequence[Analysis]) -> pl.DataFrame:
     """The runs of all periods, with `part`, `is_now` and `cluster`. The current period comes last."""
     cluster = pl.coalesce("conversation_id", "task_id", "run_id")
-    return pl.concat(
-        each.runs.with_columns(part=at, is_now=at == len(periods) - 1, cluster=cluster)
-        for at, each in enumerate(periods)
-    )
+    runs = pl.concat(each.runs.with_columns(part=at, cluster=cluster) for at, each in enumerate(periods))
+    # Made after the concat, so that it has the same chunks as the rest. If not, each later step copies all columns.
+    return runs.with_columns(is_now=pl.col("part") == len(periods) - 1)
 
 
 def of_outcomes(runs: pl.DataFrame) -> Iterator[Signal]:

@@ -34,7 +34,7 @@ class Workers:
     def __init__(self, count: int) -> None:
         self.count = count
         self._executor: Executor | None = None
-        self._users = 0
+        self._users, self._is_kept = 0, False
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[type[Workers], tuple[int]]:
@@ -48,8 +48,28 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._users -= 1
-            if self._executor and not self._users:
-                self._feeders.shutdown(wait=False, cancel_futures=True)
+            if not self._is_kept:
+                self.stop_idle()
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[Workers]:
+        """Keep the workers from one job to the next, for as long as this block lasts."""
+        self._is_kept = True
+        try:
+            yield self
+        finally:
+            self._is_kept = False
+            self._stop()
+
+    def stop_idle(self) -> None:
+        """Free the workers' memory, unless a job is using them. The next job starts new ones."""
+        with self._lock:
+            if not self._users:
+                self._stop()
+
+    def _stop(self) -> None:
+        with self._lock:
+            if self._executor:
                 self._lifeline.close()
                 self._executor.shutdown(cancel_futures=True)
                 self._executor = None

@@ -213,6 +213,7 @@ def gather(
         if times.is_between(each.since, each.until, "left").any()
     ]
     before, analysis = [analyse(each) for each in past], analyse(period)
+    database.workers.stop_idle()
     diagnosis, diagnoses = analysis.diagnosis, [each.diagnosis for each in (*before, analysis)]
     earlier = [(each.label, found) for each, found in zip(past, before, strict=True)]
     quoting = screen.quoting(None if screen.has_content else _tool_names(database))
