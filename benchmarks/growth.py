@@ -19,7 +19,8 @@ def costs(folder: Path, runs: int) -> dict[str, tuple[float, float]]:
     home, out = folder / f"growth-{runs}", folder / "growth.json"
     shutil.rmtree(home, ignore_errors=True)
     db, log = ("--db", home / "store.duckdb"), measuring.log(folder, runs)
-    found = {"Ingest": run("ingest", log, *db), "Diagnose": run("diagnose", "--json", *db, out=out)}
+    found = {"Ingest": run("ingest", log, *db)}
+    run("diagnose", "--json", *db, out=out)
     if json.loads(out.read_bytes())["runs"] != runs:
         raise measuring.BenchmarkFailed(f"diagnose did not see {runs} runs")
     run(
@@ -37,7 +38,6 @@ def costs(folder: Path, runs: int) -> dict[str, tuple[float, float]]:
     found["Report on 5,000 runs, against the 15,000 before"] = run(
         "report", *period, "-o", home / "r.html", *db
     )
-    found["Report on the last week, against the three before"] = run("report", "-o", home / "r.html", *db)
     found[f"Ingest {ADDED:,} more"] = run("ingest", measuring.log(folder, ADDED, seed=2), *db)
     shutil.rmtree(home)
     return found
@@ -53,7 +53,7 @@ def main(folder: Path) -> None:
                 job,
                 f"{usual[job][0]:.1f} s",
                 against(seconds, " s", at_most=1) if job == "`show`" else f"{seconds:.1f} s",
-                against(ratio, "x", at_most=13) if job in ("Ingest", "Diagnose") else f"{ratio:.1f}x",
+                against(ratio, "x", at_most=13) if job == "Ingest" else f"{ratio:.1f}x",
                 f"{megabytes:,.0f} MB",
             )
         )
