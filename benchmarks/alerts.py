@@ -28,7 +28,7 @@ from tracekit.alerts import runner
 from tracekit.alerts.history import History
 from tracekit.alerts.problems import DAY, HOUR
 from tracekit.alerts.state import Notice, State
-from tracekit.core import config
+from tracekit.core import config_loading
 from tracekit.core.progress import no_progress
 from tracekit.report.screening import Screen
 from tracekit.store.database import Database
@@ -121,7 +121,7 @@ def simulate(folder: Path, seed: int) -> list[Notice]:
                 lines.writelines(json.dumps(each) + "\n" for each in traffic(random.Random(seed)))
             run("ingest", log, "--db", db)
             run("diagnose", "--db", db)
-    database, state = Database(config.load(db=db)), State()
+    database, state = Database(config_loading.load(db=db)), State()
     screen = Screen(database.settings, content=False)
     for day in range(HISTORY, HISTORY + STEADY + INCIDENTS):
         whole = histories.load(database, START + (day + 1) * DAY, no_progress)

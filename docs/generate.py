@@ -16,7 +16,7 @@ from tracekit.api import list_checks
 from tracekit.checks.results import SEVERITIES
 from tracekit.cli import app
 from tracekit.compare import caps, pipeline, results, team
-from tracekit.core import config
+from tracekit.core import config, config_loading
 from tracekit.explain import result as explained
 from tracekit.read import formats
 from tracekit.spending import result as spent
@@ -129,7 +129,7 @@ def output_schemas() -> dict[str, dict[str, Any]]:
 
 
 def settings() -> str:
-    variables = {name: f"`{variable}`" for variable, name in config.VARIABLES.items()}
+    variables = {name: f"`{variable}`" for variable, name in config_loading.VARIABLES.items()}
     rows = []
     for name, about in config_schema()["properties"].items():
         default = about.get("default") if name in variables else None

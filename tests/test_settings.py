@@ -6,23 +6,26 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tracekit import TracekitError
-from tracekit.core import config, resources
+from tracekit.core import config, config_loading, resources
 
 SCHEMA = Draft202012Validator(json.loads((resources.folder("schemas") / "config.schema.json").read_bytes()))
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(monkeypatch):
     Path("tracekit.toml").write_text("settle_minutes = 1")
-    assert config.load().settle_minutes == 1
+    assert config_loading.load().settle_minutes == 1
     monkeypatch.setenv("TRACEKIT_SETTLE_MINUTES", "2")
-    assert (config.load().settle_minutes, config.load(settle_minutes=3).settle_minutes) == (2, 3)
+    assert (config_loading.load().settle_minutes, config_loading.load(settle_minutes=3).settle_minutes) == (
+        2,
+        3,
+    )
 
 
 def test_a_file_above_is_found_and_its_store_is_beside_it(tmp_path, monkeypatch):
     Path("pyproject.toml").write_text('[tool.tracekit]\ndb = "runs.duckdb"')
     Path("below").mkdir()
     monkeypatch.chdir("below")
-    assert config.load().db == str(tmp_path / "runs.duckdb")
+    assert config_loading.load().db == str(tmp_path / "runs.duckdb")
 
 
 @pytest.mark.parametrize(
@@ -39,21 +42,21 @@ def test_a_file_above_is_found_and_its_store_is_beside_it(tmp_path, monkeypatch)
 def test_the_loader_and_the_schema_refuse_the_same(text, words):
     Path("tracekit.toml").write_text(text)
     with pytest.raises(TracekitError, match=words):
-        config.load()
+        config_loading.load()
     assert not SCHEMA.is_valid(tomllib.loads(text))
 
 
 def test_the_origin_is_no_keyword_either():
     with pytest.raises(TracekitError, match="unknown setting file"):
-        config.load(file="other.toml")
+        config_loading.load(file="other.toml")
 
 
 def test_only_near_misses_of_variables_are_refused(monkeypatch):
     monkeypatch.setenv("TRACEKIT_PORT", "80")
-    assert config.load() == config.Settings()
+    assert config_loading.load() == config.Settings()
     monkeypatch.setenv("TRACEKIT_GROUPBY", "agent")
     with pytest.raises(TracekitError, match="TRACEKIT_GROUP_BY"):
-        config.load()
+        config_loading.load()
 
 
 @pytest.mark.parametrize(
@@ -68,11 +71,11 @@ def test_only_near_misses_of_variables_are_refused(monkeypatch):
 def test_absurd_nesting_is_a_clear_error(text):
     Path("tracekit.toml").write_text(text)
     with pytest.raises(TracekitError, match=r"tracekit\.toml: .*nested"):
-        config.load()
+        config_loading.load()
 
 
 def test_an_argument_that_holds_itself_is_a_clear_error():
     checks = {}
     checks["a"] = checks["b"] = checks
     with pytest.raises(TracekitError, match=r"arguments: .*nested"):
-        config.load(checks=checks)
+        config_loading.load(checks=checks)

@@ -11,7 +11,7 @@ from builders import START_NS, Trace, store_of
 
 import tracekit
 from tracekit.checks import pieces, registry
-from tracekit.core import config
+from tracekit.core import config_loading
 from tracekit.diagnosis import loading, scheduling
 from tracekit.report import weekly_page
 
@@ -114,5 +114,7 @@ def test_runs_that_change_before_they_are_checked_are_not_taken_for_sound(small_
     path = store_of(*traffic()).path
     small_pieces()
     rebuild = functools.cache(lambda: tracekit.open(path).sync(rebuild=True))
-    store = tracekit.Store(config.load(db=path), lambda task, *_: task == "Checking runs" and rebuild())
+    store = tracekit.Store(
+        config_loading.load(db=path), lambda task, *_: task == "Checking runs" and rebuild()
+    )
     assert any("90 runs changed in the store" in note for note in store.diagnose().notes)

@@ -8,6 +8,7 @@ from builders import Trace, cli, store_of
 
 import tracekit
 from tracekit.checks import registry
+from tracekit.core import config_loading
 
 PLUGIN = '''
 import tracekit
@@ -104,7 +105,7 @@ def test_a_check_over_many_runs_can_find_or_abstain():
 def test_a_plugin_that_does_not_load_is_named(name):
     Path("broken.py").write_text("def (")
     with pytest.raises(tracekit.TracekitError, match=f"the plug-in {name} did not load"):
-        registry.chosen((), tracekit.core.config.load(plugins=[name]))
+        registry.chosen((), config_loading.load(plugins=[name]))
 
 
 @pytest.mark.slow

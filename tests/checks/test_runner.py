@@ -6,6 +6,7 @@ from builders import chat, says, store_of, user, uses, write_lines
 import tracekit
 from tracekit.checks import registry
 from tracekit.checks.results import Finding
+from tracekit.core import config_loading
 from tracekit.diagnosis import execution
 
 SIGNALS = ("low-turn-variance", "dominant-tool-sequence", "turn-cap-tail", "phantom-action")
@@ -66,7 +67,7 @@ def test_settings_and_versions_invalidate_stored_findings():
 
 def test_a_setting_rechecks_only_the_checks_that_read_it():
     def changed(**settings):
-        before, after = tracekit.core.config.load(), tracekit.core.config.load(**settings)
+        before, after = config_loading.load(), config_loading.load(**settings)
         per_run = {id: each for id, each in BUILT_IN.items() if each.scope == "run"}
         return {id for id, c in per_run.items() if execution.key_of(c, before) != execution.key_of(c, after)}
 
@@ -122,7 +123,7 @@ def test_a_crashing_check_is_reported_tried_again_and_costs_no_other(scope, faul
 )
 def test_bad_check_settings_are_refused(checks, words):
     with pytest.raises(tracekit.TracekitError, match=words):
-        registry.chosen((), tracekit.core.config.load(checks=checks))
+        registry.chosen((), config_loading.load(checks=checks))
 
 
 def test_every_check_has_a_whole_page():

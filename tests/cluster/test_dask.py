@@ -15,7 +15,7 @@ from builders import START_NS, Trace, chat, cli, otlp, says, user, uses, write_l
 from cluster.dask_processes import Dask
 
 import tracekit
-from tracekit.core import cluster, config
+from tracekit.core import cluster, config_loading
 from tracekit.ingest import sharding
 
 pytestmark = pytest.mark.slow
@@ -176,7 +176,7 @@ def test_a_write_in_the_middle_of_a_job_is_kept(dask):
         if (task, done) == ("Deriving runs", 1):
             tracekit.open("far.duckdb").ingest("logs/b.jsonl")
 
-    far = tracekit.Store(config.load(db="far.duckdb", scheduler=dask.address), meanwhile)
+    far = tracekit.Store(config_loading.load(db="far.duckdb", scheduler=dask.address), meanwhile)
     far.ingest("logs/a.jsonl", "logs/c.jsonl.gz")
     local.ingest("logs/a.jsonl", "logs/b.jsonl", "logs/c.jsonl.gz")
     assert contents(far) == contents(local)
@@ -202,7 +202,10 @@ def test_a_worker_is_killed_midway(dask, task):
             dask.workers[0].kill()
             dask.workers[0].wait()
 
-    local, far = both(dask)[0], tracekit.Store(config.load(db="far.duckdb", scheduler=dask.address), kill)
+    local, far = (
+        both(dask)[0],
+        tracekit.Store(config_loading.load(db="far.duckdb", scheduler=dask.address), kill),
+    )
     try:
         assert far.ingest(logs()) == local.ingest("logs")
         assert contents(far) == contents(local)
@@ -217,7 +220,7 @@ def test_an_interrupted_job_is_finished_and_swept_by_the_next(dask):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        tracekit.Store(config.load(db="far.duckdb", scheduler=dask.address), interrupt).ingest(logs())
+        tracekit.Store(config_loading.load(db="far.duckdb", scheduler=dask.address), interrupt).ingest(logs())
     local, far = both(dask)
     for store in (local, far):
         store.ingest("logs")

@@ -6,7 +6,7 @@ import pytest
 from builders import Trace, chat, says, store_of, user, uses
 from pytest import approx
 
-import tracekit
+from tracekit.core import config_loading
 from tracekit.core.config import Budget
 from tracekit.core.errors import TracekitError
 from tracekit.record.budget import Meter
@@ -62,7 +62,7 @@ def test_the_recommendation_is_a_valid_setting(store):
     assert found.recommended == {"turns": 5, "seconds": 10, "tokens": 480, "tool_calls": 4, "retries": 1}
     Path("tracekit.toml").write_text(whatifs.settings(found))
     assert tomllib.loads(whatifs.settings(found))["agents"]["support"]["max_turns"] == 5
-    assert tracekit.core.config.load().agents["support"].budget.tokens == 480
+    assert config_loading.load().agents["support"].budget.tokens == 480
 
 
 def test_caps_in_words(tk, store):

@@ -11,7 +11,7 @@ import yaml
 from docs.pages import BLOCKS, PAGES, blocks, text
 
 from tracekit.checks import registry
-from tracekit.core import config
+from tracekit.core import config_loading
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads(text("schemas/config.schema.json")))
 # A plug-in's pyproject.toml is no settings file: test_extending.py installs it.
@@ -26,7 +26,7 @@ def test_every_block_is_in_a_language_that_is_tested_or_is_plain_text():
 @pytest.mark.parametrize("block", SETTINGS, ids=lambda block: block.name)
 def test_settings_load_and_follow_the_schema(block):
     Path("tracekit.toml").write_text(block.code, encoding="utf-8")
-    assert registry.chosen((), config.load())
+    assert registry.chosen((), config_loading.load())
     SCHEMA.validate(tomllib.loads(block.code))
 
 

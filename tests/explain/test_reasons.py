@@ -3,6 +3,7 @@ from builders import Trace, store_of, uses, write_lines
 from explain.support_runs import lie, reasons, support
 
 import tracekit
+from tracekit.core import config_loading
 from tracekit.explain import wording
 from tracekit.explain.traits import Trait
 from tracekit.report.screening import Screen
@@ -78,7 +79,7 @@ def test_the_judge_can_sample_only_the_unexplained_failures():
 
 
 def test_a_shared_page_masks_a_value_that_only_its_name_shows_to_be_secret():
-    screen = Screen(tracekit.core.config.load(), content=True)
+    screen = Screen(config_loading.load(), content=True)
     quoting = wording.Quoting(screen.content, screen.name)
     texts = [
         wording.title(Trait("value", "log_in", "password", "hunter_22"), quoting),

@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from tracekit.core import config
+from tracekit.core import config_loading
 from tracekit.mcp import tokens
 from tracekit.mcp.server import Server
 
@@ -84,7 +84,9 @@ def connected(server, **options):
 
 
 def server_of(db, allow_labels=False, allow_sql=True, **settings):
-    return Server(config.load(None, db=str(db), **settings), allow_labels=allow_labels, allow_sql=allow_sql)
+    return Server(
+        config_loading.load(None, db=str(db), **settings), allow_labels=allow_labels, allow_sql=allow_sql
+    )
 
 
 def assistant_of(store, **options):

@@ -120,7 +120,7 @@ def test_a_missing_extra_gives_the_install_command():
 @pytest.mark.slow
 def test_starting_loads_no_analysis_library():
     done = python(
-        "import sys, tracekit.cli; from tracekit.core import config; from tracekit.mcp.server import Server;"
-        "Server(config.load(None), allow_labels=True); print({'polars', 'duckdb', 'numpy'} & set(sys.modules))"
+        "import sys, tracekit.cli; from tracekit.core import config_loading; from tracekit.mcp.server import Server;"
+        "Server(config_loading.load(None), allow_labels=True); print({'polars', 'duckdb', 'numpy'} & set(sys.modules))"
     )
     assert done.stdout == "set()\n", done.stderr

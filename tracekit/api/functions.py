@@ -13,7 +13,7 @@ import msgspec
 from tracekit.api.arguments import PathLike
 from tracekit.api.store import Store
 from tracekit.checks import registry
-from tracekit.core import config
+from tracekit.core import config, config_loading
 from tracekit.core.progress import Progress, no_progress
 from tracekit.core.workers import Workers
 from tracekit.diagnosis.result import Diagnosis
@@ -39,7 +39,7 @@ def open(db: PathLike | None = None, *, config_file: PathLike | None = None, **s
         store = tracekit.open("agents.duckdb")
         store.ingest("logs/")
     """
-    return Store(config.load(config_file, db=db, **settings))
+    return Store(config_loading.load(config_file, db=db, **settings))
 
 
 @contextlib.contextmanager
@@ -82,7 +82,7 @@ def diagnose(
     Example:
         tracekit.diagnose("traces.jsonl").findings
     """
-    with scratch(config.load(config_file, **settings)) as store:
+    with scratch(config_loading.load(config_file, **settings)) as store:
         read = store.ingest(*paths, format=format, map=map)
         diagnosis = store.diagnose(checks=checks)
     diagnosis.notes.extend(_not_read(read))
@@ -110,7 +110,7 @@ def why(
     Example:
         tracekit.why("results.json").failed
     """
-    with scratch(config.load(config_file, **settings)) as store:
+    with scratch(config_loading.load(config_file, **settings)) as store:
         read = store.ingest(*paths, format=format, map=map)
         found = store.why()
     found.notes.extend(_not_read(read))

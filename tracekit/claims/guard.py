@@ -13,7 +13,7 @@ from tracekit.claims import log
 from tracekit.claims.calls import Call, ToolEffect, leaves
 from tracekit.claims.log import ToolLog, Verdict
 from tracekit.claims.rules import Rules
-from tracekit.core import config
+from tracekit.core import config_loading
 from tracekit.core.formatting import clip, printable
 from tracekit.core.jsontext import as_text, first
 from tracekit.lexicon.names import split_name
@@ -159,4 +159,4 @@ def _rules() -> Rules:
 @functools.lru_cache(maxsize=8)
 def _rules_for(folder: Path, file: str | None) -> Rules:
     """The arguments are the cache's key: the settings file is read once."""
-    return Rules(config.load().claims)
+    return Rules(config_loading.load().claims)

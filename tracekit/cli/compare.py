@@ -128,9 +128,9 @@ def _compare_files(
 ) -> Comparison:
     """Each file gets a store of its own, or runs with the same id in two files would become one."""
     from tracekit import api
-    from tracekit.core import config
+    from tracekit.core import config_loading
 
-    settings = config.load(config_file)
+    settings = config_loading.load(config_file)
     with output.progress_bar() as progress, contextlib.ExitStack() as stack:
         stores = {name: stack.enter_context(api.scratch(settings, progress)) for name in files}
         reads = [

@@ -34,7 +34,7 @@ def command(
         raise TracekitError(
             f"the MCP server needs a newer mcp package ({error}).", "pip install 'tracekit-agents[mcp]'"
         ) from None
-    from tracekit.core.config import load
+    from tracekit.core.config_loading import load
 
     settings = load(config, db=db)
     if sys.stdin.isatty():

@@ -130,11 +130,11 @@ def store(
     It syncs before its first read only.
     Workers start early where the files that a command `reads`, or the store that it `checks`, are large.
     """
-    from tracekit.core import config, workers
+    from tracekit.core import config_loading, workers
 
     # Polars' allocator would keep freed memory for a second more, which is 200 MB on a large store.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "muzzy_decay_ms:0")
-    loaded = config.load(config_file, db=db, **settings)
+    loaded = config_loading.load(config_file, db=db, **settings)
     with (
         workers.Workers(loaded.workers or workers.default_count()).kept() as pool,
         output.progress_bar() as progress,

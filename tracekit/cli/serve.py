@@ -93,11 +93,11 @@ def command(
 def _alert_seconds(every: str, config_file: str | None) -> float:
     """A wrong destination or a missing extra is an error now, and not a warning at every look."""
     from tracekit.alerts import delivery
-    from tracekit.core import config
+    from tracekit.core import config_loading
 
     if not (interval := age(every)):
         raise TracekitError(f"--alert-every {every} is not a length of time.", "write it as in 15m or 1h.")
-    delivery.destinations(config.load(config_file).alert_to)
+    delivery.destinations(config_loading.load(config_file).alert_to)
     return interval.total_seconds()
 
 

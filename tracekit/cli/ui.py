@@ -56,7 +56,7 @@ def command(
         raise TracekitError("--group-by changes the store.", "leave out --read-only, or give log files.")
     import msgspec
 
-    from tracekit.core.config import load
+    from tracekit.core.config_loading import load
     from tracekit.receive import tls
     from tracekit.receive.access import usable_token
     from tracekit.ui import server

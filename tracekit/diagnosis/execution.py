@@ -12,7 +12,8 @@ from tracekit.checks.agents import AgentData
 from tracekit.checks.inputs import AgentRuns, Runs
 from tracekit.checks.registry import Check
 from tracekit.checks.results import SEVERITIES, Finding, NotEvaluated, Outcome
-from tracekit.core.config import VARIABLES, Settings
+from tracekit.core.config import Settings
+from tracekit.core.config_loading import VARIABLES
 from tracekit.core.jsontext import digest
 
 log = logging.getLogger("tracekit")

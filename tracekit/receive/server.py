@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracekit.core import config
+from tracekit.core import config_loading
 from tracekit.core.errors import TracekitError
 from tracekit.receive import access, over_http, tls
 from tracekit.receive.alerting import AlertSchedule
@@ -71,7 +71,7 @@ def serve(
     Example:
         tracekit.serve("agents.duckdb", port=0, ready=lambda listening: print(listening.http))
     """
-    loaded = config.load(config_file, db=db, **settings)
+    loaded = config_loading.load(config_file, db=db, **settings)
     host = access.permitted_host(host, access.usable_token(loaded.token), allow_unauthenticated)
     limits, certificate = Limits(max_request_mb, client_timeout), tls.load(loaded)
     if grpc_port is not None and importlib.util.find_spec("grpc") is None:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracekit.core import config
+from tracekit.core import config, config_loading
 from tracekit.core.errors import TracekitError
 from tracekit.record.forks import PerProcess
 
@@ -36,7 +36,7 @@ def logged(action: str) -> Iterator[None]:
 
 def settings_or_defaults() -> config.Settings:
     try:
-        return config.load()
+        return config_loading.load()
     except (TracekitError, OSError) as error:
         # The broken settings may have asked for privacy, and stored content cannot be unstored.
         logger.warning("tracekit is recording with its default settings, and without content: %s", error)

@@ -49,12 +49,12 @@ def _store(config: pytest.Config) -> Path | None:
 @pytest.fixture
 def agent_trace(request: pytest.FixtureRequest) -> Iterator[AgentTrace]:
     """Record the agent runs that this test makes, and assert on their findings, tool calls and budgets."""
-    from tracekit.core import config
+    from tracekit.core import config_loading
     from tracekit.record.capture import Capture
     from tracekit.testing import keeping
     from tracekit.testing.assertions import AgentTrace
 
-    settings, capture, item = config.load(), Capture(), request.node
+    settings, capture, item = config_loading.load(), Capture(), request.node
     test = _running[item] = _Test(AgentTrace(capture, settings))
     capture.start()
     yield test.trace
